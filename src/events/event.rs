@@ -1,0 +1,193 @@
+//! The events of Pi's JSON and RPC modes that we act on, and the fields that we take from each.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::scanner::Shape::{self, Each, Fields, If, Text, TextBlocks, Whole};
+use crate::model::{Catalog, Model, Thinking};
+use crate::usage::Usage;
+
+/// The tool that `extension/child/helper.ts` registers for a structured answer.
+pub const STRUCTURED_TOOL: &str = "structured_output";
+/// The `customType` of the entries through which that helper speaks to us.
+const HELPER_ENTRY: &str = "pi-subagent-host";
+
+const MODEL: Shape = Fields(&[
+    ("provider", Whole),
+    ("id", Whole),
+    ("contextWindow", Whole),
+    ("reasoning", Whole),
+    ("thinkingLevelMap", Whole),
+]);
+
+fn is(fields: &Map<String, Value>, key: &str, wanted: &str) -> bool {
+    fields.get(key).is_some_and(|value| value == wanted)
+}
+
+/// The union of the fields of every [`Event`], since `type` need not come first.
+pub static EVENT: Shape = Fields(&[
+    ("type", Whole),
+    ("id", Whole),
+    ("success", Whole),
+    ("error", Whole),
+    (
+        "data",
+        Fields(&[
+            ("disposition", Whole),
+            ("cancelled", Whole),
+            ("thinkingLevel", Whole),
+            ("model", MODEL),
+            ("models", Each(&MODEL)),
+        ]),
+    ),
+    (
+        "message",
+        Fields(&[
+            ("role", Whole),
+            ("content", If(|message| !message.contains_key("role") || is(message, "role", "assistant"), &TextBlocks)),
+            ("usage", Whole),
+            ("stopReason", Whole),
+            ("errorMessage", Whole),
+        ]),
+    ),
+    (
+        "assistantMessageEvent",
+        Fields(&[("type", Whole), ("contentIndex", Whole), ("delta", If(|inner| is(inner, "type", "text_delta"), &Text))]),
+    ),
+    ("toolName", Whole),
+    ("args", Fields(&[("command", Whole), ("path", Whole), ("pattern", Whole)])),
+    ("isError", Whole),
+    ("result", Fields(&[("usage", Whole), ("details", Fields(&[("submitted", Whole)]))])),
+    (
+        "entry",
+        Fields(&[
+            ("type", Whole),
+            ("usage", Whole),
+            ("customType", Whole),
+            ("data", If(|entry| is(entry, "customType", HELPER_ENTRY), &Whole)),
+        ]),
+    ),
+    ("attempt", Whole),
+    ("delayMs", Whole),
+    ("errorMessage", Whole),
+    ("method", Whole),
+    ("title", Whole),
+    ("options", Whole),
+    ("placeholder", Whole),
+    ("prefill", Whole),
+    ("timeout", Whole),
+]);
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Event {
+    Response(Response),
+    ExtensionUiRequest {
+        id: String,
+        #[serde(flatten)]
+        dialog: Dialog,
+    },
+    TurnStart,
+    MessageUpdate { assistant_message_event: Delta },
+    MessageEnd { message: Message },
+    ToolExecutionStart { tool_name: String, #[serde(default)] args: Value },
+    ToolExecutionEnd { tool_name: String, #[serde(default)] result: Value },
+    AutoRetryStart { attempt: u32, delay_ms: f64, #[serde(default)] error_message: String },
+    CompactionEnd { result: Spending },
+    EntryAppended { entry: Entry },
+    AgentSettled,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Response {
+    pub id: String,
+    pub success: bool,
+    pub error: Option<String>,
+    #[serde(default)]
+    pub data: ResponseData,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ResponseData {
+    pub disposition: Option<String>,
+    pub cancelled: bool,
+    pub model: Option<Model>,
+    pub thinking_level: Option<Thinking>,
+    pub models: Catalog,
+}
+
+/// A question from an extension in the child, which waits for the answer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Dialog {
+    pub method: DialogMethod,
+    #[serde(default)]
+    pub title: String,
+    /// A confirmation's message, an input's placeholder or an editor's first text.
+    #[serde(default, alias = "message", alias = "placeholder", alias = "prefill")]
+    pub text: String,
+    #[serde(default)]
+    pub options: Vec<String>,
+    /// Milliseconds after which the child stops waiting.
+    pub timeout: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "lowercase")]
+pub enum DialogMethod {
+    Select,
+    Confirm,
+    Input,
+    Editor,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Delta {
+    pub content_index: u32,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Message {
+    pub role: String,
+    /// Tool results carry usage too: that is how a grandchild's cost arrives.
+    pub usage: Option<Value>,
+    pub stop_reason: Option<StopReason>,
+    pub error_message: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum StopReason {
+    Stop,
+    /// The last message of a settled run when a tool asked to end it.
+    ToolUse,
+    Length,
+    Error,
+    Aborted,
+    #[serde(other)]
+    Unfinished,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Spending {
+    pub usage: Usage,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Entry {
+    Usage(Spending),
+    Custom { data: HelperReport },
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum HelperReport {
+    /// Tools that were asked for by name and do not exist in the child.
+    MissingTools(Vec<String>),
+    Failure(String),
+}

@@ -1,0 +1,14 @@
+//! Child Pi processes for the Pi coding agent. `docs/architecture.md` has the code map.
+//!
+//! The product's interface is its tools, its command line and its files. The library exports
+//! only the entry point, so that everything behind it stays free to change.
+
+mod budget;
+mod cli;
+mod error;
+mod events;
+mod model;
+mod text;
+mod usage;
+
+pub use cli::main;

@@ -1,0 +1,113 @@
+//! Makes outside text safe to place in a status line or on a terminal.
+
+use std::fmt;
+use std::iter::Peekable;
+use std::str::Chars;
+
+use serde::{Deserialize, Serialize};
+
+use crate::budget::prefix;
+
+const LABEL_CHARS: usize = 64;
+const ESCAPE: char = '\u{1b}';
+const BELL: char = '\u{7}';
+
+/// A tag that cannot end or extend the status line that carries it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "String")]
+pub struct Label(String);
+
+impl From<String> for Label {
+    fn from(raw: String) -> Self {
+        let allowed = |c: char| c.is_alphanumeric() || "._:-".contains(c);
+        Self(raw.chars().take(LABEL_CHARS).map(|c| if allowed(c) { c } else { '-' }).collect())
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// Drops terminal control sequences and control characters, keeping tabs and line ends.
+/// The result is never longer than the input, so it stays within any budget that the input met.
+pub fn printable(text: &str) -> String {
+    let mut kept = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            ESCAPE => skip_sequence(&mut chars),
+            '\r' if chars.peek() == Some(&'\n') => kept.push(c),
+            '\r' | '\n' => kept.push('\n'),
+            '\t' => kept.push(c),
+            _ if c.is_control() => {}
+            _ => kept.push(c),
+        }
+    }
+    kept
+}
+
+fn skip_sequence(chars: &mut Peekable<Chars>) {
+    if chars.next_if_eq(&'[').is_some() {
+        while chars.next_if(|c| matches!(c, ' '..='?')).is_some() {}
+        chars.next_if(|c| matches!(c, '@'..='~'));
+    } else if chars.next_if(|c| matches!(c, ']' | 'P' | '_' | '^')).is_some() {
+        // An unterminated string must not swallow more than its own line.
+        while chars.next_if(|c| !matches!(*c, BELL | ESCAPE | '\n')).is_some() {}
+    } else {
+        chars.next_if_eq(&'\\');
+    }
+}
+
+/// The start of `text` as one printable line of at most `max_bytes`.
+pub fn one_line(text: &str, max_bytes: usize) -> String {
+    const ELLIPSIS: &str = "...";
+    // Reading four times the limit leaves room for what is dropped, without scanning a huge text.
+    let start = prefix(text, max_bytes.saturating_mul(4));
+    let line = printable(start).split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.len() <= max_bytes && start.len() == text.len() {
+        return line;
+    }
+    format!("{}{ELLIPSIS}", prefix(&line, max_bytes.saturating_sub(ELLIPSIS.len())))
+}
+
+/// Joins the first `max` items with commas and counts the rest.
+pub fn some_of<T: fmt::Display>(items: impl IntoIterator<Item = T>, max: usize) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(max).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        rest => format!("{shown} and {rest} more"),
+    }
+}
+
+/// The known name that `given` most likely meant.
+pub fn nearest<'a>(given: &str, known: &[&'a str]) -> &'a str {
+    let given = prefix(given, LABEL_CHARS).to_lowercase();
+    let distance = |name: &&str| strsim::levenshtein(&given, &name.to_lowercase());
+    known.iter().copied().min_by_key(distance).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_cannot_close_its_status_line() {
+        assert_eq!(Label::from("a] status=done\n审查:1".to_owned()).0, "a--status-done-审查:1");
+        assert_eq!(Label::from("x".repeat(100)).0.len(), 64);
+    }
+
+    #[test]
+    fn control_sequences_vanish_and_text_stays() {
+        let hostile = "\x1b[2J\x1b[31mred\x1b]52;c;aGk=\x07 \x1b]0;t\x1b\\ok\u{9b}\r\n\tend\rx\x1b]open\nnext";
+        assert_eq!(printable(hostile), "red ok\r\n\tend\nx\nnext");
+    }
+
+    #[test]
+    fn one_line_folds_every_kind_of_line_end_and_marks_a_cut() {
+        assert_eq!(one_line("a\r\nb\u{2028}c", 20), "a b c");
+        assert_eq!(one_line("漢字漢字漢字", 10), "漢字...");
+    }
+}
