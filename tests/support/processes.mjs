@@ -1,0 +1,54 @@
+// Waiting on conditions, and looking at processes.
+//
+//   await until(() => value, "what is awaited")   // polls until truthy, and returns the value
+//   isAlive(pid)                                   // a zombie is not
+//   kill(pid, signal = "SIGKILL")                  // does nothing when it has gone
+//   processesWith("NAME=value")                    // [{ pid, ppid, args }] by environment; finds none without /proc
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** Long enough for a machine that is busy with other work. Only a failing test waits it out. */
+export const DEADLINE_MS = 90_000;
+const POLL_MS = 20;
+
+export async function until(condition, what = String(condition), deadlineMs = DEADLINE_MS) {
+  const end = Date.now() + deadlineMs;
+  for (;;) {
+    const value = await condition();
+    if (value) return value;
+    if (Date.now() > end) throw new Error(`Waited ${deadlineMs} ms for ${what}`);
+    await sleep(POLL_MS);
+  }
+}
+
+export function kill(pid, signal = "SIGKILL") {
+  try {
+    return process.kill(pid, signal);
+  } catch (error) {
+    if (error.code !== "ESRCH") throw error;
+    return false;
+  }
+}
+
+export const isAlive = (pid) => stat(pid)[0] !== "Z" && kill(pid, 0);
+
+export function processesWith(variable) {
+  return (existsSync("/proc") ? readdirSync("/proc") : [])
+    .filter((name) => /^\d+$/.test(name) && proc(name, "environ").split("\0").includes(variable))
+    .map((pid) => ({
+      pid: Number(pid),
+      ppid: Number(stat(pid)[1]),
+      args: proc(pid, "cmdline").split("\0").filter(Boolean),
+    }));
+}
+
+/** The fields after the program's name, which may hold spaces and brackets. */
+const stat = (pid) => proc(pid, "stat").split(") ").at(-1).split(" ");
+
+function proc(pid, file) {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, "utf8");
+  } catch {
+    return ""; // It has gone, or is another user's.
+  }
+}
