@@ -1,0 +1,73 @@
+// Runs every check and test. A failing step does not stop the others, so that one run shows all that is wrong.
+//
+//   node scripts/check.mjs [STEP...]
+
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { availableParallelism } from "node:os";
+import { stripVTControlCharacters } from "node:util";
+import { NODE, ROOT } from "../tests/support/paths.mjs";
+import { buildDebug, installPackages } from "./toolchain.mjs";
+
+/** One file more than there are cores, since tests also wait. The cap bounds memory: a test may run a dozen Pis. */
+const FILES_AT_ONCE = Math.min(availableParallelism() + 1, 8);
+
+/** `passed` and `failed` find a test runner's counts in its output. */
+const STEPS = {
+  rustfmt: { command: ["cargo", "fmt", "--check"] },
+  clippy: { command: ["cargo", "clippy", "--locked", "--all-targets", "--", "--deny", "warnings"] },
+  biome: { command: [NODE, "node_modules/@biomejs/biome/bin/biome", "check", "--error-on-warnings"] },
+  tsc: { command: [NODE, "node_modules/typescript/bin/tsc", "--noEmit"] },
+  rust: {
+    command: ["cargo", "test", "--locked", "--no-fail-fast"],
+    passed: /^test result: .*?(\d+) passed/gm,
+    failed: /^test result: .*?(\d+) failed/gm,
+  },
+  pi: {
+    command: [NODE, "--test", "--test-reporter=spec", `--test-concurrency=${FILES_AT_ONCE}`, "tests/pi/*.test.mjs"],
+    passed: /^ℹ pass (\d+)/gm,
+    failed: /^ℹ (?:fail|cancelled) (\d+)/gm,
+  },
+};
+
+const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+const counts = (passed, failed) => `${passed} passed, ${failed} failed`;
+
+async function run(name) {
+  const step = STEPS[name];
+  const [program, ...args] = step.command;
+  console.log(`\n== ${name}`);
+  const started = performance.now();
+  const child = spawn(program, args, { cwd: ROOT, stdio: ["ignore", "pipe", "inherit"] });
+  let output = "";
+  child.stdout.setEncoding("utf8").on("data", (text) => {
+    output += text;
+    process.stdout.write(text);
+  });
+  const [code] = await once(child, "close");
+  const count = (pattern) =>
+    pattern ? sum([...stripVTControlCharacters(output).matchAll(pattern)].map((match) => Number(match[1]))) : 0;
+  const [passed, failed] = [count(step.passed), count(step.failed)];
+  // A runner that found no test exits 0.
+  const ok = code === 0 && (!step.passed || passed > 0);
+  const seconds = `${Math.round((performance.now() - started) / 1000)} s`;
+  const line = [name.padEnd(8), (ok ? "ok" : "FAILED").padEnd(6), seconds.padStart(6)];
+  if (step.passed) line.push(` ${counts(passed, failed)}`);
+  return { ok, passed, failed, line: line.join(" ") };
+}
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(STEPS);
+const unknown = names.find((name) => !Object.hasOwn(STEPS, name));
+if (unknown !== undefined) {
+  console.error(`There is no step "${unknown}". The steps are ${Object.keys(STEPS).join(", ")}.`);
+  process.exit(2);
+}
+
+installPackages();
+buildDebug();
+const results = [];
+for (const name of names) results.push(await run(name));
+
+console.log(`\n${results.map((result) => result.line).join("\n")}\n`);
+console.log(counts(sum(results.map((result) => result.passed)), sum(results.map((result) => result.failed))));
+process.exitCode = results.every((result) => result.ok) ? 0 : 1;
