@@ -9,6 +9,7 @@ mod error;
 mod events;
 mod model;
 mod text;
+mod tree;
 mod usage;
 
 pub use cli::main;

@@ -1,0 +1,97 @@
+//! The system's list of processes, and who descends from whom.
+
+use std::collections::HashMap;
+use std::io;
+
+use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+
+use super::Process;
+
+/// Names one process for good. A pid alone is given to another process sooner or later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Identity {
+    pid: Pid,
+    started: u64,
+}
+
+impl Identity {
+    pub fn of(process: &sysinfo::Process) -> Self {
+        Self { pid: process.pid(), started: process.start_time() }
+    }
+}
+
+/// Some of the processes of one reading of the [`Table`].
+#[derive(Clone, Debug, Default)]
+pub struct Processes<'a>(HashMap<Pid, &'a sysinfo::Process>);
+
+impl<'a> Processes<'a> {
+    pub fn iter(&self) -> impl Iterator<Item = &'a sysinfo::Process> {
+        self.0.values().copied()
+    }
+
+    pub fn has(&self, process: &sysinfo::Process) -> bool {
+        self.0.contains_key(&process.pid())
+    }
+
+    pub fn only(mut self, is_wanted: impl Fn(&sysinfo::Process) -> bool) -> Self {
+        self.0.retain(|_, process| is_wanted(process));
+        self
+    }
+
+    /// The roots and their descendants.
+    pub fn family(&self, is_root: impl Fn(&sysinfo::Process) -> bool) -> Self {
+        let mut children = HashMap::<_, Vec<_>>::new();
+        for process in self.iter() {
+            children.entry(process.parent()).or_default().push(process);
+        }
+        let mut family = HashMap::new();
+        let mut unvisited: Vec<_> = self.iter().filter(|process| is_root(process)).collect();
+        while let Some(process) = unvisited.pop() {
+            family.insert(process.pid(), process);
+            // On Windows an orphan keeps the pid of its dead parent, which a younger process may have by now.
+            let claimants = children.remove(&Some(process.pid())).into_iter().flatten();
+            unvisited.extend(claimants.filter(|child| child.start_time() >= process.start_time()));
+        }
+        Self(family)
+    }
+
+    /// All but the roots and their descendants.
+    pub fn without_family(self, is_root: impl Fn(&sysinfo::Process) -> bool) -> Self {
+        let family = self.family(is_root);
+        self.only(|process| !family.has(process))
+    }
+
+    pub fn describe(&self) -> Vec<Process> {
+        let describe = |process: &sysinfo::Process| Process {
+            pid: process.pid().as_u32(),
+            name: process.name().to_string_lossy().into_owned(),
+        };
+        let mut described: Vec<_> = self.iter().map(describe).collect();
+        described.sort_by_key(|process| process.pid);
+        described
+    }
+}
+
+/// Identities compare only within one table: Linux derives start times from a boot time that moves with the clock.
+#[derive(Debug)]
+pub struct Table(System);
+
+impl Table {
+    pub fn new() -> io::Result<Self> {
+        System::new().map(Self).map_err(|error| io::Error::other(error.to_string()))
+    }
+
+    pub fn read(&mut self, which: ProcessesToUpdate, details: ProcessRefreshKind) -> Processes<'_> {
+        self.0.refresh_processes_specifics(which, true, details.without_tasks());
+        let read = Processes(self.0.processes().iter().map(|(pid, process)| (*pid, process)).collect());
+        match which {
+            ProcessesToUpdate::All => read,
+            ProcessesToUpdate::Some(pids) => read.only(|process| pids.contains(&process.pid())),
+        }
+    }
+
+    pub fn memory_bytes(&mut self, pids: &[Pid]) -> u64 {
+        let processes = self.read(ProcessesToUpdate::Some(pids), ProcessRefreshKind::nothing().with_memory());
+        processes.iter().map(sysinfo::Process::memory).sum()
+    }
+}

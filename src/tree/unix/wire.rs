@@ -1,0 +1,61 @@
+//! What the host and a keeper say on their socket: one line of JSON each.
+
+use std::io;
+use std::marker::PhantomData;
+use std::os::unix::net;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+
+use crate::tree::{Exit, Process};
+
+/// Tells a keeper which of its descriptors is the socket.
+pub const SOCKET_VARIABLE: &str = "PI_SUBAGENT_KEEPER_SOCKET";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    Leftovers,
+    Memory,
+    End { spare_leftovers: bool },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    Leftovers(Vec<Process>),
+    Memory(u64),
+    Exited(Exit),
+    /// The last report of a keeper that has done its whole job.
+    Ended,
+}
+
+pub fn open<S, R>(socket: net::UnixStream) -> io::Result<(Sender<S>, Receiver<R>)> {
+    socket.set_nonblocking(true)?;
+    let (reader, writer) = UnixStream::from_std(socket)?.into_split();
+    Ok((Sender(writer, PhantomData), Receiver(BufReader::new(reader).lines(), PhantomData)))
+}
+
+/// Dropping it ends the other side's [`Receiver`].
+#[derive(Debug)]
+pub struct Sender<T>(OwnedWriteHalf, PhantomData<T>);
+
+impl<T: Serialize> Sender<T> {
+    /// A failure means that the other side is gone, which each side learns from its [`Receiver`].
+    pub async fn send(&mut self, message: T) {
+        let mut line = serde_json::to_vec(&message).expect("messages are plain data");
+        line.push(b'\n');
+        let _ = self.0.write_all(&line).await;
+    }
+}
+
+#[derive(Debug)]
+pub struct Receiver<T>(Lines<BufReader<OwnedReadHalf>>, PhantomData<T>);
+
+impl<T: DeserializeOwned> Receiver<T> {
+    /// `None` when the other side is gone or makes no sense. Cancel-safe.
+    pub async fn receive(&mut self) -> Option<T> {
+        serde_json::from_str(&self.0.next_line().await.ok()??).ok()
+    }
+}

@@ -1,0 +1,130 @@
+//! Safe wrappers of the Win32 calls for a Job Object.
+
+use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
+use std::{io, ptr};
+
+use sysinfo::Pid;
+use windows_sys::Win32::Foundation::{ERROR_MORE_DATA, FALSE, HANDLE, INVALID_HANDLE_VALUE};
+use windows_sys::Win32::System::Diagnostics::ToolHelp::{
+    CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
+};
+use windows_sys::Win32::System::JobObjects::{
+    AssignProcessToJobObject, CreateJobObjectW, IsProcessInJob, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation,
+    QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
+};
+use windows_sys::Win32::System::Threading::{
+    OpenProcess, OpenThread, PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SET_QUOTA, PROCESS_TERMINATE, ResumeThread,
+    THREAD_SUSPEND_RESUME, TerminateProcess,
+};
+use windows_sys::core::BOOL;
+
+const KILLED_EXIT_CODE: u32 = 1;
+/// A job with more members than this is still ended whole, but only these are listed.
+const MAX_LISTED: usize = 4096;
+
+/// `JOBOBJECT_BASIC_PROCESS_ID_LIST`, with room for its list.
+#[repr(C)]
+struct ProcessIdList {
+    assigned: u32,
+    listed: u32,
+    pids: [usize; MAX_LISTED],
+}
+
+/// Its handle is not inheritable, so it closes when the host dies, and that ends the members.
+#[derive(Debug)]
+pub struct Job(OwnedHandle);
+
+impl Job {
+    pub fn new() -> io::Result<Self> {
+        // SAFETY: both arguments are optional, and the new handle is ours.
+        let job = Self(unsafe { own(CreateJobObjectW(ptr::null(), ptr::null())) }?);
+        job.set_limits(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)?;
+        Ok(job)
+    }
+
+    pub fn add(&self, pid: Pid) -> io::Result<()> {
+        let process = open_process(pid, PROCESS_SET_QUOTA | PROCESS_TERMINATE)?;
+        // SAFETY: both handles are open.
+        check(unsafe { AssignProcessToJobObject(self.0.as_raw_handle(), process.as_raw_handle()) })
+    }
+
+    pub fn members(&self) -> io::Result<Vec<Pid>> {
+        let mut list = ProcessIdList { assigned: 0, listed: 0, pids: [0; MAX_LISTED] };
+        let (class, size) = (JobObjectBasicProcessIdList, size_of_val(&list) as u32);
+        // SAFETY: the buffer has the layout of this class, and the size given.
+        let queried = check(unsafe {
+            QueryInformationJobObject(self.0.as_raw_handle(), class, (&raw mut list).cast(), size, ptr::null_mut())
+        });
+        match queried {
+            Err(error) if error.raw_os_error() != Some(ERROR_MORE_DATA.cast_signed()) => Err(error),
+            _ => Ok(list.pids.into_iter().take(list.listed as usize).map(Pid::from).collect()),
+        }
+    }
+
+    pub fn kill_all(&self) -> io::Result<()> {
+        // SAFETY: the handle is open.
+        check(unsafe { TerminateJobObject(self.0.as_raw_handle(), KILLED_EXIT_CODE) })
+    }
+
+    /// Does nothing if the pid has passed to a process outside the job.
+    pub fn kill(&self, pid: Pid) -> io::Result<()> {
+        let process = open_process(pid, PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_TERMINATE)?;
+        let mut is_member = FALSE;
+        // SAFETY: both handles are open, and the flag outlives the call.
+        check(unsafe { IsProcessInJob(process.as_raw_handle(), self.0.as_raw_handle(), &raw mut is_member) })?;
+        if is_member == FALSE {
+            return Ok(());
+        }
+        // SAFETY: the handle is open.
+        check(unsafe { TerminateProcess(process.as_raw_handle(), KILLED_EXIT_CODE) })
+    }
+
+    /// Lets the members outlive the job's handle.
+    pub fn release(&self) -> io::Result<()> {
+        self.set_limits(0)
+    }
+
+    fn set_limits(&self, flags: u32) -> io::Result<()> {
+        let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        limits.BasicLimitInformation.LimitFlags = flags;
+        let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+        // SAFETY: the buffer has the layout of this class, and the size given.
+        check(unsafe { SetInformationJobObject(self.0.as_raw_handle(), class, (&raw const limits).cast(), size) })
+    }
+}
+
+/// Starts a process that was created suspended. The standard library keeps its thread's handle to itself.
+pub fn resume(pid: Pid) -> io::Result<()> {
+    // SAFETY: the call takes no pointers, and the new handle is ours.
+    let threads = unsafe { own(CreateToolhelp32Snapshot(TH32CS_SNAPTHREAD, 0)) }?;
+    let mut entry = THREADENTRY32 { dwSize: size_of::<THREADENTRY32>() as u32, ..Default::default() };
+    // SAFETY: the snapshot is open, and the entry states its own size.
+    check(unsafe { Thread32First(threads.as_raw_handle(), &raw mut entry) })?;
+    while entry.th32OwnerProcessID != pid.as_u32() {
+        // SAFETY: as above.
+        check(unsafe { Thread32Next(threads.as_raw_handle(), &raw mut entry) })?;
+    }
+    // SAFETY: the call takes no pointers, and the new handle is ours.
+    let thread = unsafe { own(OpenThread(THREAD_SUSPEND_RESUME, FALSE, entry.th32ThreadID)) }?;
+    // SAFETY: the handle is open.
+    check((unsafe { ResumeThread(thread.as_raw_handle()) } != u32::MAX).into())
+}
+
+fn open_process(pid: Pid, access: u32) -> io::Result<OwnedHandle> {
+    // SAFETY: the call takes no pointers, and the new handle is ours.
+    unsafe { own(OpenProcess(access, FALSE, pid.as_u32())) }
+}
+
+/// # Safety
+///
+/// `handle` must come straight from a call that opens one.
+unsafe fn own(handle: HANDLE) -> io::Result<OwnedHandle> {
+    check((!handle.is_null() && handle != INVALID_HANDLE_VALUE).into())?;
+    // SAFETY: it is open, and nothing else will close it.
+    Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
+}
+
+fn check(succeeded: BOOL) -> io::Result<()> {
+    if succeeded == FALSE { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
