@@ -12,4 +12,5 @@ export * from "./drivers.mjs";
 export * from "./model.mjs";
 export * from "./paths.mjs";
 export * from "./processes.mjs";
+export * from "./scenes.mjs";
 export * from "./world.mjs";

@@ -1,0 +1,257 @@
+// A background result reaches the session that asked for it exactly once, whatever happens in between.
+
+import assert from "node:assert/strict";
+import {
+  addReloadCommand,
+  allEnd,
+  assertDone,
+  assertIncludes,
+  bytes,
+  childPis,
+  control,
+  gate,
+  hostOf,
+  kill,
+  numbered,
+  only,
+  PROMPT,
+  play,
+  queue,
+  receipt,
+  scene,
+  sceneOnEachPi,
+  steps,
+  subagent,
+  textOf,
+  until,
+} from "../support/index.mjs";
+
+const RESULT = "the background result";
+const INTERRUPTED = "interrupted";
+const BACKGROUND = subagent({ task: "go", background: true });
+
+const deliveries = async (pi) =>
+  (await pi.entries()).filter(({ type }) => type === "custom_message").map(({ content }) => textOf(content));
+
+const delivered = (pi) => pi.until(async () => (await deliveries(pi))[0], "a delivery");
+
+/** A parent with one background run, whose child answers at `finish()`. That resolves once the child has exited. */
+async function withRun(world, options) {
+  const answer = gate();
+  const pi = world.rpc(options);
+  const [run] = (await pi.call(BACKGROUND, { text: RESULT, hold: answer.opened })).results;
+  await until(() => world.model.children.length === 1);
+  const children = childPis(world);
+  const finish = () => {
+    answer.open();
+    return allEnd(children);
+  };
+  return { pi, run, finish };
+}
+
+/** Keeps the parent's model writing until the returned function is called. */
+async function makeBusy(world, pi) {
+  const release = gate();
+  const requests = world.model.parents.length;
+  world.script({ parent: queue({ text: "Busy", hold: release.opened }) });
+  await pi.start();
+  await until(() => world.model.parents.length > requests);
+  return release.open;
+}
+
+/** What Escape does in the terminal UI. */
+async function pressEscape(pi) {
+  await pi.send("clear_queue");
+  await pi.abort();
+}
+
+async function reopen(world, pi) {
+  const file = await pi.sessionFile();
+  await pi.quit();
+  return world.rpc({ args: ["--session", file] });
+}
+
+/** Each later turn and each reopening is a chance to send it again. */
+async function assertOnce(world, pi, ...parts) {
+  assertIncludes(await delivered(pi), ...parts);
+  await pi.idle();
+  await pi.prompt();
+  const reopened = await reopen(world, pi);
+  await reopened.prompt();
+  assert.equal((await deliveries(reopened)).length, 1);
+  assert.equal(world.model.parents.at(-1).users.filter((text) => text.includes(parts[0])).length, 1);
+}
+
+sceneOnEachPi("an idle parent wakes up with the receipt", async (world) => {
+  const { pi, run, finish } = await withRun(world);
+  await finish();
+  await until(() => world.model.parents.at(-1).task.includes(RESULT));
+  await assertOnce(world, pi, RESULT, "status=done", run.session);
+});
+
+sceneOnEachPi("a busy parent gets it after its turn", async (world) => {
+  const { pi, finish } = await withRun(world);
+  const release = await makeBusy(world, pi);
+  await finish();
+  assert.deepEqual(await deliveries(pi), []);
+  release();
+  await until(() => world.model.parents.at(-1).task.includes(RESULT));
+  await assertOnce(world, pi, RESULT);
+});
+
+for (const [name, interrupt] of [
+  ["Escape", pressEscape],
+  ["an abort that leaves Pi's queue alone", (pi) => pi.abort()],
+]) {
+  sceneOnEachPi(`after ${name} it is appended without starting a turn`, async (world) => {
+    const { pi, finish } = await withRun(world);
+    await makeBusy(world, pi);
+    await finish();
+    const requests = world.model.parents.length;
+    await interrupt(pi);
+    await delivered(pi);
+    await pi.idle();
+    assert.equal(world.model.parents.length, requests);
+    await assertOnce(world, pi, RESULT);
+  });
+}
+
+scene("Escape does not stop a background run", async (world) => {
+  const { pi, finish } = await withRun(world);
+  await makeBusy(world, pi);
+  await pressEscape(pi);
+  await finish();
+  await assertOnce(world, pi, RESULT);
+});
+
+sceneOnEachPi("a reload stops the run, and only its owner among two parents in one folder is told", async (world) => {
+  addReloadCommand(world);
+  const { pi, run } = await withRun(world);
+  const children = childPis(world);
+  const other = world.rpc();
+  await other.prompt();
+  await pi.prompt("/reload-now");
+  await allEnd(children);
+  await other.prompt("/reload-now");
+
+  await assertOnce(world, pi, INTERRUPTED, run.session);
+  assert.ok(!only(await other.call(control("status"))).text.includes(run.id));
+  assert.deepEqual(await deliveries(other), []);
+});
+
+scene("two parents in one folder each get their own result", async (world) => {
+  const finish = gate();
+  const parents = [world.rpc(), world.rpc()];
+  for (const [index, pi] of parents.entries()) {
+    const child = ({ task }) => ({ text: `result of ${task}`, hold: finish.opened });
+    await pi.delegate({ task: `job ${index}`, background: true }, child);
+  }
+  finish.open();
+  for (const [index, pi] of parents.entries()) await assertOnce(world, pi, `result of job ${index}`);
+});
+
+sceneOnEachPi("quitting stops the run, and the reopened session is told how to resume it", async (world) => {
+  const { pi, run } = await withRun(world);
+  const reopened = await reopen(world, pi);
+  assert.deepEqual(childPis(world), []);
+  await assertOnce(world, reopened, INTERRUPTED, run.session);
+  assertDone(await world.delegate({ task: "carry on", resume: run.session }, "finished"), "finished");
+});
+
+scene("a new session is not told of the old one's run, and the old one is when it is open again", async (world) => {
+  const { pi, run } = await withRun(world);
+  const sessionPath = await pi.sessionFile();
+  await pi.send("new_session");
+  await pi.prompt();
+  assert.deepEqual(await deliveries(pi), []);
+  await pi.send("switch_session", { sessionPath });
+  await assertOnce(world, pi, INTERRUPTED, run.session);
+});
+
+sceneOnEachPi("a run whose host is killed is reported as interrupted", async (world) => {
+  const { pi, run } = await withRun(world);
+  const host = hostOf(world);
+  kill(host.pid);
+  await allEnd([host, ...childPis(world)]);
+  await assertOnce(world, pi, INTERRUPTED, run.session);
+});
+
+scene("a finished result survives the death of the host and Escape", async (world) => {
+  const { pi, finish } = await withRun(world);
+  await makeBusy(world, pi);
+  await finish();
+  const host = hostOf(world);
+  kill(host.pid);
+  await allEnd([host]);
+  await pressEscape(pi);
+  await assertOnce(world, pi, RESULT, "status=done");
+});
+
+scene("a finished result survives the death of the parent", async (world) => {
+  const { pi, finish } = await withRun(world);
+  const file = await pi.sessionFile();
+  await makeBusy(world, pi);
+  await finish();
+  pi.kill();
+  await until(() => world.processes().length === 0);
+  await assertOnce(world, world.rpc({ args: ["--session", file] }), RESULT, "status=done");
+});
+
+scene("a parent without a session file gets it once", async (world) => {
+  const { pi, finish } = await withRun(world, { args: ["--no-session"] });
+  await finish();
+  assertIncludes(await delivered(pi), RESULT);
+  await pi.idle();
+  await pi.prompt();
+  await pi.prompt();
+  assert.equal((await deliveries(pi)).length, 1);
+});
+
+scene(
+  "runs that end together share one budget",
+  async (world) => {
+    const finish = gate();
+    const pi = world.rpc();
+    const calls = ["a", "b", "c"].map((task) => subagent({ task, background: true }));
+    await pi.call(calls, ({ task }) => ({ text: numbered(1000, task), hold: finish.opened }));
+    await until(() => world.model.children.length === 3);
+    const release = await makeBusy(world, pi);
+    finish.open();
+    await allEnd(childPis(world));
+    release();
+
+    const text = await until(async () => {
+      const all = (await deliveries(pi)).join("");
+      return ["a", "b", "c"].every((task) => all.includes(`${task} 1000 `)) && all;
+    });
+    assert.ok(bytes(text) <= 10_000, `${bytes(text)} bytes`);
+  },
+  { config: { batchBytes: 10_000 } },
+);
+
+for (const [mode, args] of [
+  ["JSON", ["--mode", "json"]],
+  ["print", ["-p"]],
+]) {
+  sceneOnEachPi(`a parent in ${mode} mode does not exit before it has had the result`, async (world) => {
+    world.script({
+      parent: queue(BACKGROUND, "Started.", ({ task }) => `Received: ${receipt(task.slice(task.indexOf("["))).body}`),
+      child: () => ({ text: RESULT, hold: until(() => world.model.parents[1]?.closed) }),
+    });
+    const { code, stdout, stderr } = await world.runPi(args, { input: PROMPT });
+    assert.deepEqual([code, stderr], [0, ""]);
+    assertIncludes(stdout, `Received: ${RESULT}`);
+    assert.equal(world.model.parents.length, 3);
+    assert.deepEqual(world.processes(), []);
+  });
+}
+
+scene("a child that starts a background run has its result before it answers", async (world) => {
+  const child = (request) => {
+    if (request.users[0] === "go") return { text: RESULT, streamMs: 300 };
+    return request.task === "outer" ? play(steps(BACKGROUND, "Started."), request) : `Received: ${request.task}`;
+  };
+  const result = await world.delegate({ task: "outer", tools: ["subagent"] }, child);
+  assertDone(result);
+  assertIncludes(result.body, "Received: ", RESULT);
+});

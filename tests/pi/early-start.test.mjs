@@ -1,0 +1,165 @@
+// A child starts while the parent's model is still writing the call. That must change nothing but the wait.
+
+import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import {
+  addAgent,
+  addExtension,
+  addSession,
+  allEnd,
+  assertDone,
+  assertIncludes,
+  bash,
+  childPis,
+  echoResult,
+  fixture,
+  kill,
+  metadataOf,
+  only,
+  othersThan,
+  scene,
+  sceneOnEachPi,
+  sleepers,
+  steps,
+  subagent,
+  tool,
+  until,
+} from "../support/index.mjs";
+
+/** Each child adds its pid to `started.txt` once Pi has loaded it. */
+const watchStarts = (world) =>
+  addExtension(
+    world,
+    "starts",
+    `if (isChild) pi.on("session_start", () => fs.appendFileSync(${JSON.stringify(world.write("started.txt", ""))}, process.pid + "\\n"));`,
+  );
+
+const started = (world) => [...new Set(world.read("started.txt").split("\n").filter(Boolean))].map(Number);
+
+/** A parent's reply that does not end its call until a child is up, and `meanwhile` has run. */
+const afterEarlyStart = (world, args, meanwhile) => () => {
+  const earlier = started(world).length;
+  return { tools: [subagent(args)], hold: until(() => started(world).length > earlier).then(meanwhile) };
+};
+
+sceneOnEachPi("an early child's request equals a cold one's, whatever the arguments turn out to be", async (world) => {
+  watchStarts(world);
+  addAgent(world, "auditor", fixture("agents/auditor.md"));
+  world.write("AGENTS.md", "The project's rules.");
+  world.write("inner/AGENTS.md", "The inner rules.");
+  world.write(
+    join(world.agentDir, "skills", "poems", "SKILL.md"),
+    "---\nname: poems\ndescription: Writes poems\n---\n",
+  );
+  const pi = world.rpc({ args: ["--model", "mock/thinker", "--thinking", "high"] });
+
+  for (const options of [
+    () => ({}),
+    () => ({ model: "mock/other", tools: [] }),
+    () => ({ thinking: "minimal", tools: ["bash", "read"] }),
+    () => ({ tools: ["+grep", "+subagent"] }),
+    () => ({ cwd: "inner" }),
+    () => ({ agent: "auditor" }),
+    () => ({ resume: addSession(world, "feather") }),
+  ]) {
+    world.config({ earlyStart: false });
+    const cold = await pi.delegate({ task: "go", ...options() });
+    await until(() => childPis(world).length === 0);
+    world.config({});
+    const early = only(await pi.call(afterEarlyStart(world, { task: "go", ...options() })));
+    await until(() => childPis(world).length === 0);
+
+    assertDone(early);
+    assert.deepEqual(early.children[0].body, cold.children[0].body, String(options));
+    assert.deepEqual(metadataOf(world, early.session), metadataOf(world, cold.session));
+  }
+});
+
+sceneOnEachPi("the child that started early is the one that works, and its tree ends on a timeout", async (world) => {
+  watchStarts(world);
+  const call = afterEarlyStart(world, { task: "go", timeoutMs: 3000 });
+  const [{ results }, tree] = await Promise.all([
+    world.rpc().call(call, bash("echo $PPID > worker.txt; setsid sleep 300")),
+    sleepers(world, 1),
+  ]);
+  assert.deepEqual(started(world), [Number(world.read("worker.txt"))]);
+  assert.equal(results[0].status, "timeout");
+  await allEnd(tree);
+});
+
+sceneOnEachPi(
+  "an early child cannot use a tool outside its list, directly or through codemode",
+  async (world) => {
+    watchStarts(world);
+    world.write("notes.txt", "readable");
+    const child = steps(
+      [
+        bash("touch direct"),
+        tool("codemode", { code: `await tools.bash({ command: "touch scripted" })` }),
+        tool("codemode", { code: `return await tools.read({ path: "notes.txt" })` }),
+      ],
+      echoResult,
+    );
+    const result = only(await world.call(afterEarlyStart(world, { task: "go", tools: ["read", "codemode"] }), child));
+    assertIncludes(result.body, "readable");
+    assert.deepEqual([world.exists("direct"), world.exists("scripted")], [false, false]);
+  },
+  { settings: { defaultTools: ["+codemode"] } },
+);
+
+scene("an early child sees instructions that an earlier call of the same message changed", async (world) => {
+  watchStarts(world);
+  world.write("AGENTS.md", "The old rules.");
+  const rewrite = () => world.write("AGENTS.md", "The new rules.");
+  const { children } = await world.call(afterEarlyStart(world, { task: "go" }, rewrite));
+  assertIncludes(children[0].system, "The new rules.");
+});
+
+scene("a call whose early child has died gets a cold one", async (world) => {
+  watchStarts(world);
+  const killIt = () => {
+    kill(started(world)[0]);
+    return allEnd([{ pid: started(world)[0] }]);
+  };
+  assertDone(only(await world.call(afterEarlyStart(world, { task: "go" }, killIt))), "the answer");
+});
+
+for (const [name, end] of [
+  ["is refused", (world, pi) => pi.call(afterEarlyStart(world, { task: "go", cwd: "missing" }))],
+  ["is aborted", (world, pi) => pi.call(afterEarlyStart(world, { task: "go" }, () => pi.abort()))],
+]) {
+  sceneOnEachPi(`the early child of a call that ${name} ends with the turn, and leaves no file`, async (world) => {
+    watchStarts(world);
+    await end(world, world.rpc());
+    assert.equal(started(world).length, 1);
+    await allEnd([{ pid: started(world)[0] }]);
+    const folder = join(world.agentDir, "sessions", "subagent-lite");
+    await until(() => !world.exists(folder) || readdirSync(folder).length === 0);
+    assert.deepEqual(world.model.children, []);
+  });
+}
+
+scene(
+  "earlyStart: false starts no child before the call is whole",
+  async (world) => {
+    let during;
+    const hold = () =>
+      new Promise((resolve) => setTimeout(resolve, 1500)).then(() => {
+        during = childPis(world);
+      });
+    assertDone(only(await world.call(() => ({ tools: [subagent({ task: "go" })], hold: hold() }))));
+    assert.deepEqual(during, []);
+  },
+  { config: { earlyStart: false } },
+);
+
+sceneOnEachPi("a parent that never delegates starts no process and writes no file", async (world) => {
+  const bin = world.write(join(world.root, "bin", "spy"), `#!/bin/sh\ntouch "${world.project}/ran"\n`, { mode: 0o755 });
+  const pi = world.rpc({ env: { PI_SUBAGENT_HOST_BIN: bin } });
+  await pi.call(bash("true"));
+  assertIncludes(world.model.parents[0].tools.join(), "subagent");
+  assert.deepEqual(othersThan(world, pi), []);
+  await pi.quit();
+  assert.deepEqual([world.exists("ran"), world.exists(join(world.agentDir, "pi-subagent-host"))], [false, false]);
+});

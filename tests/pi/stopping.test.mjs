@@ -1,0 +1,203 @@
+// Every way of stopping ends the child's whole tree, and nothing else.
+
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import {
+  addExtension,
+  allEnd,
+  assertDone,
+  bash,
+  byTask,
+  childFiles,
+  childPis,
+  forever,
+  hostOf,
+  isAlive,
+  kill,
+  queue,
+  scene,
+  sceneOnEachPi,
+  sleepers,
+  steps,
+  subagent,
+  until,
+} from "../support/index.mjs";
+
+/** A child that leaves a daemon and a nohup job behind, and then blocks in a command. */
+const BUSY = steps(bash("setsid sleep 301 >/dev/null 2>&1 & nohup sleep 302 >/dev/null 2>&1 &"), {
+  text: "Work so far",
+  tools: [bash("sleep 303")],
+});
+const DAEMON = steps(bash("setsid sleep 301 >/dev/null 2>&1 &"), "started");
+
+async function busyParent(world) {
+  world.script({ parent: queue(subagent({ task: "go" })), child: BUSY });
+  const pi = world.rpc();
+  await pi.start();
+  return { pi, tree: [...(await sleepers(world, 3)), ...childPis(world)] };
+}
+
+sceneOnEachPi("cancelling ends the tree, returns the text so far, and the session resumes", async (world) => {
+  const { pi, tree } = await busyParent(world);
+  await pi.abort();
+  const [{ status, body, session }] = pi.results;
+  assert.deepEqual([status, body], ["aborted", "Work so far"]);
+  await allEnd(tree);
+
+  const resumed = await pi.delegate({ task: "carry on", resume: session }, "finished");
+  assertDone(resumed, "finished");
+  assert.deepEqual(resumed.children[0].users, ["go", "carry on"]);
+});
+
+sceneOnEachPi("a timeout ends the tree, returns the text so far, and the session resumes", async (world) => {
+  const pi = world.rpc();
+  const child = steps(bash("setsid sleep 301 >/dev/null 2>&1 &"), { text: "Half an ans", hold: forever });
+  const [{ status, body, session }, daemon] = await Promise.all([
+    pi.delegate({ task: "go", timeoutMs: 4000 }, child),
+    sleepers(world, 1),
+  ]);
+  assert.deepEqual([status, body], ["timeout", "Half an ans"]);
+  await allEnd(daemon);
+  assertDone(await pi.delegate({ task: "carry on", resume: session }, "finished"), "finished");
+});
+
+sceneOnEachPi("nothing is left after the parent gets SIGKILL, and an unrelated process lives", async (world, t) => {
+  const unrelated = spawn("sleep", ["300"]);
+  t.after(() => unrelated.kill());
+  const { pi } = await busyParent(world);
+  pi.kill();
+  await until(() => world.processes().length === 0);
+  assert.ok(isAlive(unrelated.pid));
+});
+
+for (const signal of ["SIGHUP", "SIGTERM", "SIGINT"]) {
+  scene(`nothing is left after the parent gets ${signal}`, async (world) => {
+    const { pi } = await busyParent(world);
+    pi.kill(signal);
+    await until(() => world.processes().length === 0);
+  });
+}
+
+sceneOnEachPi("a parent that quits waits until the tree has ended", async (world) => {
+  const { pi, tree } = await busyParent(world);
+  await pi.quit();
+  assert.deepEqual(
+    tree.filter(({ pid }) => isAlive(pid)),
+    [],
+  );
+});
+
+scene("switching the parent's session ends the tree, and the new session can delegate", async (world) => {
+  const { pi, tree } = await busyParent(world);
+  await pi.send("new_session");
+  await allEnd(tree);
+  assertDone(await pi.delegate({ task: "go" }, "fresh"), "fresh");
+});
+
+sceneOnEachPi("killing the host ends the tree and fails the call, and the next call gets a new host", async (world) => {
+  const { pi, tree } = await busyParent(world);
+  kill(hostOf(world).pid);
+  await pi.event("agent_settled");
+  await allEnd(tree);
+  assert.ok(pi.results[0].isError);
+
+  const resume = childFiles(world).find((file) => file.endsWith(".jsonl"));
+  assertDone(await pi.delegate({ task: "carry on", resume }, "finished"), "finished");
+});
+
+scene("killing the child ends what it started", async (world) => {
+  const { pi, tree } = await busyParent(world);
+  kill(childPis(world)[0].pid);
+  await pi.event("agent_settled");
+  assert.equal(pi.results[0].status, "failed");
+  await allEnd(tree);
+});
+
+scene("a grandchild's tree ends with the parent too", async (world) => {
+  const outer = subagent({ task: "outer", tools: ["bash", "subagent"] });
+  world.script({ parent: queue(outer), child: byTask({ outer: subagent({ task: "inner" }), inner: BUSY }) });
+  const pi = world.startJson();
+  await sleepers(world, 3);
+  pi.kill();
+  await until(() => world.processes().length === 0);
+});
+
+scene("one sibling's timeout leaves the other's processes alone", async (world) => {
+  const child = byTask({ slow: { hold: forever }, other: bash("sleep 300") });
+  world.script({ parent: queue([subagent({ task: "slow", timeoutMs: 1000 }), subagent({ task: "other" })]), child });
+  const pi = world.rpc();
+  await pi.start();
+  const [sleeper] = await sleepers(world, 1);
+  await pi.event("tool_execution_end");
+  await until(() => childPis(world).length === 1);
+  assert.ok(isAlive(sleeper.pid));
+});
+
+scene(
+  "cancelling keeps finished answers, ends a child that ignores signals, and starts no queued call",
+  async (world) => {
+    // A blocked event loop hears neither an abort, nor the end of its input, nor SIGTERM.
+    addExtension(
+      world,
+      "stuck",
+      `pi.on("tool_call", () => {
+         if (!isChild) return;
+         fs.writeFileSync("stuck", "");
+         Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+       });`,
+    );
+    const tasks = ["quick", "stuck", "queued", "queued too"];
+    const child = byTask({ quick: "kept", stuck: bash("true") });
+    world.script({ parent: queue(tasks.map((task) => subagent({ task }))), child });
+    const pi = world.rpc();
+    await pi.start();
+    await until(() => world.exists("stuck"));
+    await pi.abort();
+
+    assertDone(pi.results[0], "kept");
+    assert.deepEqual(
+      pi.results.slice(1).map(({ status, session }) => [status, Boolean(session)]),
+      [
+        ["aborted", true],
+        ["aborted", false],
+        ["aborted", false],
+      ],
+    );
+    await until(() => childPis(world).length === 0);
+    assert.deepEqual(
+      world.model.children.map(({ task }) => task),
+      ["quick", "stuck"],
+    );
+  },
+  { config: { maxChildren: 1 } },
+);
+
+sceneOnEachPi("a daemon outlives a normal finish, and the receipt names it", async (world) => {
+  const result = await world.delegate({ task: "go" }, DAEMON);
+  const [daemon] = await sleepers(world, 1);
+  assertDone(result, `started\n[Left running: ${daemon.pid} sleep]`);
+  await until(() => world.processes().length === 1, "all but the daemon to end");
+  assert.ok(isAlive(daemon.pid));
+});
+
+scene(
+  "killLeftovers ends that daemon",
+  async (world) => {
+    assertDone(await world.rpc().delegate({ task: "go" }, DAEMON), "started");
+    await sleepers(world, 0);
+  },
+  { config: { killLeftovers: true } },
+);
+
+scene("a process that the child's Pi started for itself is no leftover, even when it holds stdout", async (world) => {
+  addExtension(
+    world,
+    "server",
+    `if (isChild) pi.on("agent_start", async () => {
+       const { spawn } = await import("node:child_process");
+       spawn("sh", ["-c", "while echo noise >&2; do sleep 0.1; done"], { stdio: ["ignore", "inherit", "inherit"] });
+     });`,
+  );
+  assertDone(await world.delegate({ task: "go" }), "the answer");
+  await until(() => world.processes().length === 0);
+});

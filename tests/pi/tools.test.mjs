@@ -1,0 +1,88 @@
+// Which tools a child has.
+
+import assert from "node:assert/strict";
+import {
+  addExtension,
+  assertDone,
+  assertIncludes,
+  byTask,
+  echoResult,
+  receipt,
+  scene,
+  sceneOnEachPi,
+  steps,
+  subagent,
+  tool,
+  USAGE,
+} from "../support/index.mjs";
+
+const DEFAULT_TOOLS = ["bash", "edit", "read", "write"];
+
+const toolsByTask = (children) => Object.fromEntries(children.map(({ task, tools }) => [task, tools.toSorted()]));
+
+const registerTool = (name) => `pi.registerTool({
+  name: "${name}", label: "${name}", description: "A user's tool", parameters: { type: "object", properties: {} },
+  execute: async () => ({ content: [{ type: "text", text: "it ran" }] }),
+});`;
+
+sceneOnEachPi("tools are inherited, none, exactly those named, or changes to the inherited set", async (world) => {
+  const { children } = await world.call([
+    subagent({ task: "inherited" }),
+    subagent({ task: "none", tools: [] }),
+    subagent({ task: "named", tools: ["read", "grep"] }),
+    subagent({ task: "changed", tools: ["+ls", "-bash", "-write"] }),
+  ]);
+  assert.deepEqual(toolsByTask(children), {
+    inherited: DEFAULT_TOOLS,
+    none: [],
+    named: ["grep", "read"],
+    changed: ["edit", "ls", "read"],
+  });
+});
+
+scene("a parent with few tools passes on only those", async (world) => {
+  const { children } = await world.delegate({ task: "go" }, "ok", { args: ["--tools", "ls,subagent"] });
+  assert.deepEqual(children[0].tools, ["ls"]);
+});
+
+sceneOnEachPi("a named tool that the child lacks is an error before any model request", async (world) => {
+  const { results, children } = await world.call([
+    subagent({ task: "go", tools: ["read", "Bash"] }),
+    subagent({ task: "go", tools: ["+web_search"] }),
+  ]);
+  assert.ok(results.every((result) => result.isError));
+  assertIncludes(results[0].text, "Bash");
+  assertIncludes(results[1].text, "web_search");
+  assert.deepEqual(children, []);
+});
+
+scene("an extension's tool is inherited, and one that only the parent has is left out", async (world) => {
+  addExtension(world, "tools", `${registerTool("shared")} if (!isChild) ${registerTool("parent_only")}`);
+  const result = await world.delegate({ task: "go" }, steps(tool("shared"), echoResult));
+  assertDone(result, "it ran");
+  assertIncludes(world.model.parents[0].tools.join(), "parent_only");
+  assert.deepEqual(result.children[0].tools.toSorted(), [...DEFAULT_TOOLS, "shared"].sort());
+});
+
+sceneOnEachPi("a child can delegate when subagent is named in its tools", async (world) => {
+  const child = byTask({ outer: steps(subagent({ task: "inner" }), echoResult), inner: "from the grandchild" });
+  const result = await world.delegate({ task: "outer", tools: ["read", "subagent"] }, child);
+  assertDone(receipt(result.body), "from the grandchild");
+  assert.deepEqual(toolsByTask(result.children), { outer: ["read", "subagent"], inner: ["read"] });
+  assert.equal(result.usage.input, 3 * USAGE.input);
+});
+
+scene(
+  "a model that always delegates twice stops at the depth limit, and is told not to retry",
+  async (world) => {
+    const again = subagent({ task: "again", tools: ["subagent"] });
+    const { results, children } = await world.call(again, steps([again, again], "finished"));
+
+    assertDone(results[0], "finished");
+    assert.equal(children.filter((request) => request.step === 0).length, 1 + 2);
+    const refusals = children.flatMap((request) => request.results).filter((text) => !receipt(text).status);
+    assert.equal(refusals.length, 4);
+    for (const text of refusals) assertIncludes(text, /depth/i, /not (retry|try)/i);
+  },
+  { config: { maxDepth: 2 } },
+);

@@ -1,0 +1,127 @@
+// Scenes and assertions that several test files need.
+//
+//   scene(name, async (world) => .., options?)     // a test with its own world; `options` are createWorld's
+//   sceneOnEachPi(name, async (world) => .., options?)
+//
+//   subagent(args), control(action, id?, message?), bash(command)     // tool calls
+//   byTask({ [task]: script })                     // a child's script, chosen by its last user message
+//   echoResult                                     // a child's script: it answers with its last tool result
+//   numbered(count, tag?)                          // a text of that many distinct lines
+//   bytes(text), savedForms(json)
+//
+//   addExtension(world, name, body)                // a user's extension; `body` sees `pi`, `fs` and `isChild`
+//   addAgent(world, name, text), metadataOf(world, session), childFiles(world)
+//   fixture(path), addSession(world, name, folder?), addAllowlist(world, content), addReloadCommand(world)
+//   hostOf(world), childPis(world), othersThan(world, ...programs)    // processes
+//   await sleepers(world, count)                   // waits for that many `sleep` processes
+//   await allEnd(processes)
+//
+//   assertDone(receipt, body?), assertRefused(result, ...patterns), assertIncludes(text, ...parts)
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import test from "node:test";
+import { play, tool } from "./model.mjs";
+import { PIS, ROOT } from "./paths.mjs";
+import { isAlive, until } from "./processes.mjs";
+import { createWorld } from "./world.mjs";
+
+export const scene = (name, body, options) => test(name, async (t) => body(await createWorld(t, options), t));
+
+export function sceneOnEachPi(name, body, options) {
+  for (const pi of PIS) scene(`${name} (Pi ${pi.version})`, body, { ...options, pi });
+}
+
+export const subagent = (args) => tool("subagent", args);
+export const control = (action, id, message) => tool("subagent_control", { action, id, message });
+export const bash = (command) => tool("bash", { command });
+
+export const byTask = (scripts) => (request) => play(scripts[request.task] ?? "an unscripted task", request);
+export const echoResult = (request) => request.results.at(-1);
+
+export const numbered = (count, tag = "line") =>
+  Array.from({ length: count }, (_, index) => `${tag} ${index + 1} ${"-".repeat(40)}`).join("\n");
+
+/** The same JSON as editors and PowerShell save it. */
+export function savedForms(text) {
+  const utf16 = Buffer.from(`\ufeff${text.replaceAll("\n", "\r\n")}`, "utf16le");
+  return [`\ufeff${text}`, utf16, `// A comment\n${text.replace(/\s*}\s*$/, ", /* another */ }")}`];
+}
+
+export const bytes = (text) => Buffer.byteLength(text);
+
+export function addExtension(world, name, body) {
+  return world.write(
+    join(world.agentDir, "extensions", `${name}.js`),
+    `import fs from "node:fs";
+     process.env.TEST_FIRST_PI ??= String(process.pid);
+     const isChild = process.env.TEST_FIRST_PI !== String(process.pid);
+     export default function (pi) { ${body} }`,
+  );
+}
+
+export const fixture = (path) => readFileSync(join(ROOT, "fixtures", path), "utf8");
+
+/** Copies a session of fixtures/sessions, with its metadata, to `<agent-dir>/sessions/<folder>`, and returns its path. */
+export function addSession(world, name, folder = join("subagent", name)) {
+  const copy = (file) =>
+    world.write(
+      join(world.agentDir, "sessions", folder, file),
+      fixture(join("sessions", name, file)).replaceAll("/home/me/project", JSON.stringify(world.project).slice(1, -1)),
+    );
+  copy("child.jsonl.subagent.json");
+  return copy("child.jsonl");
+}
+
+/** Gives the parent `/reload-now`, since RPC has no command that reloads. */
+export const addReloadCommand = (world) =>
+  addExtension(world, "reload", `pi.registerCommand("reload-now", { handler: (_args, ctx) => ctx.reload() });`);
+
+export const addAllowlist = (world, content) =>
+  world.write(join(world.agentDir, "pi-subagent", "models-allowlist.json"), content);
+export const addAgent = (world, name, text) => world.write(join(world.agentDir, "agents", `${name}.md`), text);
+export const metadataOf = (world, session) => JSON.parse(world.read(`${session}.subagent.json`));
+export const childFiles = (world) => world.files(join(world.agentDir, "sessions", "subagent-lite"));
+
+export const hostOf = (world) => world.processes().find(({ args }) => args[0] === world.bin && args[1] === "serve");
+
+/** Pi retitles its process, so a child is known by having been started by our binary. */
+export function childPis(world) {
+  const all = world.processes();
+  const ours = all.filter(({ args }) => args[0] === world.bin).map(({ pid }) => pid);
+  return all.filter(
+    ({ ppid, args }) => ours.includes(ppid) && (/^pi(-rpc)?$/.test(args[0]) || args[1] === world.pi.cli),
+  );
+}
+
+export const othersThan = (world, ...programs) =>
+  world.processes().filter(({ pid }) => !programs.some((program) => program.pid === pid));
+
+export function sleepers(world, count) {
+  return until(() => {
+    const found = world.processes().filter(({ args }) => args[0] === "sleep");
+    return found.length === count && found;
+  }, `${count} sleep processes`);
+}
+
+export const allEnd = (processes) =>
+  until(() => !processes.some(({ pid }) => isAlive(pid)), `the end of ${JSON.stringify(processes)}`);
+
+export function assertIncludes(text, ...parts) {
+  for (const part of parts) {
+    if (part instanceof RegExp) assert.match(text, part);
+    else assert.ok(text.includes(part), `${JSON.stringify(part)} is not in ${JSON.stringify(text.slice(0, 2000))}`);
+  }
+}
+
+export function assertDone(receipt, body) {
+  assert.equal(receipt.status, "done", receipt.text);
+  assert.ok(!receipt.isError);
+  if (body !== undefined) assert.equal(receipt.body, body);
+}
+
+/** A refusal is a tool error without a receipt, since nothing ran. */
+export function assertRefused(result, ...parts) {
+  assert.ok(result.isError && !result.status, `Not a refusal: ${result.text}`);
+  assertIncludes(result.text, ...parts);
+}
