@@ -1,0 +1,164 @@
+// Draws tool calls, their results and delivered results in the transcript.
+//
+// A result is drawn from its text alone, and statistics are an extra. So receipts that the old packages left in a
+// session draw too, and text without a status line is shown as it is. This file loads at Pi's start: keep it lean.
+
+import { getMarkdownTheme, keyText, type Theme } from "@earendil-works/pi-coding-agent";
+import { Box, type Component, Markdown, sliceByColumn, visibleWidth } from "@earendil-works/pi-tui";
+import type { Stats } from "../wire.ts";
+import { activity, counted, figures, mark, modelOf, plural, stateOf, stateWord, tally } from "./format.ts";
+import { type Column, drawing, joined, type Pen, printable, type Span } from "./layout.ts";
+
+/** A tool result or a custom message, as a session holds it. */
+interface Shown {
+  content: string | readonly { type: string; text?: string }[];
+  details?: unknown;
+}
+
+interface Receipt {
+  /** Empty for plain text, such as a refusal or the guide. */
+  state: string;
+  name: string;
+  counts: Span[];
+  path: string;
+  body: string;
+  stats?: Stats;
+}
+
+const PREVIEW_LINES = 3;
+const PLAIN_PREVIEW_LINES = 8;
+const PREVIEW_RECEIPTS = 8;
+/** A task may be megabytes long, and is drawn again for each piece that streams in. */
+const EXPANDED_CALL_CHARS = 16_384;
+
+const STATUS_LINE = /^\[(?:label=(.*?) )?status=(\w+)(.*?)(?: (?:session|dir)=(.*))?\](?:\r?\n|$)/;
+const SCRIPT_NAME = /\bmeta\s*=\s*\{\s*name\s*:\s*["'`]([^"'`\n]*)/;
+const RECEIPT_COLUMNS: Column[] = [{}, { min: 8, max: 32 }, { dropRank: 1 }, { min: 12, dropRank: 2 }];
+
+export function drawCall(toolName: string, args: unknown, theme: Theme, expanded = false): Component {
+  // While a call streams, and when the model errs, any argument may be missing or of any type.
+  const given: Record<string, unknown> = Object(args);
+  const text = (name: string) => (typeof given[name] === "string" ? given[name] : "");
+  const tags = [
+    text("action"),
+    text("id"),
+    text("agent"),
+    SCRIPT_NAME.exec(text("script").slice(0, EXPANDED_CALL_CHARS))?.[1] ?? "",
+    text("model"),
+    text("resume") || text("resume_from_run_id") ? "resume" : "",
+  ];
+  const title = joined([["title", toolName], ...tags.map((tag): Span => ["accent", tag])], " ");
+  const words = text("task") || text("message");
+  return drawing(theme, (pen) => {
+    if (!expanded) return [pen.line(...title, ["muted", words && `  ${words}`])];
+    const full = words || text("script");
+    const shown = full.length > EXPANDED_CALL_CHARS ? `${full.slice(0, EXPANDED_CALL_CHARS)}…` : full;
+    return [pen.line(...title), ...pen.wrapped("muted", shown)];
+  });
+}
+
+export function drawResult(
+  result: Shown,
+  { expanded, isPartial }: { expanded: boolean; isPartial: boolean },
+  theme: Theme,
+  isError: boolean,
+): Component {
+  const receipts = receiptsOf(result);
+  // A call that has returned while its run goes on has left it in the background.
+  const note = ({ state }: Receipt) => (state === "running" && !isPartial ? "in the background" : "");
+  return drawing(theme, (pen) => {
+    if (receipts.length > 1 && !expanded) return overview(pen, receipts);
+    return receipts.flatMap((receipt, index) => {
+      const gap = index || expanded ? [""] : [];
+      if (!receipt.state) return [...gap, ...plain(pen, [isError ? "error" : "toolOutput", receipt.body], expanded)];
+      const body = expanded ? whole(pen, receipt) : preview(pen, ["toolOutput", receipt.body], PREVIEW_LINES);
+      return [...gap, statusLine(pen, receipt, note(receipt)), ...body];
+    });
+  });
+}
+
+export function drawDelivery(message: Shown, { expanded }: { expanded: boolean }, theme: Theme): Component {
+  const count = receiptsOf(message).length;
+  const title = count > 1 ? `${count} background results` : "background result";
+  const box = new Box(1, 1, (line) => theme.bg("customMessageBg", line));
+  box.addChild(drawing(theme, (pen) => [theme.bold(pen.line(["customMessageLabel", title]))]));
+  box.addChild(drawResult(message, { expanded, isPartial: false }, theme, false));
+  return box;
+}
+
+function receiptsOf({ content, details }: Shown): Receipt[] {
+  const texts = typeof content === "string" ? [content] : content.flatMap((block) => block.text ?? []);
+  return texts.map((text) => parse(printable(text), texts.length === 1 ? statsOf(details) : undefined));
+}
+
+/** The old packages kept other things in `details`. */
+function statsOf(details: unknown): Stats | undefined {
+  const { stats } = Object(details);
+  const isOurs = ["elapsedMs", "toolCalls", "tokens", "cost"].every((key) => typeof stats?.[key] === "number");
+  return isOurs ? stats : undefined;
+}
+
+function parse(text: string, stats?: Stats): Receipt {
+  const [line = "", label, status = "", fields = "", path = ""] = STATUS_LINE.exec(text) ?? [];
+  const field = (name: string) => new RegExp(` ${name}=(\\S+)`).exec(fields)?.[1];
+  return {
+    state: stats && status === "running" ? stateOf(stats) : status,
+    name: label ?? field("workflow") ?? field("id") ?? "",
+    counts: [
+      ["muted", plural(Number(field("agents")), "agent")],
+      ["error", counted(Number(field("failed")), "failed")],
+    ],
+    path,
+    body: text.slice(line.length).trimEnd(),
+    stats,
+  };
+}
+
+function statusLine(pen: Pen, { state, name, counts, stats }: Receipt, note: string): string {
+  const [tone, word] = stateWord(state);
+  const head = joined([mark(state), ["text", name], [tone, note || word]], " ");
+  return pen.fitting(head, [...counts, ...(stats && !note ? [...figures(stats), activity(stats)] : [])]);
+}
+
+function more(pen: Pen, what: string): string {
+  const key = keyText("app.tools.expand");
+  return pen.fitting([["dim", `… ${what}`]], [["dim", key && `${key} to expand`]]);
+}
+
+function preview(pen: Pen, [tone, text]: Span, limit: number): string[] {
+  const lines = text.split("\n").filter((line) => line.trim());
+  // Even in the narrowest letters, no more than this of a line can be among the first `limit` rows.
+  const start = lines.slice(0, limit + 1).map((line) => line.slice(0, (limit + 2) * pen.width * 2));
+  const rows = pen.wrapped(tone, start.join("\n"));
+  return rows.length > limit ? [...rows.slice(0, limit), more(pen, "more")] : rows;
+}
+
+function plain(pen: Pen, text: Span, expanded: boolean): string[] {
+  return expanded ? pen.wrapped(...text) : preview(pen, text, PLAIN_PREVIEW_LINES);
+}
+
+function markdown(pen: Pen, text: string): string[] {
+  try {
+    const lines = new Markdown(text, 0, 0, getMarkdownTheme()).render(pen.width);
+    return lines.map((line) => (visibleWidth(line) > pen.width ? sliceByColumn(line, 0, pen.width, true) : line));
+  } catch {
+    // Deep nesting overflows the parser's stack, and an error in `render` would end Pi.
+    return pen.wrapped("toolOutput", text);
+  }
+}
+
+function whole(pen: Pen, { body, stats, path }: Receipt): string[] {
+  const answer = markdown(pen, body);
+  const footer = [...pen.wrapped("dim", stats ? modelOf(stats) : ""), ...pen.wrapped("dim", path)];
+  return [...answer, ...(answer.length && footer.length ? [""] : []), ...footer];
+}
+
+/** A line for each receipt, with those that went wrong first so that the limit never hides them. */
+function overview(pen: Pen, receipts: Receipt[]): string[] {
+  const sorted = receipts.toSorted((a, b) => Number(a.state === "done") - Number(b.state === "done"));
+  const rows = sorted
+    .slice(0, PREVIEW_RECEIPTS)
+    .map(({ state, name, body }): Span[] => [mark(state), ["text", name], stateWord(state), ["toolOutput", body]]);
+  const rest = sorted.slice(PREVIEW_RECEIPTS).map(({ state }) => state);
+  return [...pen.table(RECEIPT_COLUMNS, rows), more(pen, rest.length ? `and ${tally(rest)}` : "more")];
+}

@@ -1,0 +1,67 @@
+// The table rows for work in progress. The widget and the screens share them, so that a run looks the same everywhere.
+
+import type { PhaseView, RunView, WorkflowView } from "../wire.ts";
+import { activity, counted, dollars, duration, mark, stateOf, stateWord, tokens } from "./format.ts";
+import type { Column, Span } from "./layout.ts";
+
+/** Mark, name, state, time, tokens, cost and a remark. The remark changes most often, so nothing follows it. */
+export const WORK_COLUMNS: Column[] = [
+  {},
+  { min: 10, max: 36 },
+  { reserve: 7, dropRank: 2 },
+  { reserve: 3, right: true },
+  { reserve: 9, right: true, dropRank: 3 },
+  { reserve: 6, right: true, dropRank: 4 },
+  { min: 8, dropRank: 1 },
+];
+
+interface Spent {
+  elapsedMs: number;
+  tokens: number;
+  cost: number;
+}
+
+export function workRow(name: string, state: string, spent: Spent, remark: Span, word = stateWord(state)): Span[] {
+  return [
+    mark(state),
+    [state === "queued" ? "muted" : "text", name],
+    word,
+    ["muted", duration(spent.elapsedMs)],
+    ["dim", tokens(spent.tokens)],
+    ["dim", dollars(spent.cost)],
+    remark,
+  ];
+}
+
+export const childRow = ({ label, stats }: RunView): Span[] => workRow(label, stateOf(stats), stats, activity(stats));
+
+export const isActive = (phase: PhaseView): boolean => phase.running + phase.queued > 0;
+
+function phaseState(phase: PhaseView): string {
+  if (isActive(phase)) return phase.running ? "running" : "queued";
+  if (phase.failed) return "failed";
+  return phase.ok ? "done" : "queued";
+}
+
+/** Such as "12/40, 1 failed": the calls that have settled, out of those made so far. */
+function progress(phases: PhaseView[]): Span {
+  const sum = (key: "ok" | "failed" | "running" | "queued") => phases.reduce((all, phase) => all + phase[key], 0);
+  const settled = sum("ok") + sum("failed");
+  const calls = settled + sum("running") + sum("queued");
+  const text = [calls && `${settled}/${calls}`, counted(sum("failed"), "failed")].filter(Boolean).join(", ");
+  return [sum("failed") ? "warning" : "muted", text];
+}
+
+export function phaseRow(phase: PhaseView, name = phase.title): Span[] {
+  return workRow(name, phaseState(phase), phase, ["muted", phase.tool ?? ""], progress([phase]));
+}
+
+export const workflowName = ({ name, id }: WorkflowView): string => name || id;
+
+export function workflowSpent({ elapsedMs, usage }: WorkflowView): Spent {
+  return { elapsedMs, tokens: usage.totalTokens, cost: usage.cost.total };
+}
+
+export function workflowRow(run: WorkflowView): Span[] {
+  return workRow(workflowName(run), run.status, workflowSpent(run), progress(run.phases));
+}
