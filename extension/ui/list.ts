@@ -61,8 +61,10 @@ export class List<T> {
     const lastTop = Math.min(this.#index, Math.max(this.#items.length - this.#height, 0));
     this.#top = Math.min(Math.max(this.#top, this.#index - this.#height + 1), lastTop);
     const visible = this.#items.slice(this.#top, this.#top + this.#height);
-    return lines(new Pen(pen.theme, pen.width - POINTER.length), visible).map(
-      (line, row) => (this.#top + row === this.#index ? pen.line(["accent", POINTER]) : "  ") + line,
+    return lines(new Pen(pen.theme, pen.width - POINTER.length), visible).map((line, row) =>
+      this.#top + row === this.#index
+        ? pen.line(["accent", POINTER]) + pen.theme.bold(line)
+        : " ".repeat(POINTER.length) + line,
     );
   }
 }

@@ -21,11 +21,11 @@ interface Spent {
   cost: number;
 }
 
-export function workRow(name: string, state: string, spent: Spent, remark: Span, word = stateWord(state)): Span[] {
+export function workRow(name: string, state: string, spent: Spent, remark: Span): Span[] {
   return [
     mark(state),
     [state === "queued" ? "muted" : "text", name],
-    word,
+    stateWord(state),
     ["muted", duration(spent.elapsedMs)],
     ["dim", tokens(spent.tokens)],
     ["dim", dollars(spent.cost)],
@@ -53,7 +53,8 @@ function progress(phases: PhaseView[]): Span {
 }
 
 export function phaseRow(phase: PhaseView, name = phase.title): Span[] {
-  return workRow(name, phaseState(phase), phase, ["muted", phase.tool ?? ""], progress([phase]));
+  const [tone, calls] = progress([phase]);
+  return workRow(name, phaseState(phase), phase, [tone, [calls, phase.tool].filter(Boolean).join(" · ")]);
 }
 
 export const workflowName = ({ name, id }: WorkflowView): string => name || id;

@@ -37,11 +37,13 @@ const POLL_MS = 400;
 /** After a slow answer the pause is this many times as long, so that a long listing cannot keep the host busy. */
 const POLL_REST = 10;
 const BODY_ROWS = { min: 4, max: 20 };
-/** Rows for the frame, the widget, Pi's footer and a little of the transcript. */
-const OTHER_ROWS = 18;
+/** Rows for the frame, Pi's footer and a little of the transcript. */
+const OTHER_ROWS = 13;
 
 let open: Screen | undefined;
 let interruption: Promise<unknown> | undefined;
+
+export const isScreenOpen = (): boolean => open !== undefined;
 
 /** Gives the editor's place to `dialog`, and then back to the open screen. Pi 0.99 would drop the screen. */
 export function interrupting<T>(dialog: () => Promise<T>): Promise<T> {

@@ -6,6 +6,7 @@ import type { Live, WorkflowView } from "../wire.ts";
 import { dollars, plural, stateOf, tally, tokens } from "./format.ts";
 import { drawing, joined, type Pen, type Span } from "./layout.ts";
 import { childRow, isActive, phaseRow, WORK_COLUMNS, workflowName, workflowRow, workflowSpent } from "./rows.ts";
+import { isScreenOpen } from "./screen.ts";
 
 const WIDGET_KEY = "pi-subagent-host";
 /** Below the heading, and counting the line that says what was left out. */
@@ -25,7 +26,8 @@ export function showLive(ctx: ExtensionContext, live: Live): void {
   ctx.ui.setWidget(WIDGET_KEY, (_tui, theme) => {
     const box = new Box(1, 0);
     box.addChild(drawing(theme, (pen) => [heading(pen, live), ...rows(pen, live)]));
-    return box;
+    // An open screen shows the same work in full, and needs the room.
+    return { render: (width) => (isScreenOpen() ? [] : box.render(width)), invalidate: () => box.invalidate() };
   });
 }
 

@@ -1,6 +1,6 @@
 // Pi's real terminal UI, in a tmux server of its own that ends with the world.
 //
-//   const terminal = await openTerminal(world, { columns, rows, args });    // all optional; resolves when Pi takes input
+//   const terminal = await openTerminal(world, { columns, rows, args, cwd });    // all optional; resolves when Pi takes input
 //   await terminal.submit(text)              // types it and presses Enter
 //   terminal.type(text), terminal.press("Escape", "C-o")                    // tmux's names for keys
 //   terminal.screen(), terminal.screen({ colours: true })
@@ -24,9 +24,9 @@ set -g set-clipboard on
 set -g remain-on-exit on
 `;
 
-export async function openTerminal(world, { columns = 100, rows = 40, args = [] } = {}) {
+export async function openTerminal(world, options = {}) {
   const terminal = new Terminal(world);
-  await terminal.start(columns, rows, args);
+  await terminal.start(options);
   return terminal;
 }
 
@@ -40,11 +40,10 @@ class Terminal {
   }
 
   #tmux(...args) {
-    const { env, project } = this.#world;
-    return execFileSync("tmux", ["-u", "-S", this.#socket, ...args], { env, cwd: project, encoding: "utf8" });
+    return execFileSync("tmux", ["-u", "-S", this.#socket, ...args], { env: this.#world.env, encoding: "utf8" });
   }
 
-  async start(columns, rows, args) {
+  async start({ columns = 100, rows = 40, args = [], cwd = this.#world.project }) {
     const world = this.#world;
     const config = world.write(join(world.root, "tmux.conf"), CONFIG);
     world.start("tmux", ["-u", "-D", "-S", this.#socket, "-f", config], { env: { COLORTERM: "truecolor" } });
@@ -56,7 +55,7 @@ class Terminal {
       `import { writeFileSync } from "node:fs";
        export default (pi) => pi.on("session_start", () => writeFileSync(${JSON.stringify(ready)}, ""));`,
     );
-    this.#tmux("new-session", "-d", "-x", columns, "-y", rows, NODE, world.pi.cli, "-e", signal, ...args);
+    this.#tmux("new-session", "-d", "-c", cwd, "-x", columns, "-y", rows, NODE, world.pi.cli, "-e", signal, ...args);
     await this.#until(() => world.exists(ready), "Pi to start");
   }
 
