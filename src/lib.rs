@@ -3,11 +3,17 @@
 //! The product's interface is its tools, its command line and its files. The library exports
 //! only the entry point, so that everything behind it stays free to change.
 
+mod agents;
 mod budget;
 mod cli;
+mod config;
 mod error;
 mod events;
+mod git;
 mod model;
+mod parent;
+mod policy;
+mod store;
 mod text;
 mod tree;
 mod usage;

@@ -34,7 +34,10 @@ pub trait TextStore: Default {
 #[derive(Debug)]
 pub enum Signal {
     Response(Response),
-    Dialog { id: String, dialog: Dialog },
+    Dialog {
+        id: String,
+        dialog: Dialog,
+    },
     Helper(HelperReport),
     /// A call of the structured tool: its arguments as JSON, or `None` if Pi rejected them.
     Submission(Option<String>),

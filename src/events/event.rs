@@ -52,7 +52,11 @@ pub static EVENT: Shape = Fields(&[
     ),
     (
         "assistantMessageEvent",
-        Fields(&[("type", Whole), ("contentIndex", Whole), ("delta", If(|inner| is(inner, "type", "text_delta"), &Text))]),
+        Fields(&[
+            ("type", Whole),
+            ("contentIndex", Whole),
+            ("delta", If(|inner| is(inner, "type", "text_delta"), &Text)),
+        ]),
     ),
     ("toolName", Whole),
     ("args", Fields(&[("command", Whole), ("path", Whole), ("pattern", Whole)])),
@@ -88,13 +92,34 @@ pub enum Event {
         dialog: Dialog,
     },
     TurnStart,
-    MessageUpdate { assistant_message_event: Delta },
-    MessageEnd { message: Message },
-    ToolExecutionStart { tool_name: String, #[serde(default)] args: Value },
-    ToolExecutionEnd { tool_name: String, #[serde(default)] result: Value },
-    AutoRetryStart { attempt: u32, delay_ms: f64, #[serde(default)] error_message: String },
-    CompactionEnd { result: Spending },
-    EntryAppended { entry: Entry },
+    MessageUpdate {
+        assistant_message_event: Delta,
+    },
+    MessageEnd {
+        message: Message,
+    },
+    ToolExecutionStart {
+        tool_name: String,
+        #[serde(default)]
+        args: Value,
+    },
+    ToolExecutionEnd {
+        tool_name: String,
+        #[serde(default)]
+        result: Value,
+    },
+    AutoRetryStart {
+        attempt: u32,
+        delay_ms: f64,
+        #[serde(default)]
+        error_message: String,
+    },
+    CompactionEnd {
+        result: Spending,
+    },
+    EntryAppended {
+        entry: Entry,
+    },
     AgentSettled,
 }
 

@@ -17,7 +17,10 @@ pub enum Verdict {
     Skip,
     Scan,
     /// Answer text, whose string begins at this offset. Most lines of a run are these.
-    TextDelta { at: usize, block: u32 },
+    TextDelta {
+        at: usize,
+        block: u32,
+    },
 }
 
 pub fn judge(start: &[u8], wants_tool_results: bool) -> Verdict {
@@ -34,8 +37,14 @@ pub fn judge(start: &[u8], wants_tool_results: bool) -> Verdict {
     let wanted = match kind {
         b"message_end" => !has_role("user\"") && !has_role("system\""),
         b"tool_execution_end" => wants_tool_results,
-        b"response" | b"extension_ui_request" | b"turn_start" | b"tool_execution_start" | b"auto_retry_start"
-        | b"compaction_end" | b"entry_appended" | b"agent_settled" => true,
+        b"response"
+        | b"extension_ui_request"
+        | b"turn_start"
+        | b"tool_execution_start"
+        | b"auto_retry_start"
+        | b"compaction_end"
+        | b"entry_appended"
+        | b"agent_settled" => true,
         _ => false,
     };
     if wanted { Verdict::Scan } else { Verdict::Skip }

@@ -37,7 +37,8 @@ fn message_end(role: &str, content: Value, stop: &str) -> String {
 
 #[test]
 fn every_text_block_is_kept_and_thinking_is_not() {
-    let content = json!([{ "text": "one" }, { "thinking": "secret" }, { "arguments": { "text": "no" } }, { "text": "two" }]);
+    let content =
+        json!([{ "text": "one" }, { "thinking": "secret" }, { "arguments": { "text": "no" } }, { "text": "two" }]);
     assert_eq!(text_of(&[message_end("assistant", content, "stop")]), "one\ntwo");
 }
 
@@ -57,7 +58,8 @@ fn deltas_stand_in_for_a_message_that_never_ended() {
 fn key_order_and_stray_output_change_nothing() {
     let lines = [
         "an extension printed this {".to_owned(),
-        r#"{"assistantMessageEvent":{"type":"text_delta","delta":"x","contentIndex":0},"type":"message_update"}"#.to_owned(),
+        r#"{"assistantMessageEvent":{"type":"text_delta","delta":"x","contentIndex":0},"type":"message_update"}"#
+            .to_owned(),
         r#"{"message":{"content":[{"text":"tool output"}],"role":"toolResult"},"type":"message_end"}"#.to_owned(),
     ];
     assert_eq!(text_of(&lines), "x");

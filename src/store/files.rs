@@ -1,0 +1,49 @@
+//! Private folders, and files that are replaced whole or not at all.
+
+use std::fs::DirBuilder;
+use std::io::{self, Read};
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use serde::Serialize;
+use tempfile::NamedTempFile;
+
+use crate::error::{FileContext, Result};
+
+/// Windows refuses to replace a file while an editor or a virus scanner has it open.
+const RENAME_RETRIES: u32 = if cfg!(windows) { 40 } else { 0 };
+const RENAME_PAUSE: Duration = Duration::from_millis(50);
+
+pub fn create_private_dir(path: &Path) -> Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path).during("create the folder", path)
+}
+
+/// The file is private, as every temporary file is.
+pub fn write_atomic(path: &Path, content: impl Read) -> Result<()> {
+    replace(path, content).during("write", path)
+}
+
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    let mut json = serde_json::to_vec_pretty(value).map_err(io::Error::from).during("write", path)?;
+    json.push(b'\n');
+    write_atomic(path, json.as_slice())
+}
+
+fn replace(path: &Path, mut content: impl Read) -> io::Result<()> {
+    let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    io::copy(&mut content, &mut draft)?;
+    draft.as_file().sync_all()?;
+    let mut retries = 0..RENAME_RETRIES;
+    while let Err(failure) = draft.persist(path) {
+        if retries.next().is_none() {
+            return Err(failure.error);
+        }
+        draft = failure.file;
+        thread::sleep(RENAME_PAUSE);
+    }
+    Ok(())
+}

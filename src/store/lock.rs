@@ -1,0 +1,62 @@
+//! A lock that the operating system releases when its holder dies.
+
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::path::Path;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use crate::error::{FileContext, Result};
+
+const POLL: Duration = Duration::from_millis(10);
+
+/// The lock file is never replaced. It is empty unless its holder is about to let go.
+#[derive(Debug)]
+pub struct Lock(File);
+
+impl Lock {
+    /// `None` when someone else holds it.
+    pub fn try_take(path: &Path) -> Result<Option<Self>> {
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let file = options.create(true).truncate(false).write(true).open(path).during("open", path)?;
+        match file.try_lock() {
+            Ok(()) => file.set_len(0).map(|()| Some(Self(file))).during("reset", path),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).during("lock", path),
+        }
+    }
+
+    /// `None` when `patience` runs out, or as soon as `worth_waiting` says no.
+    pub async fn take_within(
+        path: &Path,
+        patience: Duration,
+        worth_waiting: fn(&Path) -> bool,
+    ) -> Result<Option<Self>> {
+        let deadline = Instant::now() + patience;
+        loop {
+            let lock = Self::try_take(path)?;
+            if lock.is_some() || Instant::now() >= deadline || !worth_waiting(path) {
+                return Ok(lock);
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    pub fn announce_release(&self) {
+        // Without the mark a waiter is refused a moment too early, and can try again.
+        let _ = self.0.set_len(1);
+    }
+
+    pub fn release_is_announced(path: &Path) -> bool {
+        fs::metadata(path).is_ok_and(|file| file.len() > 0)
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a process that we are just starting still shares the descriptor.
+        let _ = self.0.unlock();
+    }
+}

@@ -1,0 +1,53 @@
+//! `X.jsonl.subagent.json`: what a resume needs beside the transcript.
+//!
+//! The version stays 2, and keys are only added, so that the old packages can resume our children.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::read_edited_json;
+use crate::error::{Result, refusal, refuse};
+use crate::git::Worktree;
+use crate::model::Thinking;
+use crate::text::{Label, one_line};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata {
+    pub version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<Label>,
+    pub cwd: PathBuf,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<Thinking>,
+    pub tools: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub indirect_tools: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub denied_tools: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_prompt: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Worktree>,
+}
+
+impl Metadata {
+    pub const VERSION: u32 = 2;
+
+    pub fn read(path: &Path) -> Result<Self> {
+        const REMEDY: &str = "Restore that file, or start a new child without `resume`.";
+        let Some(json) = read_edited_json(path)? else {
+            refuse!("The session's metadata, {}, is missing or empty. {REMEDY}", path.display());
+        };
+        let damaged = |cause: String| {
+            refusal!("The session's metadata, {}, is damaged: {}. {REMEDY}", path.display(), one_line(&cause, 200))
+        };
+        if json["version"] != Self::VERSION {
+            return Err(damaged(format!("its version is {}, not {}", json["version"], Self::VERSION)));
+        }
+        serde_json::from_value(json).map_err(|error| damaged(error.to_string()))
+    }
+}
