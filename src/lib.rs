@@ -5,6 +5,7 @@
 
 mod agents;
 mod budget;
+mod child;
 mod cli;
 mod config;
 mod error;
@@ -13,7 +14,9 @@ mod git;
 mod model;
 mod parent;
 mod policy;
+mod signals;
 mod store;
+mod subagent;
 mod text;
 mod tree;
 mod usage;

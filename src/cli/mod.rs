@@ -1,14 +1,103 @@
-//! The command line.
+//! The command line. It calls the same library as `serve`.
+
+mod inspect;
+mod output;
+mod run;
+mod standalone;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use self::output::{print, print_error};
+use self::standalone::Standalone;
+use crate::error::{Result, refusal};
+use crate::store::AgentDir;
+
+const LOG_VARIABLE: &str = "PI_SUBAGENT_LOG";
+const REFUSED: u8 = 2;
 
 #[derive(Parser)]
 #[command(version, about)]
-struct Cli {}
+struct Cli {
+    /// Trust the project in the current folder: its settings, agents and extensions
+    #[arg(long, global = true)]
+    approve: bool,
+    #[command(subcommand)]
+    command: Command,
+}
 
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Hosted(Hosted),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    #[cfg(unix)]
+    #[command(hide = true)]
+    Keep {
+        #[arg(last = true, required = true)]
+        command: Vec<std::ffi::OsString>,
+    },
+}
+
+/// The commands that work in the agent folder, and may start children.
+#[derive(Subcommand)]
+enum Hosted {
+    /// Give a task to a child Pi, and print its receipt
+    ///
+    /// Exits with 0 when done, 1 when failed, 2 when refused, 124 on timeout and 130 when aborted.
+    Run(run::Args),
+    /// List recent child sessions, newest first
+    List(inspect::ListArgs),
+    /// Print the exact last answer of a child
+    Show(inspect::ShowArgs),
+    /// Print the models and agents that a call may choose
+    Models(inspect::ModelsArgs),
+}
+
+/// Runs the command that this process was started with.
 pub fn main() -> ExitCode {
-    Cli::parse();
-    ExitCode::SUCCESS
+    let Cli { approve, command } = Cli::parse();
+    let result = match command {
+        Command::Hosted(command) => host(command, approve),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
+            print(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+        }
+        #[cfg(unix)]
+        Command::Keep { command } => Ok(crate::tree::keep(command)),
+    };
+    result.unwrap_or_else(|error| {
+        print_error(&error);
+        ExitCode::from(REFUSED)
+    })
+}
+
+fn host(command: Hosted, approve: bool) -> Result<ExitCode> {
+    tracing_subscriber::fmt().with_env_filter(EnvFilter::from_env(LOG_VARIABLE)).with_writer(std::io::stderr).init();
+    let agent_dir = AgentDir::from_env()?;
+    // The work is waiting on pipes, which one thread does for any number of children.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| refusal!("Could not start: {error}."))?;
+    let result = runtime.block_on(async {
+        let standalone = Standalone::new(agent_dir, approve);
+        let result = dispatch(command, &standalone).await;
+        standalone.host.shut_down().await;
+        result
+    });
+    // A read of stdin cannot be cancelled, and must not hold up the exit.
+    runtime.shutdown_background();
+    result
+}
+
+async fn dispatch(command: Hosted, standalone: &Standalone) -> Result<ExitCode> {
+    match command {
+        Hosted::Run(args) => run::run(args, standalone).await,
+        Hosted::List(args) => inspect::list(&args, &standalone.host.agent_dir),
+        Hosted::Show(args) => inspect::show(&args),
+        Hosted::Models(args) => inspect::models(&args, standalone).await,
+    }
 }

@@ -159,6 +159,11 @@ impl<T: TextStore> Collector<T> {
         self.take_reply();
     }
 
+    /// Of the last assistant message that ended.
+    pub fn stop_reason(&self) -> Option<StopReason> {
+        self.reply.stop
+    }
+
     pub fn take_reply(&mut self) -> Reply<T> {
         self.keep_unfinished_text();
         mem::take(&mut self.reply)

@@ -11,5 +11,5 @@ mod scanner;
 mod unescape;
 
 pub use collector::{Activity, Collector, Reply, Signal, TextStore};
-pub use event::{Dialog, HelperReport, Response, STRUCTURED_TOOL, StopReason};
+pub use event::{Dialog, HelperReport, Response, ResponseData, STRUCTURED_TOOL, StopReason};
 pub use scanner::{Scanner, Shape, TextSink};

@@ -5,6 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use super::read_edited_json;
 use crate::error::{Result, refusal, refuse};
@@ -32,6 +33,9 @@ pub struct Metadata {
     pub agent_prompt: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Worktree>,
+    /// Kept, so that saving a new label loses nothing.
+    #[serde(flatten)]
+    pub unknown: Map<String, Value>,
 }
 
 impl Metadata {

@@ -38,9 +38,13 @@ impl Session {
         create_private_dir(self.folder())
     }
 
-    /// Succeeds only if nothing was ever written there.
-    pub fn remove_empty_folder(&self) {
-        let _ = fs::remove_dir(self.folder());
+    /// Takes back what we made for a session that never got a transcript.
+    pub fn remove_unused(&self) {
+        if !self.exists() {
+            let _ = fs::remove_file(self.metadata_path());
+            let _ = fs::remove_file(self.lock_path());
+            let _ = fs::remove_dir(self.folder());
+        }
     }
 
     /// Whether Pi has written the transcript, which it does with the first task.

@@ -1,0 +1,124 @@
+// Runs inside every child. It opens the envelope that the host wraps around a task (see
+// src/child/helper.rs), and does what RPC has no command for.
+//
+// The host copies this one file into the agent folder, so it may import nothing but types.
+
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { TSchema } from "typebox";
+import type { Assignment } from "../wire.ts";
+
+const SEAL = "\u2063";
+const REPORT = "pi-subagent-host";
+const STRUCTURED_TOOL = "structured_output";
+const MCP_PREFIX = "mcp__";
+const MCP_PATIENCE_MS = 10_000;
+const MCP_POLL_MS = 25;
+
+/** Where `--api-key` puts a key. Pi offers extensions no public way there. */
+interface KeyHolder {
+  runtime: { setRuntimeApiKey(provider: string, key: string): unknown };
+}
+
+function matches(pattern: string, name: string): boolean {
+  return pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : pattern === name;
+}
+
+export default function helper(pi: ExtensionAPI): void {
+  let assigned: Assignment | undefined;
+
+  function allows(name: string): boolean {
+    if (!assigned) return true;
+    if (assigned.deniedTools.some((denied) => matches(denied.toLowerCase(), name.toLowerCase()))) return false;
+    return assigned.tools.includes(name) || assigned.indirectTools.some((pattern) => matches(pattern, name));
+  }
+
+  function lacking(names: string[]): string[] {
+    const present = new Set(pi.getAllTools().map((tool) => tool.name));
+    return names.filter((name) => !present.has(name));
+  }
+
+  /** MCP servers connect in the background, and only 1.x says when they are done. */
+  async function awaitMcpTools(names: string[]): Promise<void> {
+    const deadline = Date.now() + MCP_PATIENCE_MS;
+    const mayCome = (): boolean => Date.now() < deadline && (pi.getPendingNamespaces?.().length ?? 1) > 0;
+    while (lacking(names).some((name) => name.startsWith(MCP_PREFIX)) && mayCome()) {
+      await new Promise((resolve) => setTimeout(resolve, MCP_POLL_MS));
+    }
+  }
+
+  function offerStructuredTool(schema: TSchema): void {
+    pi.registerTool({
+      name: STRUCTURED_TOOL,
+      label: "Structured output",
+      description: "Submit your final answer. Call it once, last.",
+      parameters: schema,
+      execute: async (_id, value) => ({
+        content: [{ type: "text", text: "Submitted." }],
+        details: { submitted: JSON.stringify(value) },
+        terminate: true,
+      }),
+    });
+  }
+
+  /** Whether the task may start. */
+  async function accept(assignment: Assignment, ctx: ExtensionContext): Promise<boolean> {
+    assigned = assignment;
+    for (const [provider, key] of Object.entries(assignment.apiKeys)) {
+      await (ctx.modelRegistry as unknown as KeyHolder).runtime.setRuntimeApiKey(provider, key);
+    }
+    if (assignment.outputSchema) offerStructuredTool(assignment.outputSchema as TSchema);
+    await awaitMcpTools([...assignment.requiredTools, ...assignment.expectedTools]);
+    // Pi keeps the order of tools that were active before, and the order is part of the request.
+    pi.setActiveTools([]);
+    pi.setActiveTools(assignment.tools.filter(allows));
+
+    const required = lacking(assignment.requiredTools);
+    const missingTools = required.length > 0 ? required : lacking(assignment.expectedTools);
+    if (missingTools.length > 0) pi.appendEntry(REPORT, { missingTools });
+    return required.length === 0;
+  }
+
+  /** Registering any tool, as a late MCP server does, activates all that `--tools` lets through. */
+  function narrowAgain(): void {
+    const active = pi.getActiveTools();
+    if (!active.every(allows)) pi.setActiveTools(active.filter(allows));
+  }
+
+  pi.on("input", async ({ text, source }, ctx) => {
+    if (source === "extension" || !text.startsWith(SEAL)) return { action: "continue" };
+    // Pi carries on after a handler that throws, and would send the envelope to the model.
+    try {
+      const headEnd = text.indexOf("\n");
+      const assignment: Assignment | null = JSON.parse(text.slice(SEAL.length, headEnd));
+      if (assignment && !(await accept(assignment, ctx))) return { action: "handled" };
+      const task = text.slice(headEnd + 1, -SEAL.length);
+      // A leading slash would name a template or a skill. The seal stays on until Pi has looked.
+      return { action: "transform", text: task.startsWith("/") ? SEAL + task : task };
+    } catch (error) {
+      pi.appendEntry(REPORT, { failure: String(error) });
+      return { action: "handled" };
+    }
+  });
+
+  pi.on("message_end", ({ message }) => {
+    if (message.role !== "user" || typeof message.content === "string") return;
+    const [first, ...rest] = message.content;
+    if (first?.type !== "text" || !first.text.startsWith(`${SEAL}/`)) return;
+    return { message: { ...message, content: [{ ...first, text: first.text.slice(SEAL.length) }, ...rest] } };
+  });
+
+  pi.on("before_agent_start", ({ systemPromptOptions: options }) => {
+    narrowAgain();
+    options.appendSystemPrompt = [options.appendSystemPrompt, assigned?.systemPrompt].filter(Boolean).join("\n\n");
+  });
+
+  pi.on("turn_end", narrowAgain);
+
+  // Codemode can call a tool that is not active.
+  pi.on("tool_call", ({ toolName }) => {
+    if (!allows(toolName)) return { block: true, reason: `The tool ${toolName} is not available for this task.` };
+  });
+
+  // A child that waits to be reused must not spend money on its finished conversation.
+  pi.on("cache_warming_decision", (_event, ctx) => (ctx.isIdle() ? { action: "stop" } : undefined));
+}

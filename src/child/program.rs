@@ -1,0 +1,94 @@
+//! Which program is Pi, and which of the parent's flags a child needs.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use crate::config::Config;
+use crate::error::{Result, refusal};
+use crate::parent::{Parent, Process};
+use crate::store::expand_home;
+
+const PI_SCRIPTS: [&str; 2] = ["cli.js", "rpc-entry.js"];
+const PI_PACKAGE: &str = "pi-coding-agent";
+/// Where a program compiled by Bun says that its script is.
+const BUN_ROOTS: [&str; 3] = ["/$bunfs/", "B:/~BUN/", "B:\\~BUN\\"];
+/// Extension sources that are not paths, by Pi's `isLocalPath`. A `file:` URL is absolute already.
+const SCHEMES: [&str; 8] = ["npm:", "git:", "github:", "http:", "https:", "ssh:", "builtin:", "file:"];
+
+/// The program and its leading arguments.
+pub fn pi_command(config: &Config, parent: &Parent) -> Result<Vec<String>> {
+    if let Some(command) = config.pi_command.clone().or_else(|| own_pi(parent.process.as_ref()?)) {
+        return Ok(command);
+    }
+    let search_path = parent.env.iter().find(|(name, _)| name.eq_ignore_ascii_case("PATH")).map(|(_, path)| path);
+    let found = which::which_in("pi", search_path, &parent.cwd).map_err(|_| {
+        refusal!("There is no `pi` on PATH. Install Pi, or name it with \"piCommand\" in pi-subagent-host/config.json.")
+    })?;
+    Ok(vec![found.to_string_lossy().into_owned()])
+}
+
+/// `None` for a program that only embeds Pi: starting that again would not give a child.
+fn own_pi(process: &Process) -> Option<Vec<String>> {
+    if BUN_ROOTS.iter().any(|root| process.script.starts_with(root)) {
+        return (Path::new(&process.executable).file_stem()? == "pi").then(|| vec![process.executable.clone()]);
+    }
+    // `pi` on PATH is a link to the script.
+    let script = dunce::canonicalize(&process.script).ok().filter(|script| is_pis_script(script))?;
+    Some(vec![process.executable.clone(), script.to_str()?.to_owned()])
+}
+
+fn is_pis_script(script: &Path) -> bool {
+    let package_name = |folder: &Path| {
+        let manifest: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(folder.join("package.json")).ok()?).ok()?;
+        manifest["name"].as_str().map(str::to_owned)
+    };
+    PI_SCRIPTS.iter().any(|name| script.ends_with(name))
+        && script.ancestors().skip(1).find_map(package_name).is_some_and(|name| name.ends_with(PI_PACKAGE))
+}
+
+/// The flags that decide which extensions, and so which providers and tools, the parent has.
+pub fn inherited_flags(parent: &Parent) -> Result<Vec<OsString>> {
+    let Some(process) = parent.process.as_ref().filter(|process| own_pi(process).is_some()) else {
+        return Ok(Vec::new());
+    };
+    let mut flags = Vec::new();
+    for source in &process.extensions {
+        let is_path = !SCHEMES.iter().any(|scheme| source.trim().starts_with(scheme));
+        let source =
+            if is_path { process.start_dir.join(expand_home(Path::new(source))?).into() } else { source.into() };
+        flags.extend(["-e".into(), source]);
+    }
+    flags.extend(process.no_extensions.then(|| "--no-extensions".into()));
+    flags.extend(process.no_mcp.then(|| "--no-mcp".into()));
+    Ok(flags)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    fn command(executable: &str, script: &str) -> Option<Vec<String>> {
+        own_pi(&Process { executable: executable.into(), script: script.into(), ..Process::default() })
+    }
+
+    #[test]
+    fn a_compiled_program_is_pi_only_if_it_is_named_so() {
+        assert_eq!(command("/opt/pi", "/$bunfs/root/pi"), Some(vec!["/opt/pi".to_owned()]));
+        assert_eq!(command("/opt/bot", "/$bunfs/root/cli.js"), None);
+        assert_eq!(command("C:/bot.exe", "B:/~BUN/root/cli.js"), None);
+    }
+
+    #[test]
+    fn a_script_is_pi_only_inside_pis_package() {
+        for (package, is_pi) in [("@earendil-works/pi-coding-agent", true), ("chat-bot", false)] {
+            let folder = tempfile::tempdir().unwrap();
+            let script = folder.path().join("cli.js");
+            fs::write(&script, "").unwrap();
+            fs::write(folder.path().join("package.json"), format!(r#"{{"name":"{package}"}}"#)).unwrap();
+            assert_eq!(command("node", script.to_str().unwrap()).is_some(), is_pi);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What a command has in place of a parent Pi.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::child::{Launch, available_models};
+use crate::error::Result;
+use crate::parent::{Parent, Trust};
+use crate::policy::Policy;
+use crate::store::AgentDir;
+use crate::subagent::{Call, Host};
+
+pub struct Standalone {
+    pub host: Arc<Host>,
+    trust: Trust,
+}
+
+impl Standalone {
+    pub fn new(agent_dir: AgentDir, approve: bool) -> Self {
+        Self { host: Host::new(agent_dir, None), trust: if approve { Trust::Approved } else { Trust::Unknown } }
+    }
+
+    pub fn parent(&self) -> Result<Parent> {
+        Ok(Parent { trust: self.trust, ..Parent::standalone(&self.host.agent_dir)? })
+    }
+
+    /// Asking Pi for its models costs a start, so it is done only for a policy to check against.
+    pub async fn call(&self) -> Result<Arc<Call>> {
+        self.call_asking_if(|policy| matches!(policy, Policy::Restricted(_))).await
+    }
+
+    pub async fn call_with_models(&self) -> Result<Arc<Call>> {
+        self.call_asking_if(|_| true).await
+    }
+
+    async fn call_asking_if(&self, needs_models: fn(&Policy) -> bool) -> Result<Arc<Call>> {
+        let mut call = Call::new(&self.host, self.parent()?)?;
+        if needs_models(&call.policy) {
+            let launch = Launch::new(&self.host.agent_dir, &call.config, &call.parent, &call.parent.cwd)?;
+            call.parent.catalog = available_models(&launch, &call.config).await?;
+        }
+        Ok(Arc::new(call))
+    }
+
+    /// From this call on, a request to end the process cancels the token instead.
+    pub fn cancel_on_signal(&self) -> CancellationToken {
+        let cancel = self.host.cancel_token();
+        crate::signals::cancel_on_request_to_end(&cancel);
+        cancel
+    }
+}

@@ -1,0 +1,35 @@
+//! One delegation, from its request to its receipt.
+//!
+//! A [`Request`] becomes a [`Plan`] or is refused; nothing has started by then. [`run`] gives the
+//! plan a child and never fails: whatever happens is an [`Outcome`]. A [`Receipt`] is that outcome
+//! cut to its share of the parent's context. Workflows use the same plan and the same run.
+
+mod batch;
+mod conversation;
+mod host;
+pub mod listing;
+pub mod offer;
+mod outcome;
+mod plan;
+mod pool;
+mod receipt;
+mod request;
+mod run;
+mod slots;
+mod spare;
+mod structured;
+mod tools;
+mod watch;
+
+pub use batch::{Batch, Seat};
+pub use host::{Call, Host, Question};
+pub use outcome::{Outcome, Status};
+pub use plan::Plan;
+pub use pool::Pool;
+pub use receipt::{Ending, Receipt, status_line};
+pub use request::{Request, Task};
+pub use run::{Job, delegate, run};
+pub use spare::Spare;
+pub use structured::Structured;
+pub use tools::ToolSet;
+pub use watch::{PROGRESS_INTERVAL, Stats, Watch};

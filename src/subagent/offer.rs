@@ -1,0 +1,115 @@
+//! What a caller may choose from: the answer of `subagent_models`.
+
+use serde::Serialize;
+
+use super::Call;
+use crate::agents::Agents;
+use crate::budget::prefix;
+use crate::model::{Model, Thinking};
+use crate::policy::Policy;
+use crate::text::one_line;
+
+const PROBLEM_BYTES: usize = 400;
+const NAME_BYTES: usize = 200;
+/// Room for the line that counts what did not fit.
+const REST_LINE_BYTES: usize = 24;
+
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Offer {
+    /// Where the policy is set. `None` when any model is allowed.
+    policy: Option<String>,
+    default_model: Option<String>,
+    default_thinking: Option<Thinking>,
+    models: Vec<OfferedModel>,
+    agents: Vec<OfferedAgent>,
+    problems: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+struct OfferedModel {
+    id: String,
+    /// Empty when the policy lists none.
+    levels: Vec<Thinking>,
+    description: String,
+}
+
+#[derive(Debug, Serialize)]
+struct OfferedAgent {
+    name: String,
+    description: String,
+}
+
+impl Offer {
+    pub fn new(call: &Call) -> Self {
+        let agents = Agents::load(&call.host.agent_dir, &call.parent);
+        let problems = call.policy.problems(&call.parent.catalog).into_iter().chain(agents.problems());
+        let open = |model: &Model| OfferedModel {
+            id: one_line(&model.name(), NAME_BYTES),
+            levels: Vec::new(),
+            description: String::new(),
+        };
+        let mut offer = Self {
+            policy: None,
+            default_model: None,
+            default_thinking: None,
+            models: call.parent.catalog.0.iter().map(open).collect(),
+            agents: agents
+                .usable()
+                .map(|(name, agent)| OfferedAgent { name: name.to_owned(), description: agent.description.clone() })
+                .collect(),
+            problems: problems.map(|problem| one_line(&problem, PROBLEM_BYTES)).collect(),
+        };
+        if let Policy::Restricted(list) = &call.policy {
+            let listed = list.entries.iter().filter_map(|entry| {
+                Some(OfferedModel {
+                    id: entry.name(),
+                    levels: entry.levels.clone().ok()?,
+                    description: entry.description.clone(),
+                })
+            });
+            (offer.policy, offer.models) = (Some(list.source.clone()), listed.collect());
+            (offer.default_model, offer.default_thinking) = (list.default_model.clone(), list.default_thinking);
+        }
+        offer
+    }
+
+    /// The models get the room that the other parts leave, and at least half.
+    pub fn render(&self, max_bytes: usize) -> String {
+        let opening = match &self.policy {
+            None => {
+                "No model policy: any model is allowed, and the default is the parent's. With credentials:".to_owned()
+            }
+            Some(_) => format!(
+                "Default model: {}. Default thinking: {}. Allowed:",
+                self.default_model.as_deref().map_or("the parent's".to_owned(), |name| one_line(name, NAME_BYTES)),
+                self.default_thinking.map_or("not set".to_owned(), |level| level.to_string()),
+            ),
+        };
+        let agents = self.agents.iter().map(|agent| described(&agent.name, &agent.description));
+        let agents = section("\nAgents:", agents, max_bytes / 3);
+        let problems = section("\nProblems:", self.problems.iter().cloned(), max_bytes / 6);
+        let models = self.models.iter().map(|model| match model.levels.as_slice() {
+            [] => described(&model.id, &model.description),
+            levels => described(&format!("{} ({})", model.id, Thinking::list(levels)), &model.description),
+        });
+        let models = section("", models, max_bytes.saturating_sub(opening.len() + agents.len() + problems.len()));
+        prefix(&[opening, models, agents, problems].concat(), max_bytes).to_owned()
+    }
+}
+
+fn described(name: &str, description: &str) -> String {
+    if description.is_empty() { name.to_owned() } else { format!("{name}: {description}") }
+}
+
+/// The first lines that fit, and a count of the rest. Nothing, if there are no lines.
+fn section(heading: &str, mut lines: impl ExactSizeIterator<Item = String>, max_bytes: usize) -> String {
+    let mut text = if lines.len() == 0 { String::new() } else { heading.to_owned() };
+    while let Some(line) = lines.next() {
+        if text.len() + line.len() + REST_LINE_BYTES > max_bytes {
+            return format!("{text}\n... {} more", lines.len() + 1);
+        }
+        text.extend(["\n", &line]);
+    }
+    text
+}

@@ -1,0 +1,67 @@
+//! What a caller asks for, before any of it has been checked.
+
+use serde::Deserialize;
+
+use crate::error::{Result, refuse};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Request {
+    pub label: Option<String>,
+    pub model: Option<String>,
+    pub thinking: Option<String>,
+    pub tools: Option<Vec<String>>,
+    pub cwd: Option<String>,
+    pub timeout_ms: Option<f64>,
+    pub resume: Option<String>,
+    pub agent: Option<String>,
+    #[serde(skip)]
+    pub isolate: bool,
+    /// Whether this package's own tools may be named in `tools`.
+    #[serde(skip)]
+    pub may_delegate: bool,
+}
+
+impl Request {
+    /// Models fill optional fields with blanks.
+    pub(super) fn without_blanks(mut self) -> Self {
+        let Self { label, model, thinking, cwd, resume, agent, .. } = &mut self;
+        for field in [label, model, thinking, cwd, resume, agent] {
+            *field = field.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
+        }
+        self.tools = self.tools.and_then(|given| {
+            let names: Vec<String> =
+                given.iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect();
+            (given.is_empty() || !names.is_empty()).then_some(names)
+        });
+        self.timeout_ms = self.timeout_ms.filter(|ms| *ms != 0.0);
+        self
+    }
+}
+
+/// Text for a child's model that is neither blank nor too long.
+#[derive(Debug)]
+pub struct Task(String);
+
+impl Task {
+    pub const MAX_BYTES: usize = 8 * 1024 * 1024;
+
+    /// `parameter` is the name under which the caller gave it.
+    pub fn new(text: String, parameter: &str) -> Result<Self> {
+        if text.len() > Self::MAX_BYTES {
+            refuse!("`{parameter}` is longer than 8 MiB. Put the material in a file, and name that file in it.");
+        }
+        if text.trim().is_empty() {
+            refuse!("`{parameter}` is blank. Say what the child should do.");
+        }
+        Ok(Self(text))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn into_string(self) -> String {
+        self.0
+    }
+}

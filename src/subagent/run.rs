@@ -1,0 +1,198 @@
+//! Carries out a plan: finds it a child, holds the conversation, and sees the child off.
+
+use std::mem;
+
+use super::conversation::Conversation;
+use super::plan::Origin;
+use super::{Call, Ending, Outcome, Plan, Pool, Status, Structured, Task, Watch};
+use crate::child::{Assignment, Child, Failure};
+use crate::error::Result;
+use crate::events::STRUCTURED_TOOL;
+use crate::model::Model;
+use crate::store::{Answer, Lock, Metadata};
+use crate::text::{one_line, some_of};
+use crate::tree::Process;
+
+const BRIEFING: &str = "You are a subagent: work alone, and put all that the caller needs in your last message. \
+    If you are blocked, end with the question.";
+const LEFTOVERS_IN_A_NOTE: usize = 8;
+const PROCESS_NAME_BYTES: usize = 32;
+const NAME_BYTES: usize = 48;
+
+pub struct Job<'a> {
+    pub plan: Plan,
+    pub structured: Option<Structured>,
+    /// Where to look for an idle child, and to leave this one.
+    pub pool: Option<&'a Pool>,
+    pub watch: Watch,
+}
+
+/// A `subagent` call: it waits for a slot, and its ending is ready for a receipt.
+pub async fn delegate(call: &Call, plan: Plan, task: Task, watch: Watch) -> (Ending, Answer) {
+    let _slot = watch.cancel.run_until_cancelled(call.host.slots.take(call.config.max_children)).await;
+    let label = plan.label.clone();
+    let job = Job { plan, structured: None, pool: None, watch: watch.clone() };
+    let outcome = run(call, job, |_| Ok(task.into_string())).await;
+    Ending::of(outcome, label, watch.stats())
+}
+
+/// `task` is given the context window of the child's model, when that is known.
+pub async fn run(call: &Call, mut job: Job<'_>, task: impl FnOnce(Option<u64>) -> Result<String>) -> Outcome {
+    let mut outcome = match job.attempt(call, task).await {
+        Ok(outcome) => outcome,
+        Err(Failure::Cancelled) => Outcome::with_status(Status::Aborted),
+        Err(Failure::Broken { cause, stderr }) => Outcome { stderr, ..Outcome::failed(&cause) },
+    };
+    let session = &job.plan.session;
+    if session.exists() {
+        session.make_private();
+        outcome.session = Some(session.path().to_owned());
+    } else {
+        session.remove_unused();
+    }
+    job.watch.end(outcome.status);
+    outcome
+}
+
+impl Job<'_> {
+    async fn attempt(
+        &mut self,
+        call: &Call,
+        task: impl FnOnce(Option<u64>) -> Result<String>,
+    ) -> Result<Outcome, Failure> {
+        if self.watch.cancel.is_cancelled() {
+            return Err(Failure::Cancelled);
+        }
+        self.watch.start();
+        let (lock, spare, saved) = match mem::replace(&mut self.plan.origin, Origin::New) {
+            Origin::Resumed { lock, metadata } => (lock, None, Some(*metadata)),
+            Origin::Early(spare) => (self.plan.session.lock().await?, Some(spare), None),
+            Origin::New => {
+                self.plan.session.create_folder()?;
+                (self.plan.session.lock().await?, None, None)
+            }
+        };
+        let (plan, cancel) = (&self.plan, &self.watch.cancel);
+        if let Some(worktree) = &plan.worktree {
+            worktree.create(&plan.cwd).await?;
+        }
+        let obtained = async {
+            let warm = match (spare, self.pool) {
+                (Some(spare), _) => spare.claim(&plan.choice, cancel).await?.map(|child| (child, 0)),
+                (None, Some(pool)) => pool.take(plan, cancel).await,
+                (None, None) => None,
+            };
+            let (child, calls) = match warm {
+                Some(warm) => warm,
+                None => (call.start_child(&plan.launch, &plan.session, cancel).await?, 0),
+            };
+            let window = child.model.as_ref().and_then(|model| model.context_window);
+            match task(window).and_then(|task| self.save_metadata(&child, saved).map(|()| task)) {
+                Ok(task) => Ok((child, calls, task)),
+                Err(error) => {
+                    child.discard().await;
+                    Err(Failure::from(error))
+                }
+            }
+        };
+        let (mut child, calls, task) = match obtained.await {
+            Ok(obtained) => obtained,
+            Err(failure) => {
+                self.conclude_worktree(&mut Outcome::default(), false).await;
+                return Err(failure);
+            }
+        };
+
+        self.watch.assign(&child, plan.session.path().to_owned());
+        let name = plan.label.as_ref().map_or_else(|| one_line(&task, NAME_BYTES), ToString::to_string);
+        let assignment = self.assignment(call);
+        let conversation = Conversation::new(call, &mut child, &self.watch, name, self.structured.take());
+        let mut outcome = conversation.hold(&assignment, task, self.plan.timeout).await;
+        self.see_off(call, child, calls + 1, lock, &mut outcome).await;
+        Ok(outcome)
+    }
+
+    /// Saves the model that Pi resolved, not the pattern, so that a resume cannot drift to another.
+    fn save_metadata(&self, child: &Child, saved: Option<Metadata>) -> Result<()> {
+        let plan = &self.plan;
+        let metadata = match saved {
+            Some(saved) if saved.label == plan.label => return Ok(()),
+            Some(saved) => Metadata { label: plan.label.clone(), ..saved },
+            None => Metadata {
+                version: Metadata::VERSION,
+                label: plan.label.clone(),
+                cwd: plan.cwd.clone(),
+                model: child.model.as_ref().map(Model::name).or_else(|| plan.choice.model.clone()),
+                thinking: child.thinking.or(plan.choice.thinking),
+                tools: plan.tools.active.clone(),
+                indirect_tools: plan.tools.indirect.clone(),
+                denied_tools: plan.tools.denied.clone(),
+                agent_prompt: plan.agent_prompt.clone(),
+                worktree: plan.worktree.clone(),
+                unknown: Default::default(),
+            },
+        };
+        plan.session.save_metadata(&metadata)
+    }
+
+    fn assignment(&self, call: &Call) -> Assignment {
+        let tools = self.plan.tools.clone();
+        let structured_tool = self.structured.as_ref().map(|_| STRUCTURED_TOOL.to_owned());
+        let submit = structured_tool.as_ref().map(|tool| format!("Submit your answer by calling {tool}."));
+        let prompts = [Some(BRIEFING), self.plan.agent_prompt.as_deref(), submit.as_deref()];
+        Assignment {
+            tools: tools.active.into_iter().chain(structured_tool).collect(),
+            indirect_tools: tools.indirect,
+            denied_tools: tools.denied,
+            expected_tools: tools.expected,
+            required_tools: tools.required,
+            system_prompt: prompts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
+            output_schema: self.structured.as_ref().map(|structured| structured.schema.clone()),
+            api_keys: call.parent.api_keys.clone(),
+        }
+    }
+
+    /// A child that has answered exits while its receipt is on the way. Any other is gone first.
+    async fn see_off(&self, call: &Call, mut child: Child, calls: u32, lock: Lock, outcome: &mut Outcome) {
+        let is_done = outcome.status == Status::Done;
+        let leftovers = if is_done && outcome.tool_calls > 0 { child.leftovers().await } else { Vec::new() };
+        let spare_leftovers = !leftovers.is_empty() && !call.config.kill_leftovers;
+        if spare_leftovers {
+            outcome.notes.push(leftovers_note(&leftovers));
+        }
+        if !is_done || self.plan.worktree.is_some() || !leftovers.is_empty() && !spare_leftovers {
+            child.stop(spare_leftovers).await;
+            self.conclude_worktree(outcome, spare_leftovers).await;
+            return;
+        }
+        let unwanted = match self.pool.filter(|_| leftovers.is_empty()) {
+            Some(pool) => pool.offer(child, calls, lock).await,
+            None => Some((child, lock)),
+        };
+        if let Some((child, lock)) = unwanted {
+            lock.announce_release();
+            call.host.tasks.spawn(async move {
+                child.stop(spare_leftovers).await;
+                drop(lock);
+            });
+        }
+    }
+
+    async fn conclude_worktree(&self, outcome: &mut Outcome, is_in_use: bool) {
+        let Some(worktree) = &self.plan.worktree else { return };
+        // What cannot be inspected is kept.
+        let work = worktree.conclude(is_in_use).await.unwrap_or_else(|error| {
+            outcome.notes.insert(0, format!("[The worktree could not be inspected. {error}]"));
+            worktree.work(Vec::new(), false)
+        });
+        outcome.notes.insert(0, format!("[Worktree: {work}]"));
+        outcome.worktree = Some(work);
+    }
+}
+
+fn leftovers_note(leftovers: &[Process]) -> String {
+    let describe = |process: &Process| {
+        format!("{} {}", process.pid, one_line(&process.name, PROCESS_NAME_BYTES).replace(['[', ']'], " "))
+    };
+    format!("[Left running: {}]", some_of(leftovers.iter().map(describe), LEFTOVERS_IN_A_NOTE))
+}

@@ -1,0 +1,72 @@
+//! An answer that must match a JSON Schema, and how many tries a child gets at it.
+
+use serde_json::Value;
+
+use crate::error::{Result, refusal};
+use crate::events::STRUCTURED_TOOL;
+use crate::text::{one_line, some_of};
+
+const MAX_ATTEMPTS: u32 = 3;
+const FAULTS_SHOWN: usize = 3;
+const FAULT_BYTES: usize = 200;
+
+#[derive(Debug)]
+pub struct Structured {
+    pub(super) schema: Value,
+    validator: jsonschema::Validator,
+    pub(super) value: Option<Value>,
+    bad_attempts: u32,
+    /// A fault that Pi let through, so that the child has not heard of it.
+    untold_fault: Option<String>,
+    was_reminded: bool,
+}
+
+impl Structured {
+    /// The schema is the parameters of a tool, so it must describe an object.
+    pub fn new(schema: Value) -> Result<Self> {
+        let validator = jsonschema::validator_for(&schema).map_err(|fault| {
+            refusal!("`schema` is not a valid JSON Schema: {}.", one_line(&fault.to_string(), FAULT_BYTES))
+        })?;
+        Ok(Self { schema, validator, value: None, bad_attempts: 0, untold_fault: None, was_reminded: false })
+    }
+
+    /// `None` is a call that Pi itself rejected. The error is the cause for giving up.
+    pub(super) fn submit(&mut self, json: Option<&str>) -> Result<(), String> {
+        let fault = match json.map(|json| self.check(json)) {
+            Some(Ok(value)) => {
+                self.value = Some(value);
+                return Ok(());
+            }
+            Some(Err(fault)) => self.untold_fault.insert(fault).as_str(),
+            None => "its arguments did not match the schema",
+        };
+        self.bad_attempts += 1;
+        if self.value.is_none() && self.bad_attempts >= MAX_ATTEMPTS {
+            return Err(format!(
+                "The child made {MAX_ATTEMPTS} bad attempts at {STRUCTURED_TOOL}. In the last, {fault}."
+            ));
+        }
+        Ok(())
+    }
+
+    fn check(&self, json: &str) -> Result<Value, String> {
+        // The collector cuts a string at half of `eventBytes`.
+        let value =
+            serde_json::from_str(json).map_err(|_| "the value was too large or too deep to be read".to_owned())?;
+        let describe =
+            |fault: jsonschema::ValidationError| one_line(&format!("{} {fault}", fault.instance_path()), FAULT_BYTES);
+        let faults = some_of(self.validator.iter_errors(&value).map(describe), FAULTS_SHOWN);
+        if faults.is_empty() { Ok(value) } else { Err(format!("the value did not match the schema: {faults}")) }
+    }
+
+    /// What to tell a child that settled without a value. The error is the cause for giving up.
+    pub(super) fn next_prompt(&mut self) -> Result<String, String> {
+        if let Some(fault) = self.untold_fault.take() {
+            return Ok(format!("Your {STRUCTURED_TOOL} call was rejected: {fault}. Call it again, corrected."));
+        }
+        if std::mem::replace(&mut self.was_reminded, true) {
+            return Err(format!("The child gave no valid {STRUCTURED_TOOL} call, even after a reminder."));
+        }
+        Ok(format!("You have not submitted your answer. Call {STRUCTURED_TOOL} with it now."))
+    }
+}
