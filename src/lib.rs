@@ -20,5 +20,6 @@ mod subagent;
 mod text;
 mod tree;
 mod usage;
+mod workflow;
 
 pub use cli::main;

@@ -4,6 +4,7 @@ mod inspect;
 mod output;
 mod run;
 mod standalone;
+mod workflow;
 
 use std::process::ExitCode;
 
@@ -34,6 +35,8 @@ enum Command {
     Hosted(Hosted),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    Sandbox,
     #[cfg(unix)]
     #[command(hide = true)]
     Keep {
@@ -49,6 +52,12 @@ enum Hosted {
     ///
     /// Exits with 0 when done, 1 when failed, 2 when refused, 124 on timeout and 130 when aborted.
     Run(run::Args),
+    /// Run a script that fans work out to many children, and print its completion
+    ///
+    /// Exits with 0 when done, 1 when failed, 2 when refused and 130 when aborted.
+    Workflow(workflow::RunArgs),
+    /// Print a workflow run's completion and its agents
+    WorkflowShow(workflow::ShowArgs),
     /// List recent child sessions, newest first
     List(inspect::ListArgs),
     /// Print the exact last answer of a child
@@ -67,6 +76,7 @@ pub fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
             print(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
         }
+        Command::Sandbox => Ok(crate::workflow::sandbox_main()),
         #[cfg(unix)]
         Command::Keep { command } => Ok(crate::tree::keep(command)),
     };
@@ -96,6 +106,8 @@ fn host(command: Hosted, approve: bool) -> Result<ExitCode> {
 async fn dispatch(command: Hosted, standalone: &Standalone) -> Result<ExitCode> {
     match command {
         Hosted::Run(args) => run::run(args, standalone).await,
+        Hosted::Workflow(args) => workflow::run(args, standalone).await,
+        Hosted::WorkflowShow(args) => workflow::show(args, &standalone.host.agent_dir),
         Hosted::List(args) => inspect::list(&args, &standalone.host.agent_dir),
         Hosted::Show(args) => inspect::show(&args),
         Hosted::Models(args) => inspect::models(&args, standalone).await,

@@ -97,7 +97,7 @@ impl Call {
         })
     }
 
-    fn folder(&self, given: Option<&str>) -> Result<PathBuf> {
+    pub fn folder(&self, given: Option<&str>) -> Result<PathBuf> {
         let path = self.parent.cwd.join(expand_home(Path::new(given.unwrap_or(".")))?);
         if !path.is_dir() {
             refuse!("{} is not a directory. Give `cwd` as one that exists, or omit it.", shown(&path));

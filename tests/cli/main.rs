@@ -2,3 +2,5 @@
 //! Node and no Pi, so they run for Windows too. They are one program, to link only once.
 
 mod support;
+mod workflow;
+mod workflow_replay;

@@ -1,0 +1,159 @@
+//! All that a completion message says apart from the return value.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::subagent::Status;
+use crate::text::{one_line, some_of};
+use crate::workflow::folder::Folder;
+use crate::workflow::handoff::{Coverage, Shown};
+use crate::workflow::record::{Agent, Lines, Record};
+
+const ERROR_BYTES: usize = 600;
+const ITEM_BYTES: usize = 400;
+/// The most that one list takes, however much room there is. `workflow.json` has the rest.
+const LIST_BYTES: usize = 4096;
+const NAMES_IN_AN_ITEM: usize = 8;
+
+/// Each piece after the first starts with its own line end.
+pub struct Summary {
+    /// The status line and the error.
+    pub opening: String,
+    /// Short whatever the size of the run, and always shown.
+    pub counts: String,
+    pub lists: Vec<List>,
+}
+
+impl Summary {
+    pub fn new(folder: &Folder, record: &Record) -> Self {
+        let Record { status, agents, .. } = record;
+        let total = agents.len() + record.calls_over_limit;
+        let ok = agents.iter().filter(|agent| agent.is_ok()).count();
+        let (id, failed, dir) = (&folder.id, total - ok, folder.path.display());
+        let mut opening = format!("[status={status} workflow={id} agents={total} ok={ok} failed={failed} dir={dir}]");
+        opening.extend(record.error.iter().map(|error| format!("\nError: {}", one_line(error, ERROR_BYTES))));
+
+        let can_resume = !matches!(status, Status::Done | Status::Running) && ok > 0;
+        let resume =
+            can_resume.then(|| format!("Finished calls are kept. To go on, pass resume_from_run_id: \"{id}\"."));
+        let counts = [gaps(record), coverage(record), worktrees(record), replay(record), resume];
+        let counts: String = counts.into_iter().flatten().map(|line| format!("\n[{line}]")).collect();
+        Self { opening, counts, lists: lists(record) }
+    }
+}
+
+/// Joins the counts that are not zero.
+fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> Option<String> {
+    let parts: Vec<_> = counts.into_iter().filter(|&(n, _)| n > 0).map(|(n, what)| format!("{n} {what}")).collect();
+    (!parts.is_empty()).then(|| parts.join("; "))
+}
+
+fn gaps(record: &Record) -> Option<String> {
+    let count = |status| record.agents.iter().filter(|agent| agent.status == status).count();
+    let counts = [
+        (count(Status::Failed), "failed"),
+        (count(Status::Timeout), "timed out"),
+        (count(Status::Aborted) + count(Status::Interrupted), "stopped unfinished"),
+        (record.calls_over_limit, "refused past workflowMaxCalls"),
+        (record.dropped.count, "dropped by a throw"),
+    ];
+    tally(counts).map(|counts| format!("Gaps: {counts}."))
+}
+
+fn coverage(record: &Record) -> Option<String> {
+    let coverage = Coverage::of(record.agents.iter().flat_map(|agent| &agent.handoff).flat_map(|report| &report.refs));
+    (coverage != Coverage::default()).then(|| format!("Handoff inputs: {coverage}."))
+}
+
+fn replay(record: &Record) -> Option<String> {
+    let earlier = record.resumed_from.as_ref()?;
+    let mut verdicts = BTreeMap::new();
+    for verdict in record.agents.iter().filter_map(|agent| agent.replay) {
+        *verdicts.entry(verdict).or_insert(0) += 1;
+    }
+    let of_kind = |is_replay| verdicts.iter().filter(move |(verdict, _)| verdict.is_replay() == is_replay);
+    let reasons = |is_replay| tally(of_kind(is_replay).filter_map(|(verdict, &n)| Some((n, verdict.explanation()?))));
+    let replayed: usize = of_kind(true).map(|(_, n)| n).sum();
+    let caveats = reasons(true).map(|reasons| format!(": {reasons}")).unwrap_or_default();
+    let others = reasons(false).map(|reasons| format!(" Not replayed: {reasons}.")).unwrap_or_default();
+    Some(format!("Replayed {replayed} of {} calls from {earlier}{caveats}.{others}", record.agents.len()))
+}
+
+fn lists(record: &Record) -> Vec<List> {
+    let about = |title, describe: fn(&Agent) -> Option<String>| {
+        let items = record.agents.iter().filter_map(|agent| Some(format!("{}: {}", agent.label, describe(agent)?)));
+        List::new(title, items.collect())
+    };
+    let successes = record.by_phase().into_iter().filter_map(|(title, agents)| {
+        let ok = agents.iter().filter(|agent| agent.is_ok()).count();
+        Some(format!("{}: {ok} of {}", title?, agents.len())).filter(|_| !agents.is_empty())
+    });
+    vec![
+        about("Failed", failure),
+        List::latest("Dropped", &record.dropped),
+        about("Omitted from the handoff to", omissions),
+        about("Notes", |agent| (!agent.notes.is_empty()).then(|| agent.notes.join(" "))),
+        List::new("Succeeded, by phase", successes.collect()),
+        List::latest("Log", &record.logs),
+    ]
+}
+
+fn failure(agent: &Agent) -> Option<String> {
+    agent.error.as_ref().map(|error| format!("({}) {error}", agent.status))
+}
+
+fn omissions(agent: &Agent) -> Option<String> {
+    let omitted = agent.handoff.as_ref()?.refs.iter().filter(|share| share.status == Shown::Omitted);
+    Some(some_of(omitted.map(|share| &share.label), NAMES_IN_AN_ITEM)).filter(|labels| !labels.is_empty())
+}
+
+fn worktrees(record: &Record) -> Option<String> {
+    let kept = record.agents.iter().flat_map(|agent| &agent.worktree).filter(|work| !work.removed);
+    let count = kept.map(|work| &work.path).collect::<BTreeSet<_>>().len();
+    (count > 0).then(|| format!("Worktrees with unmerged work: {count}. workflow.json names each."))
+}
+
+/// Shows whole items as far as they fit, and counts the others.
+pub struct List {
+    title: &'static str,
+    /// The most wanted first.
+    items: Vec<String>,
+    total: usize,
+    /// The items are the last of their kind, and are shown in reverse.
+    is_latest: bool,
+}
+
+impl List {
+    fn new(title: &'static str, items: Vec<String>) -> Self {
+        let items: Vec<_> = items.iter().map(|item| format!("\n- {}", one_line(item, ITEM_BYTES))).collect();
+        Self { title, total: items.len(), items, is_latest: false }
+    }
+
+    fn latest(title: &'static str, lines: &Lines) -> Self {
+        Self { total: lines.count, is_latest: true, ..Self::new(title, lines.latest.iter().rev().cloned().collect()) }
+    }
+
+    pub fn need(&self) -> usize {
+        self.within(LIST_BYTES).len()
+    }
+
+    pub fn within(&self, max_bytes: usize) -> String {
+        let sizes = self.items.iter().scan(0, |bytes, item| {
+            *bytes += item.len();
+            Some(*bytes)
+        });
+        let candidates = (1..).zip(sizes.take_while(|&bytes| bytes <= max_bytes));
+        let fitting = candidates.filter(|&(count, bytes)| self.heading(count).len() + bytes <= max_bytes);
+        let Some((count, _)) = fitting.last() else { return String::new() };
+        let mut shown = self.items[..count].to_vec();
+        if self.is_latest {
+            shown.reverse();
+        }
+        self.heading(count) + &shown.concat()
+    }
+
+    fn heading(&self, shown: usize) -> String {
+        let Self { title, total, .. } = self;
+        let end = if self.is_latest { "last" } else { "first" };
+        if shown == *total { format!("\n{title}:") } else { format!("\n{title} ({end} {shown} of {total}):") }
+    }
+}

@@ -1,0 +1,61 @@
+//! A run for other programs.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::record::{Agent, Record};
+use super::results::RESULT_JSON;
+use crate::error::{FileContext, Result};
+use crate::subagent::Status;
+
+impl Record {
+    /// The record with `dir`, and with the exact return value as `result` if there is one.
+    pub fn export<'a>(&'a self, dir: &'a Path) -> Result<impl Serialize> {
+        #[derive(Serialize)]
+        struct Export<'a> {
+            #[serde(flatten)]
+            record: &'a Record,
+            dir: &'a Path,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            result: Option<Box<RawValue>>,
+        }
+        let path = dir.join(RESULT_JSON);
+        let read = |_| fs::read_to_string(&path).and_then(|json| Ok(RawValue::from_string(json)?));
+        Ok(Export {
+            record: self,
+            dir,
+            result: self.result_files.as_ref().map(read).transpose().during("read", &path)?,
+        })
+    }
+
+    /// The graph as a Mermaid flowchart.
+    pub fn mermaid(&self) -> String {
+        // An entity code is the only escape that Mermaid has.
+        let quoted = |text: &str| -> String {
+            let is_plain = |c: char| c.is_alphanumeric() || " .:-_".contains(c);
+            text.chars().map(|c| if is_plain(c) { c.to_string() } else { format!("#{};", u32::from(c)) }).collect()
+        };
+        let mut chart = "flowchart LR\n".to_owned();
+        for (index, (title, agents)) in self.by_phase().into_iter().enumerate() {
+            let mut nodes = String::new();
+            for Agent { id, label, status, .. } in agents {
+                let state = if *status == Status::Done { String::new() } else { format!(" ({status})") };
+                let _ = writeln!(nodes, "    a{id}[\"{label}{state}\"]");
+            }
+            chart += &match title {
+                Some(title) if !nodes.is_empty() => {
+                    format!("  subgraph p{index}[\"{}\"]\n{nodes}  end\n", quoted(title))
+                }
+                _ => nodes,
+            };
+        }
+        for agent in &self.agents {
+            chart.extend(agent.inputs.iter().map(|from| format!("  a{from} --> a{}\n", agent.id)));
+        }
+        chart
+    }
+}

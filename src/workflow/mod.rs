@@ -1,0 +1,52 @@
+//! Workflows: a script fans work out to many children and merges what they find.
+//!
+//! The script runs in the `sandbox` and asks for calls. `run` answers each with a task from `call`,
+//! which reads its `options`, looks for a `replay`, builds the `handoff` and hands the child to
+//! `subagent::run`. A settled call goes to the `folder` (its `results`, then the `journal`) before
+//! the script hears of it. The `ledger` holds the `record` meanwhile, and both the `view` and the
+//! `completion` are functions of that record, so they read the same live and from disk.
+//!
+//! Invariant: answers live in files. Memory holds a few hundred bytes for each settled call.
+//! Invariant: a call adds its own files and one journal line, and rewrites nothing.
+
+mod call;
+mod completion;
+mod contract;
+mod digest;
+mod export;
+mod folder;
+mod handoff;
+mod journal;
+mod ledger;
+mod operator;
+mod options;
+mod record;
+mod replay;
+mod reply;
+mod results;
+mod run;
+mod sandbox;
+mod view;
+
+pub use completion::Completion;
+pub use folder::stored_record;
+pub use ledger::Monitor;
+pub use run::{Params, Workflow};
+pub use sandbox::main as sandbox_main;
+pub use view::{PhaseView, WorkflowDetail, WorkflowView, detail, recent};
+
+const FILE_WORKERS: usize = 2;
+const SKILL: &str = include_str!("../../extension/skills/workflow/SKILL.md");
+
+/// The skill without its frontmatter.
+pub fn guide() -> &'static str {
+    SKILL.splitn(3, "---").last().unwrap_or(SKILL).trim()
+}
+
+/// Runs file work off the runtime's only thread, which must keep draining children.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    // A thousand replayed calls must not become as many threads, each with its buffers.
+    static WORKERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(FILE_WORKERS);
+    let _worker = WORKERS.acquire().await;
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

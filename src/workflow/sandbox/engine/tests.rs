@@ -1,0 +1,176 @@
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::sync::mpsc::{self, Sender};
+use std::thread;
+
+use serde_json::{Value, json};
+
+use super::{Link, THREAD_STACK_BYTES, run};
+
+/// Answers each call in turn with its prompt. A prompt that starts with `fail` fails, and so does a
+/// label that ends in `.2`. Of a call's inputs, the fourth is omitted and the third is partial.
+struct Host {
+    commands: RefCell<VecDeque<Value>>,
+    heard: Sender<Value>,
+}
+
+impl Link for Host {
+    fn send(&self, line: &str) {
+        let message: Value = serde_json::from_str(line).unwrap();
+        if let Some(call) = message.get("agent") {
+            let options: Value = serde_json::from_str(call["options"].as_str().unwrap_or("{}")).unwrap();
+            let share = |(index, input): (usize, &Value)| match index {
+                _ if !input.is_string() => json!({ "status": "failed" }),
+                2 => json!({ "status": "partial" }),
+                3 => json!({ "status": "omitted" }),
+                _ => json!({ "status": "included" }),
+            };
+            let refs: Vec<_> = options["inputs"].as_array().into_iter().flatten().enumerate().map(share).collect();
+            let (prompt, label) = (call["prompt"].as_str().unwrap_or("fail"), call["label"].as_str().unwrap_or(""));
+            let ok = !prompt.starts_with("fail") && !label.ends_with(".2");
+            let output = crate::budget::prefix(prompt, 200);
+            let result = json!({ "ok": ok, "output": output, "ref": "r", "error": call["refusal"], "handoff": { "refs": refs } });
+            let usage = crate::usage::Usage::default();
+            self.commands.borrow_mut().push_back(json!({ "id": call["id"], "result": result, "usage": usage }));
+        }
+        self.heard.send(message).unwrap();
+    }
+
+    fn receive(&self) -> String {
+        self.heard.send(json!("waits")).unwrap();
+        self.commands.borrow_mut().pop_front().unwrap().to_string()
+    }
+}
+
+fn play(script: &str) -> Result<Vec<Value>, String> {
+    let start = json!({ "args": "{\"n\":2}", "limits": { "concurrency": 8, "maxAgentCalls": 100 } });
+    let (heard, messages) = mpsc::channel();
+    let host = Host { commands: RefCell::new([json!({ "script": script }), start].into()), heard };
+    thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn(|| run(host)).unwrap().join().unwrap()?;
+    Ok(messages.into_iter().collect())
+}
+
+fn said(messages: &[Value], kind: &str) -> Vec<Value> {
+    messages.iter().filter_map(|message| message.get(kind).cloned()).collect()
+}
+
+fn returned(script: &str) -> Value {
+    serde_json::from_str(said(&play(script).unwrap(), "returned")[0]["json"].as_str().unwrap()).unwrap()
+}
+
+#[track_caller]
+fn assert_fails(script: &str, expected: &str) {
+    let error = play(script).unwrap_err();
+    assert!(error.contains(expected), "{script}\n{error}");
+}
+
+#[test]
+fn errors_name_the_line_and_column_of_the_script_itself() {
+    assert_fails("let a = ;", "at line 1, column 9: let a = ;");
+    assert_fails("export const meta = {}; let a = ;", "at line 1, column 33");
+    assert_fails("log(1);\r\nlog('漢字'); let a = ;", "at line 2, column 20");
+    assert_fails("if (args) {\n  log(1);\n", "at line 2, column 10, where the script ends");
+    assert_fails("await agent('a');\n\nmissing();", "ReferenceError: missing is not defined, at line 3, column 1");
+    assert_fails("\nawait parallel(3);", "takes an array of functions, at line 2");
+    assert_fails("throw { code: 7 };", r#"The script failed. {"code":7}."#);
+}
+
+#[test]
+fn only_the_real_meta_is_rewritten() {
+    let script = "// export const meta\nconst text = `\nexport const meta = 1`;\n\
+        export const meta = { name: 'n', phases: [{ title: 'a', detail: 'd' }, 'b'] };\nreturn [text, meta.name];";
+    assert_eq!(returned(script), json!(["\nexport const meta = 1", "n"]));
+    let phases = json!([{ "title": "a", "text": "d" }, { "title": "b", "text": "" }]);
+    assert_eq!(said(&play(script).unwrap(), "meta"), [json!({ "name": "n", "description": "", "phases": phases })]);
+    assert_eq!(returned("export   const  meta = { name: 'spaced' }; return meta.name"), "spaced");
+}
+
+#[test]
+fn a_script_can_reach_nothing_outside() {
+    let names = "['require', 'process', 'fetch', 'std', 'os', 'setTimeout'].filter((name) => name in globalThis)";
+    assert_eq!(returned(&format!("return {names}")), json!([]));
+    assert_fails("await import('fs')", "fs");
+}
+
+#[test]
+fn each_limit_is_named_when_it_is_broken() {
+    assert_fails("const all = []; for (;;) all.push(new Array(1e5).fill(1));", "128 MiB");
+    assert_fails("let list; for (;;) list = { list };", "128 MiB");
+    assert_fails("await agent('a'); const all = []; for (;;) all.push(new Uint8Array(1e7));", "128 MiB");
+    assert_fails("const dive = () => dive() + 1; dive();", "call stack");
+    assert_fails("await agent('a'); await new Promise(() => {});", "can never settle");
+    assert_fails("return 'x'.repeat(16 * 2 ** 20 + 1)", "The return value is over the limit of 16 MiB");
+    assert_fails("const loop = {}; loop.loop = loop; return loop", "circular");
+    let error = returned("return (await agent('漢'.repeat(2 ** 23 / 3 + 1))).error");
+    assert_eq!(error, "The prompt is over the limit of 8 MiB.");
+}
+
+#[test]
+fn agent_never_rejects() {
+    let script = "const loop = {}; loop.loop = loop;
+        const calls = [agent(), agent(' '), agent('a', 'label'), agent('a', { schema: loop }), agent('a', { tools: 1n })];
+        return (await Promise.all(calls)).map((result) => result.ok || typeof result.error);";
+    assert_eq!(returned(script), json!(vec!["string"; 5]));
+}
+
+#[test]
+fn lone_surrogates_are_repaired_and_their_look_alikes_are_not() {
+    let script = r"log('\ud83d'); return { ['\udc00']: (await agent('a\ud83d \\ud83d 😀')).output };";
+    assert_eq!(returned(script), json!({ "\u{fffd}": "a\u{fffd} \\ud83d 😀" }));
+}
+
+#[test]
+fn large_prompts_wait_in_the_sandbox_and_keep_their_order() {
+    let messages =
+        play("const big = 'x'.repeat(2 ** 23); await Promise.all([big, big, 'a', 'b'].map((p) => agent(p)))");
+    let messages = messages.unwrap();
+    let ids: Vec<_> = messages.iter().map(|message| message["agent"]["id"].as_u64().unwrap_or(0)).collect();
+    assert!(ids.windows(5).any(|run| run == [1, 2, 0, 3, 4]), "{ids:?}");
+}
+
+#[test]
+fn parallel_keeps_order_limits_concurrency_and_turns_a_throw_into_null() {
+    let script = "let now = 0, most = 0;
+        const thunk = (n) => async () => {
+          most = Math.max(most, ++now);
+          for (let left = 5 - n; left > 0; left--) await agent('a');
+          now--;
+          if (n === 1) throw new Error('no');
+          return n;
+        };
+        return [await parallel([0, 1, 2, 3].map(thunk), { concurrency: args.n }), most];";
+    assert_eq!(returned(script), json!([[0, null, 2, 3], 2]));
+    assert_eq!(said(&play(script).unwrap(), "dropped"), ["parallel item 1: Error: no"]);
+}
+
+#[test]
+fn a_pipeline_has_no_barrier_and_a_throw_skips_later_stages() {
+    let script = "const order = [];
+        const first = async (previous, item) => { if (item === 'slow') await agent('a'); return item.length + previous; };
+        const second = (previous, item, index) => { if (item === 'bad') throw 'no'; return `${previous}@${index}`; };
+        return [await pipeline(['slow', 'bad', 'ok'], first, second, (last) => order.push(last) && last), order];";
+    assert_eq!(returned(script), json!([["4slow@0", null, "2ok@2"], ["2ok@2", "4slow@0"]]));
+}
+
+#[test]
+fn rollup_gives_each_leaf_the_worst_status_on_its_way_up() {
+    let script = "const leaves = await parallel(Array.from({ length: 15 }, (_, n) => () => agent(n ? 'a' : 'fail')));
+        const { coverage, output } = await rollup([...leaves, null], 'Merge', { groupSize: 4 });
+        return [coverage, output, usage().limits.callsUsed];";
+    // By group: failed, included, partial, omitted; a failed report; a partial report; an omitted report.
+    let coverage = json!({ "leaves": 16, "included": 1, "partial": 4, "omitted": 9, "failed": 2 });
+    let prompt = "Merge\n\nThe inputs are reports on 16 results, of which 2 failed and 6 were omitted on the way. \
+        Say so in your report.";
+    assert_eq!(returned(script), json!([coverage, prompt, 20]));
+    assert_eq!(returned("return (await rollup([], 'Merge')).ok"), false);
+    assert_fails("await rollup(['r'], 'Merge', { groupSize: 1 })", "from 2 to 64");
+}
+
+#[test]
+fn long_strings_of_a_return_value_become_text() {
+    let messages = play("return { covered: 40, parts: [{ report: 'a\\n'.repeat(300) }] }").unwrap();
+    let texts = &said(&messages, "returned")[0]["texts"];
+    let outline: Value = serde_json::from_str(texts[0]["text"].as_str().unwrap()).unwrap();
+    assert_eq!(outline, json!({ "covered": 40, "parts": [{ "report": "(text below)" }] }));
+    assert_eq!(texts[1], json!({ "title": "parts.0.report", "text": "a\n".repeat(300) }));
+}

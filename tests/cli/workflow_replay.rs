@@ -1,0 +1,149 @@
+//! Resuming a run, and what git has to do with it.
+
+use std::fs;
+use std::io::Write;
+
+use serde_json::{Value, json};
+
+use crate::support::{Scratch, wait_until};
+use crate::workflow::{assert_has, column, run, run_folders, run_id, start, stored, text};
+
+/// Resumes the stored script.
+#[track_caller]
+fn resume(scratch: &Scratch, earlier: &Value) -> Value {
+    scratch.host(&["workflow", "--resume", text(&earlier["runId"]), "--json"]).expect_code(0).json()
+}
+
+/// The labels of the calls that started a child.
+fn started(record: &Value) -> Vec<&str> {
+    let agents = record["agents"].as_array().unwrap().iter();
+    agents.filter(|agent| !agent["startedAt"].is_null()).map(|agent| text(&agent["label"])).collect()
+}
+
+fn message(scratch: &Scratch, record: &Value) -> String {
+    scratch.host(&["workflow-show", text(&record["runId"])]).stdout
+}
+
+#[cfg(unix)]
+#[track_caller]
+fn git(scratch: &Scratch, arguments: &[&str]) -> String {
+    let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
+    let mut command = scratch.command_of(std::path::Path::new("git"), &[&identity, arguments].concat());
+    crate::support::Running::start(&mut command).finish().expect_code(0).stdout
+}
+
+#[test]
+fn only_the_failed_call_and_its_dependants_run_again_whatever_the_order() {
+    let scratch = Scratch::new();
+    let script = "const items = Array.from({ length: 20 }, (_, n) => n).sort(() => Math.random() - 0.5);
+        const task = (n) => `<<sleep ${n * 7 % 50}>>${n === 1 ? '<<fail-unless fixed>>' : ''}<<say ${n}>>`;
+        const scan = (n) => agent(task(n), { label: `scan:${n}` });
+        const check = (scan, n) => agent(`<<say checked ${n} ${scan.ok}>>`, { label: `check:${n}`, inputs: [scan] });
+        const inputs = await pipeline(items, scan, check);
+        await agent('report', { label: 'report', inputs });";
+    let first = run(&scratch, script);
+    scratch.write("fixed", "");
+    let second = resume(&scratch, &first);
+    assert_eq!(started(&second), ["scan:1", "check:1", "report"]);
+    assert_eq!(second["usage"]["cost"]["total"], 0.75);
+    let summary = message(&scratch, &second);
+    assert_has(&summary, "Replayed 38 of 41 calls");
+    assert_has(
+        &summary,
+        "nothing could be checked. Not replayed: 2 new, unfinished or with changed inputs; 1 failed before.",
+    );
+
+    fs::remove_dir_all(text(&first["dir"])).unwrap();
+    let third = resume(&scratch, &second);
+    assert!(started(&third).is_empty());
+    let report = &third["agents"][40];
+    let label_of = |id: &Value| &third["agents"][id.as_u64().unwrap() as usize - 1]["label"];
+    for (id, share) in report["inputs"].as_array().unwrap().iter().zip(report["handoff"]["refs"].as_array().unwrap()) {
+        assert_eq!(&share["label"], label_of(id));
+        assert_eq!(share["originalBytes"], text(&share["label"]).len() - "check:".len() + "checked  true".len());
+    }
+}
+
+#[test]
+fn each_line_is_used_once_and_some_calls_always_run() {
+    let scratch = Scratch::new();
+    let script = "await agent('a', { label: 'operator', operator: 'dev' });
+        await agent('a', { label: 'declined', replay: false });
+        await agent('a', { label: 'changed', effort: args > 5 ? 'high' : 'low' });
+        await agent('b', { label: 'damaged' });
+        return (await parallel(Array(args).fill(() => agent('<<state>>', { label: 'same' })))).map((r) => r.output);";
+    let first = start(&scratch, script, &["--json", "--args", "5"]).finish().json();
+    fs::write(text(&first["agents"][3]["file"]), "edited").unwrap();
+    let second = start(&scratch, script, &["--json", "--args", "6", "--resume", text(&first["runId"])]).finish().json();
+    assert_eq!(started(&second), ["operator", "declined", "changed", "damaged", "same"]);
+    assert_eq!(second["result"].as_array().unwrap()[..5], first["result"].as_array().unwrap()[..]);
+}
+
+#[test]
+fn a_killed_host_reads_as_interrupted_and_only_its_unfinished_calls_run_again() {
+    let scratch = Scratch::new();
+    let script = "export const meta = { name: 'long' };
+        await parallel(['a', 'b', 'c'].map((label) => () => agent(label, { label })));
+        await agent('<<mark busy>><<wait go>>', { label: 'last' });";
+    let host = start(&scratch, script, &[]);
+    scratch.marked("busy").started();
+    let id = run_id(&scratch);
+    assert_eq!(stored(&scratch, &id)["status"], "running");
+    assert_has(&scratch.host(&["workflow", "--resume", &id]).expect_code(2).stderr, "still in progress");
+
+    drop(host);
+    wait_until("the child has ended", || !scratch.marked("busy").lives());
+    let journal = fs::File::options().append(true).open(run_folders(&scratch)[0].join("journal.jsonl"));
+    journal.unwrap().write_all(b"{\"id\":4,\"label\":\"\xe6\xbc").unwrap();
+    let record = stored(&scratch, &id);
+    assert_eq!([&record["status"], &record["name"]], ["interrupted", "long"]);
+    assert_eq!(column(&record, "label"), json!(["a", "b", "c"]));
+    scratch.write("go", "");
+    assert_eq!(started(&resume(&scratch, &record)), ["last"]);
+}
+
+#[test]
+#[cfg(unix)]
+fn writers_run_again_once_the_repository_has_changed() {
+    let scratch = Scratch::new();
+    git(&scratch, &["init"]);
+    let script = "await agent('<<mark work>><<tool write>><<say done>>', { label: 'writer', tools: ['write'] });
+        await agent('a', { label: 'reader', tools: ['read'] });
+        await agent('b', { label: 'pinned', tools: ['write'], replay: true });";
+    let first = run(&scratch, script);
+    // The agent folder is inside the repository, and has grown since.
+    assert_eq!(column(&resume(&scratch, &first), "replay"), json!(["replayed", "replayed", "replayed"]));
+
+    scratch.write("work", "");
+    let undone = resume(&scratch, &first);
+    assert_eq!(column(&undone, "replay"), json!(["repository-changed", "replayed-stale", "replayed"]));
+    assert_has(&message(&scratch, &undone), "1 may be out of date (warning: the repository has changed since)");
+
+    assert!(started(&resume(&scratch, &undone)).is_empty());
+    git(&scratch, &["commit", "--allow-empty", "-m", "Move HEAD"]);
+    assert_eq!(started(&resume(&scratch, &undone)), ["writer"]);
+}
+
+/// Its calls work in `/`, the one folder that every Unix has, since the folder is part of a key.
+#[test]
+#[cfg(unix)]
+fn a_run_folder_of_format_1_opens_and_replays() {
+    const ID: &str = "wf_000000000001";
+    let scratch = Scratch::new();
+    let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/workflow-1");
+    for folder in [".", "results"] {
+        for file in fs::read_dir(fixture.join(folder)).unwrap().map(Result::unwrap).filter(|file| file.path().is_file())
+        {
+            let name = format!("agent/pi-subagent-host/workflows/{ID}/{folder}/{}", file.file_name().display());
+            scratch.write(&name, fs::read(file.path()).unwrap());
+        }
+    }
+    let first = stored(&scratch, ID);
+    assert_eq!(column(&first, "status"), json!(["done", "done", "failed", "done"]));
+    let second = resume(&scratch, &first);
+    assert_eq!(started(&second), ["broken"]);
+    assert_eq!(second["result"], first["result"]);
+
+    scratch.write(&format!("agent/pi-subagent-host/workflows/{ID}/workflow.json"), r#"{ "version": 2 }"#);
+    assert_has(&scratch.host(&["workflow-show", ID]).expect_code(2).stderr, "newer pi-subagent-host");
+}
