@@ -14,6 +14,7 @@ mod git;
 mod model;
 mod parent;
 mod policy;
+mod setup;
 mod signals;
 mod store;
 mod subagent;

@@ -95,6 +95,11 @@ impl Parent {
         })
     }
 
+    /// Windows spells the variable in any case.
+    pub fn search_path(&self) -> Option<&String> {
+        self.env.iter().find(|(name, _)| name.eq_ignore_ascii_case("PATH")).map(|(_, path)| path)
+    }
+
     pub fn depth(&self) -> usize {
         self.env.get(DEPTH_VARIABLE).and_then(|depth| depth.parse().ok()).unwrap_or(0)
     }

@@ -20,8 +20,7 @@ pub fn pi_command(config: &Config, parent: &Parent) -> Result<Vec<String>> {
     if let Some(command) = config.pi_command.clone().or_else(|| own_pi(parent.process.as_ref()?)) {
         return Ok(command);
     }
-    let search_path = parent.env.iter().find(|(name, _)| name.eq_ignore_ascii_case("PATH")).map(|(_, path)| path);
-    let found = which::which_in("pi", search_path, &parent.cwd).map_err(|_| {
+    let found = which::which_in("pi", parent.search_path(), &parent.cwd).map_err(|_| {
         refusal!("There is no `pi` on PATH. Install Pi, or name it with \"piCommand\" in pi-subagent-host/config.json.")
     })?;
     Ok(vec![found.to_string_lossy().into_owned()])

@@ -3,6 +3,7 @@
 mod inspect;
 mod output;
 mod run;
+mod setup;
 mod standalone;
 mod workflow;
 
@@ -64,6 +65,12 @@ enum Hosted {
     Show(inspect::ShowArgs),
     /// Print the models and agents that a call may choose
     Models(inspect::ModelsArgs),
+    /// Put this package in the place of pi-subagent or pi-subagent-feather in Pi's settings
+    Switch(setup::SwitchArgs),
+    /// Check Pi, Node, settings, config, policy, agent files and folders. Exits with 1 on a problem
+    Doctor(setup::DoctorArgs),
+    /// List old child sessions and workflow runs, and delete them with --yes
+    Prune(setup::PruneArgs),
 }
 
 /// Runs the command that this process was started with.
@@ -111,5 +118,8 @@ async fn dispatch(command: Hosted, standalone: &Standalone) -> Result<ExitCode> 
         Hosted::List(args) => inspect::list(&args, &standalone.host.agent_dir),
         Hosted::Show(args) => inspect::show(&args),
         Hosted::Models(args) => inspect::models(&args, standalone).await,
+        Hosted::Switch(args) => setup::switch(&args, standalone),
+        Hosted::Doctor(args) => setup::doctor(&args, standalone).await,
+        Hosted::Prune(args) => setup::prune(&args, &standalone.host.agent_dir),
     }
 }

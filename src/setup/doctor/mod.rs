@@ -1,0 +1,80 @@
+//! Checks everything that a delegation needs. No check depends on another having passed.
+
+mod package;
+mod programs;
+mod report;
+
+use std::path::Path;
+
+use report::{Check, Level, Report};
+
+use crate::agents::Agents;
+use crate::config::Config;
+use crate::model::Catalog;
+use crate::parent::Parent;
+use crate::policy::Policy;
+use crate::store::AgentDir;
+use crate::store::sessions::Session;
+
+pub async fn doctor(agent_dir: &AgentDir, parent: &Parent) -> Report {
+    let (config, config_check) = match Config::load(agent_dir) {
+        Ok(config) => (config, Check::new("config", Level::Ok, config_in_use(agent_dir))),
+        Err(error) => (Config::default(), Check::new("config", Level::Problem, error)),
+    };
+    let ((pi, catalog), node) = tokio::join!(programs::pi(agent_dir, &config, parent), programs::node(parent));
+
+    let mut checks = vec![pi, node];
+    checks.extend(package::check(agent_dir, parent));
+    checks.push(config_check);
+    checks.extend(policy(agent_dir, parent, catalog.as_ref()));
+    checks.extend(agents(agent_dir, parent));
+    checks.extend([Session::fresh(agent_dir).path(), &agent_dir.workflows()].map(writable));
+    Report::new(checks)
+}
+
+fn config_in_use(agent_dir: &AgentDir) -> String {
+    let files = Config::files(agent_dir).into_iter().filter(|file| file.exists());
+    let files: Vec<_> = files.map(|file| file.display().to_string()).collect();
+    if files.is_empty() { "There is no config file, so the defaults apply.".to_owned() } else { files.join(", then ") }
+}
+
+fn policy(agent_dir: &AgentDir, parent: &Parent, catalog: Option<&Catalog>) -> Vec<Check> {
+    let policy = match Policy::load(agent_dir, parent) {
+        Ok(policy) => policy,
+        Err(error) => return vec![Check::new("policy", Level::Problem, error)],
+    };
+    let summary = match &policy {
+        Policy::Open => "There is none, so any model is allowed.".to_owned(),
+        Policy::Restricted(list) => format!("{} model(s), from {}", list.entries.len(), list.source),
+    };
+    let problems = catalog.into_iter().flat_map(|catalog| policy.problems(catalog));
+    let warnings = problems.map(|problem| Check::new("policy", Level::Warning, problem));
+    [Check::new("policy", Level::Ok, summary)].into_iter().chain(warnings).collect()
+}
+
+fn agents(agent_dir: &AgentDir, parent: &Parent) -> Vec<Check> {
+    let agents = Agents::load(agent_dir, parent);
+    let mut checks = vec![Check::new("agents", Level::Ok, format!("{} usable", agents.usable().count()))];
+    checks.extend(agents.problems().iter().map(|problem| Check::new("agents", Level::Warning, problem)));
+    checks.extend(agents.ignored_keys().iter().map(|(path, keys)| {
+        Check::new(
+            "agents",
+            Level::Warning,
+            format!("{} has keys that are ignored: {}.", path.display(), keys.join(", ")),
+        )
+        .fix("Remove them, unless another package reads this file.")
+    }));
+    checks
+}
+
+/// Tries the part of `path` that exists, so that a check creates no folder.
+fn writable(path: &Path) -> Check {
+    let existing = path.ancestors().find(|folder| folder.symlink_metadata().is_ok()).unwrap_or(path);
+    match tempfile::tempfile_in(existing) {
+        Ok(_) => Check::new("folders", Level::Ok, format!("{} can be written.", existing.display())),
+        Err(error) => {
+            Check::new("folders", Level::Problem, format!("{} cannot be written: {error}.", existing.display()))
+                .fix("Make it a folder that you can write to, on a disk with free space.")
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Runs Pi and Node as a child would find them.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::process::Command;
+
+use super::report::{Check, Level};
+use crate::child::{Launch, available_models, pi_command};
+use crate::config::Config;
+use crate::error::{Result, refusal, refuse};
+use crate::model::Catalog;
+use crate::parent::Parent;
+use crate::store::AgentDir;
+
+type Version = [u32; 3];
+
+const OLDEST_PI: Version = [0, 99, 1];
+/// What Pi's own manifest asks for.
+const OLDEST_NODE: Version = [22, 19, 0];
+const VERSION_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Also gives the models that Pi has credentials for, if they can be known.
+pub async fn pi(agent_dir: &AgentDir, config: &Config, parent: &Parent) -> (Check, Option<Catalog>) {
+    let live = parent.process.is_some().then(|| parent.catalog.clone());
+    let problem = |finding: String, fix| Check::new("pi", Level::Problem, finding).fix(fix);
+    let command = match pi_command(config, parent) {
+        Ok(command) => command,
+        Err(error) => return (Check::new("pi", Level::Problem, error), live),
+    };
+    let version = match version_of(&command, parent, OLDEST_PI).await {
+        Ok(version) => version,
+        Err(error) => {
+            return (problem(error.to_string(), "Install a current Pi, or correct \"piCommand\" in the config."), live);
+        }
+    };
+    let start_child = async { available_models(&Launch::new(agent_dir, config, parent, &parent.cwd)?, config).await };
+    match start_child.await {
+        Ok(childs) => {
+            let catalog = live.unwrap_or(childs);
+            let check = match catalog.0.len() {
+                0 => {
+                    problem(format!("{version} has credentials for no model."), "Run /login in Pi, or set an API key.")
+                }
+                models => Check::new("pi", Level::Ok, format!("{version} starts a child, and has {models} model(s).")),
+            };
+            (check, Some(catalog))
+        }
+        Err(error) => {
+            let fix = "Start Pi by hand in this folder, and mend or remove what it complains of.";
+            (problem(format!("{version} starts no child: {error}"), fix), live)
+        }
+    }
+}
+
+/// Never more than a warning: a compiled Pi needs no Node, and a running Pi lends children its own.
+pub async fn node(parent: &Parent) -> Check {
+    match version_of(&["node".to_owned()], parent, OLDEST_NODE).await {
+        Ok(version) => Check::new("node", Level::Ok, version),
+        Err(error) => {
+            Check::new("node", Level::Warning, error).fix("If Pi does not start, put a newer Node first on PATH.")
+        }
+    }
+}
+
+/// The command and its version, as a phrase.
+async fn version_of(command: &[String], parent: &Parent, oldest: Version) -> Result<String> {
+    let name = command.join(" ");
+    let Some((program, arguments)) = command.split_first() else { refuse!("The command is empty.") };
+    // `which` also finds a `.cmd` shim, which Windows alone would not.
+    let program = which::which_in(program, parent.search_path(), &parent.cwd)
+        .map_err(|_| refusal!("There is no program `{program}`."))?;
+    let mut run = Command::new(program);
+    run.args(arguments).arg("--version").env_clear().envs(&parent.env).stdin(Stdio::null()).kill_on_drop(true);
+    let output = tokio::time::timeout(VERSION_PATIENCE, run.output())
+        .await
+        .map_err(|_| refusal!("`{name} --version` did not end within {VERSION_PATIENCE:?}."))?
+        .map_err(|error| refusal!("`{name}` does not run: {error}."))?;
+
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let Some(version) = printed.split_whitespace().find_map(parse).filter(|_| output.status.success()) else {
+        refuse!("`{name} --version` gave no version ({}). {}", output.status, String::from_utf8_lossy(&output.stderr));
+    };
+    let dotted = |version: Version| version.map(|part| part.to_string()).join(".");
+    if version < oldest {
+        refuse!("`{name}` is version {}, and {} or later is needed.", dotted(version), dotted(oldest));
+    }
+    Ok(format!("{} (`{name}`)", dotted(version)))
+}
+
+fn parse(word: &str) -> Option<Version> {
+    let mut parts = word.trim_start_matches('v').split(['.', '-', '+']).map(|part| part.parse().ok());
+    Some([parts.next()??, parts.next()??, parts.next()??])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_compare_as_numbers() {
+        assert!(parse("0.100.0") > Some(OLDEST_PI));
+        assert_eq!(parse("v22.9.0"), Some([22, 9, 0]));
+        assert_eq!(parse("1.10.0-beta.2"), Some([1, 10, 0]));
+        assert_eq!(parse("1.10"), None);
+    }
+}
