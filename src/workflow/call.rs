@@ -19,7 +19,7 @@ use super::ledger::{Monitor, Upstream};
 use super::operator::{Conversation, Operators};
 use super::options::{Options, Setup};
 use super::record::{Agent, LINE_BYTES, now};
-use super::replay::{Earlier, Repositories, Verdict};
+use super::replay::{Earlier, Offer, Repositories, Verdict};
 use super::reply::Reply;
 use super::sandbox::AgentCall;
 use crate::agents::Agents;
@@ -153,12 +153,11 @@ impl Shared {
     /// Copies the earlier run's result, so that this run's folder stands on its own.
     async fn replay(&self, entry: &mut Entry, task: &Task, key: Digest, wish: Option<bool>) -> Option<Reply> {
         let key = entry.key.insert(key);
-        let earlier = self.earlier.as_ref()?;
-        let (verdict, line) = earlier.take(key, wish);
+        let (verdict, offer) = self.earlier.as_ref()?.take(key, wish);
         entry.agent.replay = Some(verdict);
-        let Entry { agent: before, input_digests, can_write, stored, .. } = line?;
+        let Offer { entry: Entry { agent: before, input_digests, can_write, stored, .. }, results: from, .. } = offer?;
 
-        let (from, to, id) = (earlier.folder.results(), self.folder.results(), entry.agent.id);
+        let (to, id) = (self.folder.results(), entry.agent.id);
         let copied = blocking(move || {
             let mut findings = stored?.load(&from).ok()?;
             Some((findings.save(&to, id).ok()?, Reply::of(findings).ok()?))

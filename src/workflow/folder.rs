@@ -105,7 +105,9 @@ impl Folder {
         let is_alive = self.is_alive()?;
         let mut record = self.written_record()?;
         if record.status == Status::Running {
-            journal::read(&self.path)?.into_iter().for_each(|entry| record.add_agent(entry.agent));
+            let mut entries = journal::read(&self.path)?;
+            entries.sort_by_key(|entry| entry.agent.id);
+            entries.into_iter().for_each(|entry| record.add_agent(entry.agent));
             if !is_alive {
                 let last_sign = record.agents.iter().filter_map(|agent| agent.ended_at).max();
                 let error = "The host ended while the run was in progress.".to_owned();

@@ -62,16 +62,9 @@ impl Journal {
 }
 
 /// The entries in the order in which they settled. A torn line is left out, so its call runs again.
-pub fn read_in_order(folder: &Path) -> Result<Vec<Entry>> {
+pub fn read(folder: &Path) -> Result<Vec<Entry>> {
     let path = folder.join(FILE);
     let lines = BufReader::new(File::open(&path).during("read", &path)?).split(b'\n');
     let entries = lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose());
     entries.collect::<std::io::Result<_>>().during("read", &path)
-}
-
-/// The entries in the order of their calls.
-pub fn read(folder: &Path) -> Result<Vec<Entry>> {
-    let mut entries = read_in_order(folder)?;
-    entries.sort_by_key(|entry| entry.agent.id);
-    Ok(entries)
 }

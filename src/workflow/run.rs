@@ -74,13 +74,13 @@ impl Workflow {
             refuse!("`args` has {} bytes, and the limit is {ARGS_MIB} MiB. Let the agents read files.", args.len());
         }
         let sandbox = Sandbox::compile(&script).await?;
-        let earlier = match resumed {
+        let earlier = match &resumed {
             Some(folder) => Some(Earlier::load(folder, agent_dir).await?),
             None => None,
         };
 
         let (folder, alive) = Folder::create(agent_dir, &script, &args)?;
-        let record = Record::new(folder.id.clone(), earlier.as_ref().map(|earlier| earlier.folder.id.clone()));
+        let record = Record::new(folder.id.clone(), resumed.map(|earlier| earlier.id));
         folder.write_record(&record)?;
         let monitor = Monitor::new(folder.path.clone(), record);
         let shared = Arc::new(Shared::new(call, folder, monitor, earlier)?);

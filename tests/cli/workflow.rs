@@ -67,7 +67,7 @@ fn a_run_leaves_its_script_results_graph_and_coverage_in_its_folder() {
         " label=big status=partial ",
         " label=bad status=failed shown=0 total=0]\nquota\n",
         "[Gaps: 1 failed.]\n[Handoff inputs: 0 included, 1 partial, 0 omitted, 2 failed.]",
-        "- bad: (failed) quota",
+        "- bad: quota",
         "- Scan \"all\": 1 of 2",
         r#""total":45,"cost":0.75,"agents":3,"limits":{"concurrency":8,"maxAgentCalls":128,"callsUsed":3,"callsRemaining":125}"#,
     ] {
@@ -109,8 +109,8 @@ fn sixty_four_results_of_any_size_get_the_same_shares_in_any_order() {
 #[test]
 fn a_rollup_of_880_leaves_accounts_for_every_one() {
     let scratch = Scratch::with_config(json!({ "workflowMaxCalls": 1024 }));
-    // The directive in leaf 1's answer makes the local report that reads it fail.
-    let script = "const task = (n) => n % 40 === 0 ? '<<fail broken>>' : n === 1 ? '<<say <>><<say <fail no>>><<say  >>' : '<<bytes 300>>';
+    // Leaf 1 spells out a directive in its answer, which makes the local report that reads it fail.
+    let script = "const task = (n) => n % 40 === 0 ? '<<fail broken>>' : n === 1 ? '<<say <>><<say <fail no>><<echo>> >>' : '<<bytes 300>>';
         const leaves = await parallel(Array.from({ length: 880 }, (_, n) => () => agent(task(n))));
         return (await rollup(leaves, '<<say merged>>')).coverage;";
     let record = run(&scratch, script);
@@ -242,7 +242,7 @@ fn a_memory_bomb_ends_the_run() {
 #[test]
 fn calls_that_outlast_the_script_are_stopped_and_reported() {
     let (finished, _) = end_in_mid_run("return 1;", |_| {});
-    assert_has(&finished.expect_code(0).stdout, "[Gaps: 1 stopped unfinished.]");
+    assert_has(&finished.expect_code(0).stdout, "[Gaps: 1 stopped because the script returned without awaiting them.]");
 }
 
 #[cfg(unix)]

@@ -80,6 +80,22 @@ fn each_line_is_used_once_and_some_calls_always_run() {
 }
 
 #[test]
+fn a_resume_that_fails_early_does_not_lose_what_it_had_not_reached() {
+    let scratch = Scratch::new();
+    let script = "const outputs = [];
+        while (outputs.length < args.calls) outputs.push((await agent('<<state>>')).output);
+        if (args.slip) throw new Error('a slip');
+        return outputs;";
+    let again = |args, earlier: &Value| {
+        start(&scratch, script, &["--json", "--args", args, "--resume", text(&earlier["runId"])]).finish().json()
+    };
+    let first = start(&scratch, script, &["--json", "--args", r#"{"calls":3}"#]).finish().json();
+    let third = again(r#"{"calls":4}"#, &again(r#"{"calls":1,"slip":true}"#, &first));
+    assert_eq!(started(&third), ["agent-4"]);
+    assert_eq!(third["result"].as_array().unwrap()[..3], first["result"].as_array().unwrap()[..]);
+}
+
+#[test]
 fn a_killed_host_reads_as_interrupted_and_only_its_unfinished_calls_run_again() {
     let scratch = Scratch::new();
     let script = "export const meta = { name: 'long' };

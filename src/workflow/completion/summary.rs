@@ -49,10 +49,14 @@ fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> Option<Strin
 
 fn gaps(record: &Record) -> Option<String> {
     let count = |status| record.agents.iter().filter(|agent| agent.status == status).count();
+    let stopped = match record.status {
+        Status::Done => "stopped because the script returned without awaiting them",
+        _ => "stopped unfinished",
+    };
     let counts = [
         (count(Status::Failed), "failed"),
         (count(Status::Timeout), "timed out"),
-        (count(Status::Aborted) + count(Status::Interrupted), "stopped unfinished"),
+        (count(Status::Aborted) + count(Status::Interrupted), stopped),
         (record.calls_over_limit, "refused past workflowMaxCalls"),
         (record.dropped.count, "dropped by a throw"),
     ];
@@ -88,17 +92,13 @@ fn lists(record: &Record) -> Vec<List> {
         Some(format!("{}: {ok} of {}", title?, agents.len())).filter(|_| !agents.is_empty())
     });
     vec![
-        about("Failed", failure),
+        about("Failed", |agent| agent.error.clone()),
         List::latest("Dropped", &record.dropped),
         about("Omitted from the handoff to", omissions),
         about("Notes", |agent| (!agent.notes.is_empty()).then(|| agent.notes.join(" "))),
         List::new("Succeeded, by phase", successes.collect()),
         List::latest("Log", &record.logs),
     ]
-}
-
-fn failure(agent: &Agent) -> Option<String> {
-    agent.error.as_ref().map(|error| format!("({}) {error}", agent.status))
 }
 
 fn omissions(agent: &Agent) -> Option<String> {
