@@ -29,7 +29,7 @@ pub use windows::Tree;
 /// How long [`Tree::end`] waits for a tree to be gone, so that one process that cannot be killed holds up no receipt.
 const END_DEADLINE: Duration = Duration::from_millis(1500);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Not `Debug`, so that its environment cannot reach a log.
 pub struct Spawn {
     /// The program and its arguments.
     pub command: Vec<OsString>,

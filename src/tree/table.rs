@@ -29,8 +29,8 @@ impl<'a> Processes<'a> {
         self.0.values().copied()
     }
 
-    pub fn has(&self, process: &sysinfo::Process) -> bool {
-        self.0.contains_key(&process.pid())
+    pub fn has(&self, pid: Pid) -> bool {
+        self.0.contains_key(&pid)
     }
 
     pub fn only(mut self, is_wanted: impl Fn(&sysinfo::Process) -> bool) -> Self {
@@ -58,7 +58,7 @@ impl<'a> Processes<'a> {
     /// All but the roots and their descendants.
     pub fn without_family(self, is_root: impl Fn(&sysinfo::Process) -> bool) -> Self {
         let family = self.family(is_root);
-        self.only(|process| !family.has(process))
+        self.only(|process| !family.has(process.pid()))
     }
 
     pub fn describe(&self) -> Vec<Process> {

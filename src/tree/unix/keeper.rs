@@ -179,7 +179,9 @@ impl Keeper {
 
     fn leftovers(&mut self) -> Vec<Process> {
         let pi = self.pi;
-        let leftovers = if self.tracker.is_none() && self.has_adopted_nothing() {
+        // Most receipts have no leftovers, and should not wait for a reading of the whole table.
+        let has_adopted_nothing = || own_children().is_some_and(|children| children.iter().all(|pid| Some(*pid) == pi));
+        let leftovers = if self.tracker.is_none() && has_adopted_nothing() {
             Processes::default()
         } else {
             let orphans = self.read().1.without_family(|process| Some(process.pid()) == pi);
@@ -188,12 +190,6 @@ impl Keeper {
         let described = leftovers.describe();
         self.reported = leftovers.iter().map(Identity::of).collect();
         described
-    }
-
-    /// Every receipt waits for the leftovers, and most have none. This spares them a reading of the whole table.
-    fn has_adopted_nothing(&self) -> bool {
-        fs::read_to_string("/proc/thread-self/children")
-            .is_ok_and(|children| children.split_whitespace().all(|child| child.parse().ok() == self.pi))
     }
 
     fn memory_bytes(&mut self) -> u64 {
@@ -205,8 +201,18 @@ impl Keeper {
             return Targets::default();
         }
         let (all, members) = self.read();
-        Targets::new(&all, &members.without_family(|process| spared.contains(&Identity::of(process))))
+        let mut targets =
+            Targets::new(&all, &members.without_family(|process| spared.contains(&Identity::of(process))));
+        // A process that keeps forking into new sessions has moved on by the time that the table is read.
+        targets.add_newborn(own_children().into_iter().flatten().filter(|child| !all.has(*child)));
+        targets
     }
+}
+
+/// Oldest first. Only Linux offers this list, which takes microseconds where the table takes milliseconds.
+fn own_children() -> Option<Vec<Pid>> {
+    let list = fs::read_to_string("/proc/thread-self/children").ok()?;
+    list.split_whitespace().map(|pid| pid.parse().ok()).collect()
 }
 
 fn exit_of(status: WaitStatus) -> Exit {

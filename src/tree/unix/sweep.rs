@@ -27,7 +27,7 @@ pub struct Targets {
 impl Targets {
     pub fn new(all: &Processes, doomed: &Processes) -> Self {
         let is_us = |pid| to_pid(pid) == Some(getpid());
-        let bystanders = all.iter().filter(|process| !doomed.has(process) && !is_us(process.pid()));
+        let bystanders = all.iter().filter(|process| !doomed.has(process.pid()) && !is_us(process.pid()));
         let shared_sessions: HashSet<_> = bystanders.filter_map(sysinfo::Process::session_id).collect();
 
         let mut targets = Self::default();
@@ -46,18 +46,23 @@ impl Targets {
         targets
     }
 
+    /// Adds processes, oldest first, that are too young to be in the table. They are signalled first.
+    pub fn add_newborn(&mut self, pids: impl Iterator<Item = sysinfo::Pid>) {
+        self.processes.extend(pids.filter_map(to_pid));
+    }
+
     /// A failure means that the process has gone, or that it is beyond our reach.
     fn signal(&self, signal: Signal) {
-        for pid in &self.processes {
+        for pid in self.processes.iter().rev() {
             let _ = kill_process(*pid, signal);
         }
     }
 
     fn kill(&self) {
+        self.signal(Signal::KILL);
         for group in &self.groups {
             let _ = kill_process_group(*group, Signal::KILL);
         }
-        self.signal(Signal::KILL);
     }
 }
 
