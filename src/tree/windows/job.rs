@@ -1,10 +1,12 @@
-//! Safe wrappers of the Win32 calls for a Job Object.
+//! Safe wrappers of the Win32 calls that start a process in a Job Object and end it.
 
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::{io, ptr};
 
 use sysinfo::Pid;
-use windows_sys::Win32::Foundation::{ERROR_MORE_DATA, FALSE, HANDLE, INVALID_HANDLE_VALUE};
+use windows_sys::Win32::Foundation::{
+    ERROR_MORE_DATA, FALSE, HANDLE, HANDLE_FLAG_INHERIT, INVALID_HANDLE_VALUE, SetHandleInformation,
+};
 use windows_sys::Win32::System::Diagnostics::ToolHelp::{
     CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
 };
@@ -91,6 +93,15 @@ impl Job {
         let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
         // SAFETY: the buffer has the layout of this class, and the size given.
         check(unsafe { SetInformationJobObject(self.0.as_raw_handle(), class, (&raw const limits).cast(), size) })
+    }
+}
+
+/// A new process gets every inheritable handle, besides the pipes that it is given. A leftover that
+/// got the host's stdout would keep whoever reads it waiting.
+pub fn withhold_own_stdio() {
+    for handle in [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()] {
+        // SAFETY: the call checks the handle. It fails only for a stream that we do not have.
+        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
     }
 }
 

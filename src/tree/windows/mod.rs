@@ -46,6 +46,7 @@ impl Tree {
         let (job, table) = (Job::new()?, Table::new()?);
         let mut command = spawn.prepare(program);
         command.args(arguments).creation_flags(CREATE_SUSPENDED | CREATE_NO_WINDOW).kill_on_drop(true);
+        job::withhold_own_stdio();
         let mut child = command.spawn()?;
         let pid = Pid::from_u32(child.id().expect("it has not been waited for"));
         job.add(pid)?;
@@ -108,4 +109,24 @@ fn members<'a>(job: &Job, table: &'a mut Table) -> Processes<'a> {
     let pids = job.members().inspect_err(|error| tracing::warn!(%error, "could not list a child's processes"));
     let members = table.read(ProcessesToUpdate::Some(&pids.unwrap_or_default()), ProcessRefreshKind::nothing());
     members.only(|process| !process.name().eq_ignore_ascii_case(CONSOLE_HOST))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::env;
+
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_tree_takes_memory_until_it_is_dropped() {
+        let spawn = Spawn { command: vec!["cmd".into()], cwd: env::temp_dir(), env: env::vars().collect() };
+        let (mut tree, mut pipes) = Tree::spawn(&spawn).unwrap();
+        pipes.stdout.read_u8().await.unwrap();
+        assert!(tree.memory_bytes().await > 0);
+
+        drop(tree);
+        timeout(Duration::from_secs(60), pipes.stdout.read_to_end(&mut Vec::new())).await.unwrap().unwrap();
+    }
 }
