@@ -8,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use sysinfo::{Pid, ProcessesToUpdate, System};
 use tempfile::TempDir;
 
 /// Only a test that fails waits this long, so it can suit the busiest machine.
@@ -32,6 +33,12 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
         assert!(began.elapsed() < DEADLINE, "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+pub fn with_process<T>(pid: u32, action: impl FnOnce(&sysinfo::Process) -> T) -> T {
+    let (mut system, pid) = (System::new().unwrap(), Pid::from_u32(pid));
+    system.refresh_processes(ProcessesToUpdate::Some(&[pid]), true);
+    action(system.process(pid).expect("the process lives"))
 }
 
 /// Commands run in its root, where the fake child's relative paths lead too.

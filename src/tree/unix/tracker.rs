@@ -52,3 +52,34 @@ impl Tracker {
         (all, members)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader, Write};
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn an_orphan_with_no_marker_is_a_member_only_if_it_was_seen_before() {
+        let marker = new_marker(None);
+        // The orphan is `cat`, which ends when this test drops its end of the pipe.
+        let script = "exec 3<&0; env -i /bin/sh -c 'echo $$; read go; kill $PPID; exec /bin/cat' <&3 & wait";
+        let mut command = Command::new("sh");
+        command.args(["-c", script]).env(MARKER_VARIABLE, &marker).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut shell = command.spawn().unwrap();
+        let mut input = shell.stdin.take().unwrap();
+        let mut output = BufReader::new(shell.stdout.take().unwrap()).lines();
+        let orphan: Pid = output.next().unwrap().unwrap().parse().unwrap();
+
+        let mut table = Table::new().unwrap();
+        let mut finds_orphan = |tracker: &mut Tracker| tracker.read(&mut table).1.iter().any(|one| one.pid() == orphan);
+        let mut watchful = Tracker::new(&marker, None);
+        assert!(finds_orphan(&mut watchful));
+
+        writeln!(input, "go").unwrap();
+        shell.wait().unwrap();
+        assert!(finds_orphan(&mut watchful));
+        assert!(!finds_orphan(&mut Tracker::new(&marker, None)));
+    }
+}

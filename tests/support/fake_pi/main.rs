@@ -23,7 +23,8 @@
 //! | `agent-end N` | Will end the run with an `agent_end` of N bytes |
 //! | `stubborn [PATH]` | From now on ignores `abort`, the end of input and SIGTERM. Adds a line to the file for each SIGTERM |
 //! | `mark PATH` | Adds its pid to the file as a line, and holds a shared lock on `PATH.lock` while it lives |
-//! | `spawn KIND PATH` | Starts a process that marks PATH, and waits until it has. `processes.rs` lists the kinds |
+//! | `run ["PROGRAM", ...]` | Calls `bash`, which runs a program to its end. In its arguments `[[` and `]]` stand for `<<` and `>>` |
+//! | `spawn KIND PATH` | Calls `bash`, which starts a process that marks PATH, and waits until it has. `processes.rs` lists the kinds |
 
 mod processes;
 mod run;

@@ -7,6 +7,7 @@
 //! | `daemon` | An orphan in a session of its own, which ignores SIGTERM |
 //! | `noisy` | A daemon that holds Pi's stdout and stderr, and keeps printing |
 //! | `forker` | A daemon that keeps starting daemons |
+//! | `hopper` | A daemon that keeps starting its successor and exiting. Unix only |
 //!
 //! None outlives the file that it marks, so a test that fails leaves nothing behind.
 
@@ -26,6 +27,7 @@ const PAUSE: Duration = Duration::from_millis(50);
 const MAX_FORKS: usize = 100;
 /// Plays the shell that starts a daemon and exits.
 const SHELL_OF: &str = "shell-of-";
+const SUCCESSOR: &str = "successor";
 
 static LOCKS: Mutex<Vec<File>> = Mutex::new(Vec::new());
 
@@ -52,6 +54,12 @@ fn command(kind: &str, path: &str) -> Command {
     command
 }
 
+pub fn run(command: Vec<String>) {
+    let arguments = command[1..].iter().map(|argument| argument.replace("[[", "<<").replace("]]", ">>"));
+    let status = Command::new(&command[0]).args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).status();
+    assert!(status.unwrap().success());
+}
+
 pub fn spawn(kind: &str, path: &str) {
     match kind {
         "child" => drop(command(kind, path).spawn().unwrap()),
@@ -69,15 +77,27 @@ pub fn play(kind: &str, path: &str) {
         rustix::process::setsid().unwrap();
         survive_sigterm("");
     }
+    if kind == SUCCESSOR {
+        return hop(path, Stdio::inherit());
+    }
     mark(path);
     let (born, mut forks) = (Instant::now(), 0..MAX_FORKS);
     while Path::new(path).exists() && born.elapsed() < LIFETIME {
         match kind {
+            "hopper" => return hop(path, LOCKS.lock().unwrap().remove(0).into()),
             "noisy" => crate::print(b"still here\n"),
             "forker" if forks.next().is_some() => spawn("daemon", path),
             _ => {}
         }
         thread::sleep(PAUSE);
+    }
+}
+
+/// The lock passes from each to the next as its stdin, so that it is held without a gap.
+fn hop(path: &str, lock: Stdio) {
+    let marked = Path::new(path).metadata().and_then(|file| file.modified());
+    if marked.is_ok_and(|time| time.elapsed().unwrap_or_default() < LIFETIME) {
+        drop(command(SUCCESSOR, path).stdin(lock).spawn().unwrap());
     }
 }
 

@@ -107,10 +107,15 @@ impl Run<'_> {
                 processes::survive_sigterm(argument);
             }
             "mark" => processes::mark(argument),
+            "run" => {
+                processes::run(serde_json::from_str(argument).unwrap_or_else(|_| reject(name, argument)));
+                self.call_tool("bash", json!({}), false);
+            }
             "spawn" => {
                 let (kind, path) = argument.split_once(' ').unwrap_or_else(|| reject(name, argument));
                 processes::spawn(kind, path);
                 self.wait_until(|| Path::new(path).metadata().is_ok_and(|file| file.len() > 0))?;
+                self.call_tool("bash", json!({}), false);
             }
             _ => reject(name, argument),
         }
