@@ -16,7 +16,7 @@ use windows_sys::Win32::System::JobObjects::{
     QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
 };
 use windows_sys::Win32::System::Threading::{
-    OpenProcess, OpenThread, PROCESS_QUERY_LIMITED_INFORMATION, PROCESS_SET_QUOTA, PROCESS_TERMINATE, ResumeThread,
+    OpenProcess, OpenThread, PROCESS_QUERY_INFORMATION, PROCESS_SET_QUOTA, PROCESS_TERMINATE, ResumeThread,
     THREAD_SUSPEND_RESUME, TerminateProcess,
 };
 use windows_sys::core::BOOL;
@@ -71,7 +71,8 @@ impl Job {
 
     /// Does nothing if the pid has passed to a process outside the job.
     pub fn kill(&self, pid: Pid) -> io::Result<()> {
-        let process = open_process(pid, PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_TERMINATE)?;
+        // Windows would answer with the limited right too, but Wine does not.
+        let process = open_process(pid, PROCESS_QUERY_INFORMATION | PROCESS_TERMINATE)?;
         let mut is_member = FALSE;
         // SAFETY: both handles are open, and the flag outlives the call.
         check(unsafe { IsProcessInJob(process.as_raw_handle(), self.0.as_raw_handle(), &raw mut is_member) })?;
