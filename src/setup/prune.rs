@@ -167,8 +167,13 @@ impl Contents {
     /// False if a resume took one of its sessions in the meantime.
     fn delete(&self, path: &Path) -> Result<bool> {
         let locks = self.transcripts.iter().map(|transcript| Session::at(transcript).try_lock());
-        let Some(_locks) = locks.collect::<Result<Option<Vec<Lock>>>>()? else { return Ok(false) };
-        if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.during("delete", path)?;
-        Ok(true)
+        let Some(locks) = locks.collect::<Result<Option<Vec<Lock>>>>()? else { return Ok(false) };
+        let mut removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+        drop(locks);
+        // Some file systems of Windows list a deleted file until it is closed, as the locks now are.
+        if cfg!(windows) && removed.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty) {
+            removed = fs::remove_dir_all(path);
+        }
+        removed.map(|()| true).during("delete", path)
     }
 }
