@@ -72,6 +72,8 @@ async fn version_of(command: &[String], parent: &Parent, oldest: Version) -> Res
         .map_err(|_| refusal!("There is no program `{program}`."))?;
     let mut run = Command::new(program);
     run.args(arguments).arg("--version").env_clear().envs(&parent.env).stdin(Stdio::null()).kill_on_drop(true);
+    #[cfg(windows)]
+    run.creation_flags(windows_sys::Win32::System::Threading::CREATE_NO_WINDOW);
     let output = tokio::time::timeout(VERSION_PATIENCE, run.output())
         .await
         .map_err(|_| refusal!("`{name} --version` did not end within {VERSION_PATIENCE:?}."))?
