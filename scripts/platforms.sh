@@ -59,7 +59,10 @@ prepare_wine() {
   export WINEPREFIX="$work/wine" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml=;winemenubuilder.exe="
   export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine
   local library="$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll"
-  if [ ! -f "$library" ]; then wineboot --init; fi
+  if [ ! -d "$WINEPREFIX" ]; then wineboot --init; fi
+  # With this driver a window can be created, and so detected, with no display. The next start loads it.
+  wine reg add 'HKCU\Software\Wine\Drivers' /v Graphics /d null /f >/dev/null
+  wineserver --wait
   # Rust's standard library takes its random numbers from this library, which Wine 8 lacks.
   if [ ! -f "$library" ]; then
     x86_64-w64-mingw32-gcc -shared -o "$library" -x c - -ladvapi32 <<'C'

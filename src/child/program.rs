@@ -76,8 +76,24 @@ mod tests {
     #[test]
     fn a_compiled_program_is_pi_only_if_it_is_named_so() {
         assert_eq!(command("/opt/pi", "/$bunfs/root/pi"), Some(vec!["/opt/pi".to_owned()]));
+        assert_eq!(command("C:/pi.exe", "B:/~BUN/root/pi.exe"), Some(vec!["C:/pi.exe".to_owned()]));
         assert_eq!(command("/opt/bot", "/$bunfs/root/cli.js"), None);
         assert_eq!(command("C:/bot.exe", "B:/~BUN/root/cli.js"), None);
+    }
+
+    #[test]
+    fn a_program_that_embeds_pi_is_not_started_and_lends_no_flags() {
+        let folder = tempfile::tempdir().unwrap();
+        let process = Process {
+            executable: "/opt/bot".into(),
+            script: "/$bunfs/root/cli.js".into(),
+            extensions: vec!["its-own-meaning".into()],
+            ..Process::default()
+        };
+        let env = [("PATH".to_owned(), folder.path().display().to_string())].into();
+        let parent = Parent { process: Some(process), env, ..Parent::default() };
+        assert!(pi_command(&Config::default(), &parent).unwrap_err().to_string().contains("no `pi` on PATH"));
+        assert!(inherited_flags(&parent).unwrap().is_empty());
     }
 
     #[test]

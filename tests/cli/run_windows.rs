@@ -1,10 +1,12 @@
-//! What goes wrong on Windows alone: npm's `.cmd` shims, drive letters, and files that a reader holds.
+//! What goes wrong on Windows alone: npm's `.cmd` shims, console windows, drive letters, and files that a reader holds.
 
 use std::fs::{self, File};
 use std::os::windows::fs::OpenOptionsExt;
+use std::os::windows::process::CommandExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use windows_sys::Win32::System::Threading::{CREATE_NEW_CONSOLE, DETACHED_PROCESS};
 
 use crate::support::{Running, Scratch, fake_pi, wait_until};
 
@@ -15,6 +17,12 @@ const FILE_SHARE_READ: u32 = 1;
 fn install_shim(scratch: &Scratch) -> PathBuf {
     scratch.write("Program Files/node js/pi", "#!/bin/sh\n");
     scratch.write("Program Files/node js/pi.cmd", format!("@ECHO off\r\n\"{}\" %*\r\n", fake_pi().display()))
+}
+
+fn hold_metadata(session: &str) -> (String, File) {
+    let path = format!("{session}.subagent.json");
+    let reader = File::options().read(true).share_mode(FILE_SHARE_READ).open(&path).unwrap();
+    (path, reader)
 }
 
 #[test]
@@ -52,6 +60,19 @@ fn a_pi_behind_a_shim_is_no_leftover_and_ends_with_the_host() {
 }
 
 #[test]
+fn a_child_opens_no_console_window_even_when_the_host_has_no_console_to_share() {
+    let scratch = Scratch::new();
+    let mut with_a_window = scratch.command_of(&fake_pi(), &["--has-console-window"]);
+    assert_eq!(Running::start(with_a_window.creation_flags(CREATE_NEW_CONSOLE)).finish().stdout, "true\n");
+
+    for pi in [fake_pi(), install_shim(&scratch)] {
+        scratch.configure(json!({ "piCommand": [pi] }));
+        let mut host = scratch.command(&["run", "<<has-console-window>>"]);
+        assert_eq!(Running::start(host.creation_flags(DETACHED_PROCESS)).finish().expect_code(0).body(), "false");
+    }
+}
+
+#[test]
 fn a_session_resumes_from_its_drive_letter_path_however_it_is_written() {
     let scratch = Scratch::new();
     let first = scratch.host(&["run", "start"]).expect_code(0);
@@ -68,8 +89,7 @@ fn a_session_resumes_from_its_drive_letter_path_however_it_is_written() {
 fn a_file_is_replaced_once_its_reader_lets_go() {
     let scratch = Scratch::new();
     let first = scratch.host(&["run", "start"]).expect_code(0);
-    let metadata = format!("{}.subagent.json", first.session());
-    let reader = File::options().read(true).share_mode(FILE_SHARE_READ).open(&metadata).unwrap();
+    let (metadata, reader) = hold_metadata(first.session());
 
     let host =
         Running::start(&mut scratch.command(&["run", "--resume", first.session(), "--label", "renamed", "more"]));
@@ -83,4 +103,22 @@ fn a_file_is_replaced_once_its_reader_lets_go() {
 
     host.finish().expect_code(0);
     assert!(is_relabelled(Path::new(&metadata)));
+}
+
+#[test]
+fn a_file_whose_reader_never_lets_go_is_named_and_stays_whole() {
+    let scratch = Scratch::new();
+    let first = scratch.host(&["run", "start"]).expect_code(0);
+    let (metadata, reader) = hold_metadata(first.session());
+    let folder = Path::new(&metadata).parent().unwrap();
+    let contents = || (fs::read_to_string(&metadata).unwrap(), fs::read_dir(folder).unwrap().count());
+    let before = contents();
+
+    let resume = || scratch.host(&["run", "--resume", first.session(), "--label", "renamed", "more"]);
+    let failure = resume().expect_code(1);
+    assert!(failure.body().contains(&metadata), "{failure:#?}");
+    assert_eq!(contents(), before);
+
+    drop(reader);
+    resume().expect_code(0);
 }

@@ -191,8 +191,12 @@ mod unix {
         process::kill_process(to_pid(pid), signal).unwrap();
     }
 
+    fn parent_of(pid: u32) -> u32 {
+        with_process(pid, |process| process.parent().unwrap().as_u32())
+    }
+
     fn keeper(case: &Case) -> u32 {
-        with_process(case.pi(), |pi| pi.parent().unwrap().as_u32())
+        parent_of(case.pi())
     }
 
     #[test]
@@ -243,6 +247,17 @@ mod unix {
     fn the_keeper_refuses_to_be_started_by_hand() {
         let refusal = Scratch::new().host(&["keep", "--", "true"]).expect_code(1);
         assert!(refusal.stderr.contains("only the host can start one"), "{refusal:#?}");
+    }
+
+    /// Otherwise the subreaper could be passing the tests of tracking.
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_keeper_adopts_orphans_unless_it_is_made_to_track() {
+        in_each_mode(|case| {
+            let _host = case.run("<<spawn daemon daemon>> <<mark pi>> <<hang>>");
+            let keeper = keeper(case);
+            assert_eq!(parent_of(case.marked("daemon").started()) == keeper, case.mode.is_empty());
+        });
     }
 
     #[cfg(target_os = "linux")]

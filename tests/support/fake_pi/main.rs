@@ -10,6 +10,7 @@
 //! | `bytes N` | Says N bytes, in lines of 64 |
 //! | `echo` | Says its task, less the directives |
 //! | `state` | Says JSON: `pid`, `cwd`, `arguments`, `model`, `thinking`, `session`, `tasks` (so far), `helper` (the prompt's first line) |
+//! | `has-console-window` | Says `true` or `false`, as the flag of that name prints. Windows only |
 //! | `steered` | Waits for a `steer`, and says its message |
 //! | `tool NAME` | Ends its message with a call of that tool, and starts a new answer |
 //! | `submit JSON` | Calls the structured tool. With no argument, makes a call that Pi rejects |
@@ -67,6 +68,8 @@ fn main() {
     let arguments: Vec<String> = env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["--version"] => println!("1.10.0"),
+        #[cfg(windows)]
+        ["--has-console-window"] => println!("{}", processes::has_console_window()),
         [processes::SUBCOMMAND, kind, path] => processes::play(kind, path),
         _ => serve(&arguments),
     }

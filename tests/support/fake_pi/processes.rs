@@ -117,3 +117,9 @@ pub fn survive_sigterm(log: &str) {
 
 #[cfg(windows)]
 pub fn survive_sigterm(_log: &str) {}
+
+#[cfg(windows)]
+pub fn has_console_window() -> bool {
+    // SAFETY: the call takes no arguments.
+    !unsafe { windows_sys::Win32::System::Console::GetConsoleWindow() }.is_null()
+}

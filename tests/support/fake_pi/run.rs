@@ -77,6 +77,8 @@ impl Run<'_> {
             "bytes" => self.say(&LINE.repeat(number().div_ceil(LINE.len()))[..number()]),
             "echo" => self.say(&self.prose.clone()),
             "state" => self.say(&self.state().to_string()),
+            #[cfg(windows)]
+            "has-console-window" => self.say(&processes::has_console_window().to_string()),
             "steered" => {
                 self.wait_until(|| !STEERING.lock().unwrap().is_empty())?;
                 self.say(&STEERING.lock().unwrap().remove(0));
