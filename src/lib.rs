@@ -4,6 +4,7 @@
 //! only the entry point, so that everything behind it stays free to change.
 
 mod agents;
+mod background;
 mod budget;
 mod child;
 mod cli;
@@ -14,6 +15,7 @@ mod git;
 mod model;
 mod parent;
 mod policy;
+mod serve;
 mod setup;
 mod signals;
 mod store;

@@ -78,11 +78,16 @@ export function drawResult(
 }
 
 export function drawDelivery(message: Shown, { expanded }: { expanded: boolean }, theme: Theme): Component {
-  const count = receiptsOf(message).length;
+  // The first block introduces the others to the model.
+  const receipts = {
+    ...message,
+    content: typeof message.content === "string" ? message.content : message.content.slice(1),
+  };
+  const count = receiptsOf(receipts).length;
   const title = count > 1 ? `${count} background results` : "background result";
   const box = new Box(1, 1, (line) => theme.bg("customMessageBg", line));
   box.addChild(drawing(theme, (pen) => [theme.bold(pen.line(["customMessageLabel", title]))]));
-  box.addChild(drawResult(message, { expanded, isPartial: false }, theme, false));
+  box.addChild(drawResult(receipts, { expanded, isPartial: false }, theme, false));
   return box;
 }
 

@@ -12,6 +12,7 @@ import {
   type Theme,
 } from "@earendil-works/pi-coding-agent";
 import { type Component, type Focusable, Input, type KeyId, matchesKey, type TUI } from "@earendil-works/pi-tui";
+import { tell } from "../tools.ts";
 import { Pen, printable, type Span } from "./layout.ts";
 import type { List } from "./list.ts";
 
@@ -58,9 +59,9 @@ export async function show(ctx: ExtensionContext, page: Page, summary: () => str
   try {
     await page.refresh();
   } catch (error) {
-    return tell(ctx, messageOf(error), "error");
+    return tell(ctx, printable(messageOf(error)), "error");
   }
-  if (ctx.mode !== "tui") return tell(ctx, summary());
+  if (ctx.mode !== "tui") return tell(ctx, printable(summary()));
   const screen = new Screen(page);
   let farewell: string | undefined;
   do {
@@ -69,12 +70,7 @@ export async function show(ctx: ExtensionContext, page: Page, summary: () => str
     farewell = await ctx.ui.custom<string | undefined>((...parts) => screen.mount(...parts));
     open = undefined;
   } while (farewell === undefined);
-  if (farewell) tell(ctx, farewell);
-}
-
-function tell(ctx: ExtensionContext, text: string, level: "info" | "error" = "info"): void {
-  if (ctx.hasUI) ctx.ui.notify(printable(text), level);
-  else process.stderr.write(`${printable(text)}\n`);
+  if (farewell) tell(ctx, printable(farewell));
 }
 
 const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));

@@ -71,6 +71,9 @@ enum Hosted {
     Doctor(setup::DoctorArgs),
     /// List old child sessions and workflow runs, and delete them with --yes
     Prune(setup::PruneArgs),
+    /// Answer the extension on stdin and stdout
+    #[command(hide = true)]
+    Serve(crate::serve::Args),
 }
 
 /// Runs the command that this process was started with.
@@ -121,5 +124,6 @@ async fn dispatch(command: Hosted, standalone: &Standalone) -> Result<ExitCode> 
         Hosted::Switch(args) => setup::switch(&args, standalone),
         Hosted::Doctor(args) => setup::doctor(&args, standalone).await,
         Hosted::Prune(args) => setup::prune(&args, &standalone.host.agent_dir),
+        Hosted::Serve(args) => crate::serve::serve(&args, &standalone.host.agent_dir).await.map(|()| ExitCode::SUCCESS),
     }
 }

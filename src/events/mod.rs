@@ -10,6 +10,6 @@ mod prefilter;
 mod scanner;
 mod unescape;
 
-pub use collector::{Activity, Collector, Reply, Signal, TextStore};
+pub use collector::{Activity, Collector, Signal, TextStore};
 pub use event::{Dialog, HelperReport, Response, ResponseData, STRUCTURED_TOOL, StopReason};
 pub use scanner::{Scanner, Shape, TextSink};

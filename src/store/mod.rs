@@ -19,6 +19,8 @@ pub use metadata::Metadata;
 
 use crate::error::{FileContext, Result, refusal};
 
+const FILE_WORKERS: usize = 2;
+
 /// Pi's own folder, `~/.pi/agent` unless the environment says otherwise.
 #[derive(Clone, Debug)]
 pub struct AgentDir(PathBuf);
@@ -68,4 +70,12 @@ pub fn expand_home(path: &Path) -> Result<PathBuf> {
 /// Twelve random hex digits.
 pub fn new_id() -> String {
     uuid::Uuid::new_v4().simple().to_string()[..12].to_owned()
+}
+
+/// Runs file work off the runtime's only thread, which must keep draining children.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    // A thousand replayed calls must not become as many threads, each with its buffers.
+    static WORKERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(FILE_WORKERS);
+    let _worker = WORKERS.acquire().await;
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

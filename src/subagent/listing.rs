@@ -55,6 +55,6 @@ impl fmt::Display for SessionView {
         let time = (UNIX_EPOCH + Duration::from_millis(self.modified_ms)).min(SystemTime::now());
         let (time, size) = (humantime::format_rfc3339_seconds(time), HumanBytes(self.bytes).to_string());
         let model = self.model.as_deref().unwrap_or("-");
-        write!(f, "{time}  {size:>10}  {model}  {}\n  {}", self.title, printable(&self.path))
+        write!(f, "{time}  {size:>10}  {model}  {}  {}", self.title, printable(&self.path))
     }
 }

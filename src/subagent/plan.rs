@@ -14,6 +14,7 @@ use crate::store::{Lock, Metadata, expand_home, transcript};
 use crate::text::{Label, one_line};
 
 const PATH_IN_AN_ERROR: usize = 300;
+const NAME_BYTES: usize = 72;
 /// A longer timeout is as good as none, and could overflow a clock.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -38,6 +39,13 @@ pub(super) enum Origin {
         lock: Lock,
         metadata: Box<Metadata>,
     },
+}
+
+impl Plan {
+    /// What a person sees the child called.
+    pub fn name(&self, task: &str) -> String {
+        self.label.as_ref().map_or_else(|| one_line(task, NAME_BYTES), Label::to_string)
+    }
 }
 
 impl Call {

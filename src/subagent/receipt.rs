@@ -1,5 +1,6 @@
 //! What the parent's model reads: a status line, as much of the answer as it may, and the way to the rest.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Outcome, Stats, Status};
 use crate::budget::{Claim, Excerpt, Keep, Limit, MARKER_BYTES};
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::sessions::Session;
 use crate::store::{Answer, PAGEABLE_LINE_BYTES, wrapped_copy_of};
 use crate::text::{Label, one_line, printable};
@@ -19,6 +20,8 @@ const FLOOR_BYTES: usize = 256;
 const PROGRAM_OUTPUT_BYTES: usize = 1024 * 1024;
 const NO_OUTPUT: &str = "(no output)";
 const TRUNCATED: &str = "[Truncated; full text is in the child session.]";
+const RESUME_NOTE: &str = "[Pi quit, reloaded or lost its host first. To go on, give this session to `resume`.]";
+const RESTART_NOTE: &str = "[Pi quit, reloaded or lost its host before the child had its task. Delegate it again.]";
 
 /// All of an outcome but its answer. Background runs store it, so its fields are a file format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,6 +40,24 @@ impl Ending {
     pub(super) fn of(outcome: Outcome, label: Option<Label>, stats: Stats) -> (Self, Answer) {
         let Outcome { error, answer, stderr, notes, session, usage, .. } = outcome;
         (Self { label, session, error, stderr, notes, usage, stats }, answer)
+    }
+
+    pub fn failed(cause: &impl Display) -> Self {
+        let Outcome { status, error, .. } = Outcome::failed(&cause.to_string());
+        Self { error, stats: Stats { status, ..Stats::default() }, ..Self::default() }
+    }
+
+    pub fn lose_answer(&mut self, error: &Error) {
+        self.stats.status = Status::Failed;
+        self.error = Some(format!("{error}. The answer is in the child session."));
+    }
+
+    /// For a run that nobody asked to stop.
+    pub fn interrupt(&mut self) {
+        self.stats.status = Status::Interrupted;
+        self.session.take_if(|path| !Session::at(&*path).exists());
+        let note = if self.session.is_some() { RESUME_NOTE } else { RESTART_NOTE };
+        self.notes.push(note.to_owned());
     }
 }
 
@@ -70,8 +91,7 @@ impl Receipt {
     pub fn new(mut ending: Ending, mut answer: Answer, config: &Config) -> Self {
         let window = config.result_bytes;
         let mut body = answer.excerpt(window).unwrap_or_else(|error| {
-            ending.stats.status = Status::Failed;
-            ending.error = Some(format!("{error}. The answer is in the child session."));
+            ending.lose_answer(&error);
             Excerpt::default()
         });
         let is_answer = !body.is_blank();

@@ -1,11 +1,8 @@
 //! What a caller asks for, before any of it has been checked.
 
-use serde::Deserialize;
-
 use crate::error::{Result, refuse};
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default)]
 pub struct Request {
     pub label: Option<String>,
     pub model: Option<String>,
@@ -15,10 +12,8 @@ pub struct Request {
     pub timeout_ms: Option<f64>,
     pub resume: Option<String>,
     pub agent: Option<String>,
-    #[serde(skip)]
     pub isolate: bool,
     /// Whether this package's own tools may be named in `tools`.
-    #[serde(skip)]
     pub may_delegate: bool,
 }
 

@@ -17,7 +17,6 @@ const BRIEFING: &str = "You are a subagent: work alone, and put all that the cal
     If you are blocked, end with the question.";
 const LEFTOVERS_IN_A_NOTE: usize = 8;
 const PROCESS_NAME_BYTES: usize = 32;
-const NAME_BYTES: usize = 48;
 
 pub struct Job<'a> {
     pub plan: Plan,
@@ -104,7 +103,7 @@ impl Job<'_> {
         };
 
         self.watch.assign(&child, plan.session.path().to_owned());
-        let name = plan.label.as_ref().map_or_else(|| one_line(&task, NAME_BYTES), ToString::to_string);
+        let name = plan.name(&task);
         let assignment = self.assignment(call);
         let conversation = Conversation::new(call, &mut child, &self.watch, name, self.structured.take());
         let mut outcome = conversation.hold(&assignment, task, self.plan.timeout).await;

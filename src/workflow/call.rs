@@ -9,7 +9,6 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::blocking;
 use super::contract::Contract;
 use super::digest::Digest;
 use super::folder::Folder;
@@ -25,6 +24,7 @@ use super::sandbox::AgentCall;
 use crate::agents::Agents;
 use crate::budget::{Excerpt, Keep, Limit};
 use crate::error::{Result, refuse};
+use crate::store::blocking;
 use crate::subagent::{self, Call, Job, Plan, Pool, Request, Status, Structured, Watch};
 use crate::text::one_line;
 

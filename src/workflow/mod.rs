@@ -35,18 +35,9 @@ pub use run::{Params, Workflow};
 pub use sandbox::main as sandbox_main;
 pub use view::{PhaseView, WorkflowDetail, WorkflowView, detail, recent};
 
-const FILE_WORKERS: usize = 2;
 const SKILL: &str = include_str!("../../extension/skills/workflow/SKILL.md");
 
 /// The skill without its frontmatter.
 pub fn guide() -> &'static str {
     SKILL.splitn(3, "---").last().unwrap_or(SKILL).trim()
-}
-
-/// Runs file work off the runtime's only thread, which must keep draining children.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    // A thousand replayed calls must not become as many threads, each with its buffers.
-    static WORKERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(FILE_WORKERS);
-    let _worker = WORKERS.acquire().await;
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

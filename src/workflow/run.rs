@@ -9,7 +9,6 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::blocking;
 use super::call::Shared;
 use super::completion::Completion;
 use super::folder::Folder;
@@ -20,6 +19,7 @@ use super::reply::Reply;
 use super::results::ResultFiles;
 use super::sandbox::{AgentCall, Command, Limits, Message, Returned, Sandbox};
 use crate::error::{Result, refuse};
+use crate::store::blocking;
 use crate::subagent::{Call, Status};
 
 const SCRIPT_KIB: usize = 512;

@@ -100,11 +100,11 @@ scene("a broken file does not fall back on the built-in agent that it replaces",
   assertRefused(await world.delegate({ task: "go", agent: "implementer" }), file);
 });
 
-scene("a file reads the same with a BOM, with CRLF and in UTF-16", async (world) => {
+scene("a file reads the same with a BOM, with CRLF or CR, and in UTF-16", async (world) => {
   const crlf = AUDITOR.replaceAll("\n", "\r\n");
   const pi = world.rpc();
   const bodies = [];
-  for (const form of [AUDITOR, `\ufeff${crlf}`, Buffer.from(`\ufeff${crlf}`, "utf16le")]) {
+  for (const form of [AUDITOR, AUDITOR.replaceAll("\n", "\r"), `\ufeff${crlf}`, Buffer.from(`\ufeff${crlf}`, "utf16le")]) {
     addAgent(world, "auditor", form);
     bodies.push((await pi.delegate({ task: "go", agent: "auditor" })).children[0].body);
   }

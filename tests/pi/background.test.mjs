@@ -50,17 +50,17 @@ sceneOnEachPi(
   "a background call returns at once, and wait collects its receipt, which is not sent again",
   async (world) => {
     const finish = gate();
-    const { pi, runs } = await start(world, { text: "the result", hold: finish.opened }, "job");
+    const { pi, runs } = await start(world, { text: "the outcome", hold: finish.opened }, "job");
     const [{ text, id, session }] = runs;
     assert.equal(text, `[label=job status=running id=${id} session=${session}]`);
 
     const collected = await waiting(pi, id, finish.open);
-    assertDone(collected, "the result");
+    assertDone(collected, "the outcome");
     assert.equal(collected.session, session);
     assert.equal(collected.usage.input, USAGE.input);
 
     await pi.prompt();
-    assert.equal(JSON.stringify(world.model.parents.at(-1).body).split("the result").length - 1, 1);
+    assert.equal(JSON.stringify(world.model.parents.at(-1).body).split("the outcome").length - 1, 1);
   },
 );
 
@@ -94,7 +94,7 @@ scene(
 scene("status has a line for each run, and never an answer", async (world) => {
   const finish = gate();
   const child = byTask({
-    quick: { text: "the result", hold: finish.opened },
+    quick: { text: "the outcome", hold: finish.opened },
     slow: { text: "partial", hold: forever },
   });
   const { pi, ask, runs } = await start(world, child, "quick", "slow");
@@ -104,16 +104,16 @@ scene("status has a line for each run, and never an answer", async (world) => {
 
   assertIncludes(lineOf(runs[0]), "done", "quick");
   assertIncludes(lineOf(runs[1]), "running", "slow");
-  assert.doesNotMatch(text, /the result|partial/);
+  assert.doesNotMatch(text, /the outcome|partial/);
 });
 
 scene("cancelling a wait does not stop the run or lose its result", async (world) => {
   const finish = gate();
-  const { pi, ask, runs } = await start(world, { text: "the result", hold: finish.opened }, "job");
+  const { pi, ask, runs } = await start(world, { text: "the outcome", hold: finish.opened }, "job");
   await waiting(pi, runs[0].id, () => pi.abort());
   assertIncludes((await ask("status")).text, "running");
   finish.open();
-  await pi.event("message_end", ({ message }) => textOf(message.content).includes("the result"));
+  await pi.event("message_end", ({ message }) => textOf(message.content).includes("the outcome"));
 });
 
 sceneOnEachPi(

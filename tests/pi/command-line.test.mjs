@@ -119,12 +119,12 @@ scene("list shows ours and the old packages' sessions, newest first, with no con
   const older = age(world, addSession(world, "feather"), 3);
   const { session } = await run(world, ["Paint \x1b[31mit\x1b]0;title\x07 red"]);
   const { stdout } = await world.cli(["list"]);
-  const lines = stdout.split("\n").filter((line) => line.includes(".jsonl"));
+  const entries = stdout.match(/[\s\S]*?\.jsonl\n/g);
 
-  assert.equal(lines.length, 3);
-  assertIncludes(lines[0], session, "mock/main", "Paint");
-  assertIncludes(lines[1], older, "mock/thinker", "code-word");
-  assertIncludes(lines[2], oldest, "Find the code word");
+  assert.equal(entries.length, 3);
+  assertIncludes(entries[0], session, "mock/main", "Paint");
+  assertIncludes(entries[1], older, "mock/thinker", "code-word");
+  assertIncludes(entries[2], oldest, "Find the code word");
   assert.ok(!stdout.includes("\x1b") && !stdout.includes("\x07"));
   assert.equal(JSON.parse((await world.cli(["list", "--json"])).stdout).length, 3);
 });

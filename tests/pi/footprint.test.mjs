@@ -30,7 +30,7 @@ for (const [tools, limit] of [
 
 /** Delegates to a child that reads a 48 KB file that many times. */
 async function afterReads(world, reads, answer) {
-  world.write("big.txt", numbered(960));
+  world.write("big.txt", numbered(1000));
   const pi = world.rpc();
   await pi.prompt();
   const file = await pi.sessionFile();

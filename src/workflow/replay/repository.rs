@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 
 use crate::git;
 use crate::store::AgentDir;
-use crate::workflow::blocking;
+use crate::store::blocking;
 use crate::workflow::digest::Digest;
 
 /// A larger changed file is told by its size and time, so that a data set is not read after every call.

@@ -1,0 +1,77 @@
+// Reads what only this Pi knows. The host decides what it means.
+
+import {
+  type ExtensionAPI,
+  type ExtensionContext,
+  hasTrustRequiringProjectResources,
+  parseArgs,
+} from "@earendil-works/pi-coding-agent";
+import type { Model, Parent, Process, Trust } from "./wire.ts";
+
+type PiModel = NonNullable<ExtensionContext["model"]>;
+
+export async function snapshot(pi: ExtensionAPI, ctx: ExtensionContext): Promise<Parent> {
+  const flags = parseArgs(process.argv.slice(2));
+  const available = ctx.modelRegistry.getAvailable();
+  const usage = ctx.getContextUsage();
+  return {
+    sessionId: ctx.sessionManager.getSessionId(),
+    mode: ctx.mode,
+    cwd: ctx.cwd,
+    env: process.env as Record<string, string>,
+    process: processOf(flags),
+    trust: trustOf(ctx, flags.projectTrustOverride),
+    activeTools: pi.getActiveTools(),
+    indirectTools: indirectTools(pi),
+    model: ctx.model ? modelOf(ctx.model) : null,
+    thinking: pi.getThinkingLevel(),
+    catalog: available.map(modelOf),
+    policySettings: Object(pi.getSettings()).subagent ?? null,
+    freeTokens: usage?.tokens == null ? null : Math.max(usage.contextWindow - usage.tokens, 0),
+    apiKeys: await runtimeKeys(ctx, new Set(available.map(({ provider }) => provider))),
+  };
+}
+
+function processOf({ extensions = [], noExtensions = false, noMcp = false }: ReturnType<typeof parseArgs>): Process {
+  return {
+    executable: process.execPath,
+    script: process.argv[1] ?? "",
+    startDir: process.cwd(),
+    extensions,
+    noExtensions,
+    noMcp,
+  };
+}
+
+/** Pi also calls a folder trusted when it held nothing to ask about. */
+function trustOf(ctx: ExtensionContext, override: boolean | undefined): Trust {
+  if (!ctx.isProjectTrusted()) return "declined";
+  return override || hasTrustRequiringProjectResources(ctx.cwd) ? "approved" : "nothingToTrust";
+}
+
+function indirectTools(pi: ExtensionAPI): string[] {
+  const present = pi.getAllTools().filter(({ exposure }) => exposure === "codemode" || exposure === "deferred");
+  // Pi 0.99 does not say which servers are still connecting.
+  const coming = pi.getPendingNamespaces?.() ?? [];
+  return [...present.map(({ name }) => name), ...coming.map(({ namespace }) => `${namespace.name}__*`)];
+}
+
+function modelOf({ provider, id, contextWindow, reasoning, thinkingLevelMap }: PiModel): Model {
+  return {
+    provider,
+    id,
+    contextWindow: contextWindow > 0 ? Math.floor(contextWindow) : null,
+    reasoning: Boolean(reasoning),
+    thinkingLevelMap: thinkingLevelMap ?? {},
+  };
+}
+
+async function runtimeKeys({ modelRegistry }: ExtensionContext, providers: Set<string>): Promise<Parent["apiKeys"]> {
+  const keys: Parent["apiKeys"] = {};
+  for (const provider of providers) {
+    const isRuntime = modelRegistry.getProviderAuthStatus(provider).source === "runtime";
+    const key = isRuntime && (await modelRegistry.getApiKeyForProvider(provider));
+    if (key) keys[provider] = key;
+  }
+  return keys;
+}

@@ -1,0 +1,118 @@
+// The four tools, as the model sees them. Every word here is paid for in every request, so the host checks the
+// values, and explains when one is wrong. A test holds the declarations to their byte budget.
+
+import type { ExtensionAPI, ExtensionContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import type { TSchema } from "typebox";
+import type { Relay, ToolMethod } from "./relay.ts";
+
+export const NAME = "pi-subagent-host";
+
+interface Tool {
+  name: string;
+  method: ToolMethod;
+  description: string;
+  properties: Record<string, object>;
+  required?: string[];
+  outputSchema?: TSchema;
+}
+
+const STRING = { type: "string" };
+const text = (description: string): object => ({ ...STRING, description });
+
+const TOOLS: Tool[] = [
+  {
+    name: "subagent",
+    method: "subagent",
+    description:
+      "Delegate a task to a child agent that sees nothing else. Returns its answer and session path. " +
+      "Calls in one message run in parallel.",
+    properties: {
+      task: STRING,
+      label: STRING,
+      agent: STRING,
+      model: text("provider/id"),
+      thinking: text("off|minimal|low|medium|high|xhigh|max"),
+      tools: { type: "array", items: STRING, description: "Default: yours. Names, or +name/-name" },
+      cwd: STRING,
+      timeoutMs: { type: "number" },
+      resume: text("Session path to continue"),
+      background: { type: "boolean", description: "Return now; the result comes as a message" },
+    },
+    required: ["task"],
+    outputSchema: {
+      type: "object",
+      properties: { status: STRING, output: STRING, error: STRING, label: STRING, session: STRING, id: STRING },
+      required: ["status", "output"],
+    },
+  },
+  { name: "subagent_models", method: "models", description: "List models and agents for subagent.", properties: {} },
+  {
+    name: "subagent_control",
+    method: "control",
+    description: "Manage background runs. wait without id waits for all.",
+    properties: { action: { ...STRING, enum: ["status", "wait", "steer", "stop"] }, id: STRING, message: STRING },
+    required: ["action"],
+  },
+  {
+    name: "workflow",
+    method: "workflow",
+    description: "Run a script that fans out to many agents and merges results. Call with {} first for the guide.",
+    properties: { script: STRING, args: text("JSON"), wait: { type: "boolean" }, resume_from_run_id: STRING },
+  },
+];
+
+/** Models fill optional fields with blanks, which Pi would reject before the host saw them. */
+function prepareArguments(given: unknown): Record<string, unknown> {
+  const args = Object.fromEntries(Object.entries(given ?? {}).filter(([, value]) => value !== "" && value !== null));
+  return typeof args.args === "object" ? { ...args, args: JSON.stringify(args.args) } : args;
+}
+
+export function tell(ctx: ExtensionContext, message: string, level: "info" | "warning" | "error" = "info"): void {
+  if (ctx.hasUI) ctx.ui.notify(message, level);
+  else process.stderr.write(`${message}\n`);
+}
+
+/** Pi lets the earlier extension have a contested name, and says nothing. */
+function warnOfRival(pi: ExtensionAPI, ctx: ExtensionContext): void {
+  const rival = pi.getAllTools().find(({ name }) => name === "subagent")?.sourceInfo;
+  if (!rival) return;
+  const remedy =
+    rival.origin === "package"
+      ? `Remove ${JSON.stringify(rival.source)} from "packages" in your ${rival.scope} settings.json`
+      : `Remove the extension ${JSON.stringify(rival.path)}`;
+  tell(ctx, `${NAME}: another extension has a subagent tool too, and only one can work. ${remedy}.`, "warning");
+}
+
+async function renderers(pi: ExtensionAPI): Promise<(name: string) => Partial<ToolDefinition>> {
+  const { drawCall, drawDelivery, drawResult } = await import("./ui/draw.ts");
+  pi.registerMessageRenderer(NAME, drawDelivery);
+  return (name) => ({
+    renderCall: (args, theme, { expanded }) => drawCall(name, args, theme, expanded),
+    renderResult: (result, options, theme, { isError }) => drawResult(result, options, theme, isError),
+  });
+}
+
+export async function declareTools(
+  pi: ExtensionAPI,
+  ctx: ExtensionContext,
+  relay: (ctx: ExtensionContext) => Promise<Relay>,
+  allowsWorkflows: () => Promise<boolean>,
+): Promise<void> {
+  warnOfRival(pi, ctx);
+  const drawing = ctx.mode === "tui" ? await renderers(pi) : undefined;
+  const define = ({ method, properties, required, ...tool }: Tool): ToolDefinition => ({
+    ...tool,
+    ...drawing?.(tool.name),
+    label: tool.name,
+    parameters: { type: "object", properties, required },
+    prepareArguments,
+    execute: async (id, args, signal, onUpdate, ctx) =>
+      (await relay(ctx)).call(method, id, args, ctx, signal, onUpdate),
+  });
+  for (const tool of TOOLS) {
+    pi.registerTool(define(tool));
+    // Only once Pi has let the tool in, which it does not in a child, is the config worth a process.
+    const isWanted = tool.method === "workflow" && pi.getAllTools().some(({ name }) => name === tool.name);
+    if (isWanted && !(await allowsWorkflows())) pi.registerTool({ ...define(tool), exposure: "hidden" });
+  }
+}

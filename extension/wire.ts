@@ -1,0 +1,170 @@
+// Generated from src/serve/wire.rs by `UPDATE_WIRE=1 cargo test --lib wire`. Do not edit.
+
+export const MAX_LINE_BYTES = 67108864;
+
+export interface Replies {
+  subagent: ToolReply;
+  workflow: ToolReply;
+  models: ToolReply;
+  control: ToolReply;
+  cancel: null;
+  prestart: null;
+  turnEnded: null;
+  hold: null;
+  answer: null;
+  workflowsAllowed: boolean;
+  deliveries: Delivery;
+  sessions: Listing;
+  child: RunView | null;
+  workflows: Array<WorkflowView>;
+  workflowDetail: WorkflowDetail;
+  steer: string;
+  stop: string;
+  doctor: string;
+}
+
+export type AgentView = { label: string, phase: string | null,
+/**
+ * A run's status, or `queued`.
+ */
+status: string, session: string | null, error: string | null, tokens: number, cost: number, elapsedMs: number, handoff: Coverage | null, };
+
+export type Assignment = { tools: Array<string>,
+/**
+ * May be called through another tool. A name may end in `*`, here and in the denied ones.
+ */
+indirectTools: Array<string>, deniedTools: Array<string>,
+/**
+ * Reported if the child lacks them.
+ */
+expectedTools: Array<string>,
+/**
+ * The task is not started if the child lacks one.
+ */
+requiredTools: Array<string>, systemPrompt: string, outputSchema: JsonValue | null, apiKeys: { [key in string]: string }, };
+
+export type Catalog = Array<Model>;
+
+export type Cost = { input: number, output: number, cacheRead: number, cacheWrite: number, total: number, };
+
+export type Coverage = { included: number, partial: number, omitted: number, failed: number, };
+
+export type Delivery = { message: ToolReply | null,
+/**
+ * Told once, when its message is known to have arrived.
+ */
+spending: Array<Spending>, };
+
+export type Details = { stats?: Stats, deliveryIds?: Array<string>, };
+
+export type Dialog = { method: DialogMethod, title: string,
+/**
+ * A confirmation's message, an input's placeholder or an editor's first text.
+ */
+text: string, options: Array<string>,
+/**
+ * Milliseconds after which the child stops waiting.
+ */
+timeout: number | null, };
+
+export type DialogMethod = "select" | "confirm" | "input" | "editor";
+
+export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
+
+export type Listing = { running: Array<RunView>, sessions: Array<SessionView>,
+/**
+ * For where there is no screen.
+ */
+text: string, };
+
+export type Live = { children: Array<RunView>, workflows: Array<WorkflowView>, };
+
+export type Mode = "tui" | "rpc" | "json" | "print";
+
+export type Model = { provider: string, id: string, contextWindow: number | null, reasoning: boolean, thinkingLevelMap: { [key in string]: string | null }, };
+
+export type Outbound = { "type": "reply", id: number, value: JsonValue, } | { "type": "refusal", id: number, message: string, } | { "type": "progress", id: number, progress: Progress, } | { "type": "live", live: Live, } | { "type": "resultWaiting" } | { "type": "dialog", id: number, label: string, dialog: Dialog, } | { "type": "dialogClosed" };
+
+export type Parent = { sessionId: string, mode: Mode, cwd: string, env: { [key in string]: string }, process: Process | null, trust: Trust, activeTools: Array<string>,
+/**
+ * Tools that the model reaches through codemode or tool search. A name may end in `*`.
+ */
+indirectTools: Array<string>, model: Model | null, thinking: Thinking | null, catalog: Catalog,
+/**
+ * By provider: keys from `--api-key`, which exist only in the parent's memory.
+ */
+apiKeys: { [key in string]: string },
+/**
+ * `subagent` in the settings that Pi has loaded.
+ */
+policySettings: JsonValue | null, freeTokens: number | null, };
+
+export type PhaseView = { title: string, queued: number, running: number, ok: number, failed: number, tool: string | null, tokens: number, cost: number, elapsedMs: number, };
+
+export type Process = { executable: string, script: string, startDir: string,
+/**
+ * The values of `-e`, as given.
+ */
+extensions: Array<string>, noExtensions: boolean, noMcp: boolean, };
+
+export type Progress = { text: string, stats: Stats,
+/**
+ * The call's result, should this be the last that is heard of the host.
+ */
+ifLost: string, };
+
+export type Request = { "method": "subagent", call: ToolCall, } | { "method": "workflow", call: ToolCall, } | { "method": "models", call: ToolCall, } | { "method": "control", call: ToolCall, seen: Seen, } | { "method": "cancel", id: number, } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "workflowsAllowed" } | { "method": "deliveries", parent: Parent, seen: Seen, } | { "method": "hold", parent: Parent, seen: Seen, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "sessions" } | { "method": "child", id: string, } | { "method": "workflows" } | { "method": "workflowDetail", id: string, } | { "method": "steer", id: string, message: string, } | { "method": "stop", id: string, } | { "method": "doctor", parent: Parent, };
+
+export type RunView = { id: string,
+/**
+ * The label, or else the start of the task.
+ */
+label: string, background: boolean, session: string | null, stats: Stats,
+/**
+ * This and `steps` are filled only when one child is asked for.
+ */
+head: string, steps: Array<string>, };
+
+export type Seen = { messages: Array<string>,
+/**
+ * Of tool results, which have carried their usage to Pi already.
+ */
+results: Array<string>, };
+
+export type SessionView = { path: string, modifiedMs: number, bytes: number, model: string | null,
+/**
+ * The label, or else the start of the task.
+ */
+title: string, };
+
+export type Spending = { provider: string, model: string, usage: Usage,
+/**
+ * The run's id.
+ */
+note: string, };
+
+export type Stats = { status: Status, queued?: boolean, model?: string, thinking?: Thinking, elapsedMs: number, toolCalls: number, tokens: number, cost: number, tool?: string, retry?: string, truncated?: boolean, };
+
+export type Status = "running" | "done" | "failed" | "timeout" | "aborted" | "interrupted";
+
+export type Thinking = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+
+export type ToolCall = { args: JsonValue,
+/**
+ * The tools that the same message calls, this one included. `None` for a call from a script.
+ */
+siblings: Array<string> | null, parent: Parent, };
+
+export type ToolReply = { texts: Array<string>, details: Details, usage: Usage | null, isError: boolean,
+/**
+ * What a script gets in place of the text.
+ */
+structured: JsonValue | null, };
+
+export type Trust = "approved" | "declined" | "nothingToTrust" | "unknown";
+
+export type Usage = { input: number, output: number, cacheRead: number, cacheWrite: number, totalTokens: number, cost: Cost, };
+
+export type WorkflowDetail = { run: WorkflowView, agents: Array<AgentView>, };
+
+export type WorkflowView = { id: string, name: string, status: Status, dir: string, elapsedMs: number, usage: Usage, phases: Array<PhaseView>, };

@@ -1,0 +1,112 @@
+//! The `subagent` tool.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::news;
+use super::server::{Exchange, Server};
+use super::turn::arguments;
+use super::wire::{Details, Progress, ToolCall, ToolReply};
+use crate::background::Ledger;
+use crate::error::Result;
+use crate::store::{blocking, new_id};
+use crate::subagent::{Call, Ending, Plan, Receipt, Request, Status, Task, Watch, delegate, status_line};
+use crate::text::Label;
+
+const LOST: &str = "Error: The host process ended, and the child with it.";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Args {
+    task: String,
+    label: Option<String>,
+    agent: Option<String>,
+    model: Option<String>,
+    thinking: Option<String>,
+    tools: Option<Vec<String>>,
+    cwd: Option<String>,
+    timeout_ms: Option<f64>,
+    resume: Option<String>,
+    background: bool,
+}
+
+impl Server {
+    pub(super) async fn subagent(&self, tool_call: ToolCall, exchange: &Exchange) -> Result<ToolReply> {
+        let ToolCall { args, siblings, parent } = tool_call;
+        let call = Call::new(&self.host, parent)?;
+        let seat = self.state().turn.seat(siblings.as_deref(), &call.config, &call.parent);
+        let Args { task, label, agent, model, thinking, tools, cwd, timeout_ms, resume, background } = arguments(args)?;
+        let task = Task::new(task, "task")?;
+        let request = Request {
+            label,
+            model,
+            thinking,
+            tools,
+            cwd,
+            timeout_ms,
+            resume,
+            agent,
+            isolate: false,
+            may_delegate: true,
+        };
+        let mut plan = call.plan(request).await?;
+        if let Some(siblings) = &siblings {
+            self.state().turn.offer_spare(&mut plan, siblings);
+        }
+        if background {
+            return self.start_in_background(call, plan, task);
+        }
+
+        let (watch, label) = (Watch::new(exchange.cancel.clone()), plan.label.clone());
+        let posting = self.board.post_child(&new_id(), plan.name(task.as_str()), &watch, false);
+        let work = delegate(&call, plan, task, watch.clone());
+        let (ending, answer) = news::with_progress(self, exchange, work, || progress(label.as_ref(), &watch)).await;
+        drop(posting);
+
+        let mut receipt = Receipt::new(ending, answer, &call.config);
+        let share = seat.share(receipt.claim(), receipt.frame_bytes()).await;
+        Ok(ToolReply {
+            texts: vec![receipt.render(share)],
+            structured: receipt.for_program().ok(),
+            usage: Some(receipt.ending.usage),
+            is_error: receipt.ending.stats.status == Status::Failed,
+            details: Details { stats: Some(receipt.ending.stats), delivery_ids: None },
+        })
+    }
+
+    fn start_in_background(&self, call: Call, plan: Plan, task: Task) -> Result<ToolReply> {
+        let (id, label, session) = (new_id(), plan.label.clone(), plan.session.path().to_owned());
+        let started = Ending { label: label.clone(), session: Some(session.clone()), ..Ending::default() };
+        let pledge = Ledger::of(&self.host.agent_dir, &call.parent.session_id)?.open(&id, Some(started))?;
+        let watch = Watch::new(self.host.cancel_token());
+        let posting = self.board.post_child(&id, plan.name(task.as_str()), &watch, true);
+        let host = Arc::clone(&self.host);
+        self.host.tasks.spawn(async move {
+            let (mut ending, answer) = delegate(&call, plan, task, watch).await;
+            if ending.stats.status == Status::Aborted && host.is_shutting_down() {
+                ending.interrupt();
+            }
+            blocking(|| pledge.keep(ending, answer)).await;
+            drop(posting);
+        });
+
+        let line = status_line(label.as_ref(), Status::Running, Some(&id), Some(&session));
+        let mut value = json!({ "status": Status::Running, "output": "", "id": id, "session": session.to_str() });
+        if let Some(label) = label {
+            value["label"] = json!(label);
+        }
+        Ok(ToolReply { structured: Some(value), ..ToolReply::text(line) })
+    }
+}
+
+fn progress(label: Option<&Label>, watch: &Watch) -> Progress {
+    let session = watch.session();
+    let line = |status| status_line(label, status, None, session.as_deref());
+    Progress {
+        text: format!("{}\n{}", line(Status::Running), watch.head()),
+        stats: watch.stats(),
+        if_lost: format!("{}\n{LOST}", line(Status::Failed)),
+    }
+}

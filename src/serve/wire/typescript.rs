@@ -1,0 +1,71 @@
+//! Generates `extension/wire.ts`, and fails while the file in the repository is another.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::{env, fs};
+
+use ts_rs::{Config, TS, TypeVisitor};
+
+use super::*;
+use crate::child::Assignment;
+use crate::workflow::{WorkflowDetail, WorkflowView};
+
+const UPDATE: &str = "UPDATE_WIRE";
+
+struct Declarations {
+    config: Config,
+    by_name: BTreeMap<String, String>,
+}
+
+impl TypeVisitor for Declarations {
+    fn visit<T: TS + 'static + ?Sized>(&mut self) {
+        // Only named types have a place of their own.
+        if T::output_path().is_some() && self.by_name.insert(T::ident(&self.config), T::decl(&self.config)).is_none() {
+            T::visit_dependencies(self);
+        }
+    }
+}
+
+impl Declarations {
+    fn name<T: TS + 'static>(&mut self) -> String {
+        self.visit::<T>();
+        T::name(&self.config)
+    }
+}
+
+fn generate() -> String {
+    let mut types = Declarations { config: Config::new().with_large_int("number"), by_name: BTreeMap::new() };
+    types.visit::<Request>();
+    types.visit::<Outbound>();
+    types.visit::<Assignment>();
+    let replies = [
+        ("subagent workflow models control", types.name::<ToolReply>()),
+        ("cancel prestart turnEnded hold answer", types.name::<()>()),
+        ("workflowsAllowed", types.name::<bool>()),
+        ("deliveries", types.name::<Delivery>()),
+        ("sessions", types.name::<Listing>()),
+        ("child", types.name::<Option<RunView>>()),
+        ("workflows", types.name::<Vec<WorkflowView>>()),
+        ("workflowDetail", types.name::<WorkflowDetail>()),
+        ("steer stop doctor", types.name::<String>()),
+    ];
+    let replies =
+        replies.iter().flat_map(|(names, reply)| names.split(' ').map(move |name| format!("  {name}: {reply};\n")));
+
+    let mut text =
+        format!("// Generated from src/serve/wire.rs by `{UPDATE}=1 cargo test --lib wire`. Do not edit.\n\n");
+    text += &format!("export const MAX_LINE_BYTES = {MAX_LINE_BYTES};\n\n");
+    text += &format!("export interface Replies {{\n{}}}\n", replies.collect::<String>());
+    text.extend(types.by_name.values().map(|declaration| format!("\nexport {declaration}\n")));
+    text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
+}
+
+#[test]
+fn the_extension_has_the_current_wire_types() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("extension/wire.ts");
+    if env::var_os(UPDATE).is_some() {
+        fs::write(&path, generate()).unwrap();
+    }
+    let is_current = fs::read_to_string(&path).unwrap().lines().eq(generate().lines());
+    assert!(is_current, "extension/wire.ts is stale. Run: {UPDATE}=1 cargo test --lib wire");
+}
