@@ -1,12 +1,13 @@
 // Draws tool calls, their results and delivered results in the transcript.
 //
 // A result is drawn from its text alone, and statistics are an extra. So receipts that the old packages left in a
-// session draw too, and text without a status line is shown as it is. This file loads at Pi's start: keep it lean.
+// session draw too, and text without a status line is shown as it is. This file loads with the terminal UI: keep it lean.
 
+import { stripVTControlCharacters } from "node:util";
 import { getMarkdownTheme, keyText, type Theme } from "@earendil-works/pi-coding-agent";
 import { Box, type Component, Markdown, sliceByColumn, visibleWidth } from "@earendil-works/pi-tui";
 import type { Stats } from "../wire.ts";
-import { activity, counted, figures, mark, modelOf, plural, stateOf, stateWord, tally } from "./format.ts";
+import { activity, figures, mark, modelOf, plural, stateOf, stateWord, tally } from "./format.ts";
 import { type Column, drawing, joined, type Pen, printable, type Span } from "./layout.ts";
 
 /** A tool result or a custom message, as a session holds it. */
@@ -19,21 +20,28 @@ interface Receipt {
   /** Empty for plain text, such as a refusal or the guide. */
   state: string;
   name: string;
-  counts: Span[];
+  /** A workflow's. */
+  agents: Span;
   path: string;
   body: string;
   stats?: Stats;
 }
 
 const PREVIEW_LINES = 3;
-const PLAIN_PREVIEW_LINES = 8;
+const ERROR_PREVIEW_LINES = 8;
+/** A preview is drawn for each update of each child, so it lays out no more than this. */
+const PREVIEW_CHARS = 2048;
 const PREVIEW_RECEIPTS = 8;
 /** A task may be megabytes long, and is drawn again for each piece that streams in. */
 const EXPANDED_CALL_CHARS = 16_384;
 
 const STATUS_LINE = /^\[(?:label=(.*?) )?status=(\w+)(.*?)(?: (?:session|dir)=(.*))?\](?:\r?\n|$)/;
 const SCRIPT_NAME = /\bmeta\s*=\s*\{\s*name\s*:\s*["'`]([^"'`\n]*)/;
-const RECEIPT_COLUMNS: Column[] = [{}, { min: 8, max: 32 }, { dropRank: 1 }, { min: 12, dropRank: 2 }];
+/** Indented JSON, with which a workflow's result may open. Markdown would eat its backslashes. */
+const LEADING_JSON = /^[{[]\n[\s\S]*?(?:\n[}\]]|$)/;
+/** The lists that end a workflow's result have no blank line between them, so Markdown would run them together. */
+const ITEM_BEFORE_LIST = /^- .*\n(?=[A-Z].*:\n- )/gm;
+const RECEIPT_COLUMNS: Column[] = [{}, { min: 14, max: 32, isName: true }, { dropRank: 1 }, { min: 12, dropRank: 2 }];
 
 export function drawCall(toolName: string, args: unknown, theme: Theme, expanded = false): Component {
   // While a call streams, and when the model errs, any argument may be missing or of any type.
@@ -70,14 +78,18 @@ export function drawResult(
     if (receipts.length > 1 && !expanded) return overview(pen, receipts);
     return receipts.flatMap((receipt, index) => {
       const gap = index || expanded ? [""] : [];
-      if (!receipt.state) return [...gap, ...plain(pen, [isError ? "error" : "toolOutput", receipt.body], expanded)];
-      const body = expanded ? whole(pen, receipt) : preview(pen, ["toolOutput", receipt.body], PREVIEW_LINES);
+      if (!receipt.state) return [...gap, ...plain(pen, receipt.body, isError, expanded)];
+      const body = expanded ? whole(pen, receipt) : preview(pen, receipt.body, PREVIEW_LINES, answer);
       return [...gap, statusLine(pen, receipt, note(receipt)), ...body];
     });
   });
 }
 
-export function drawDelivery(message: Shown, { expanded }: { expanded: boolean }, theme: Theme): Component {
+export function drawDelivery(
+  message: Shown,
+  { expanded, outputPad = 1 }: { expanded: boolean; outputPad?: number },
+  theme: Theme,
+): Component {
   // The first block introduces the others to the model.
   const receipts = {
     ...message,
@@ -85,7 +97,7 @@ export function drawDelivery(message: Shown, { expanded }: { expanded: boolean }
   };
   const count = receiptsOf(receipts).length;
   const title = count > 1 ? `${count} background results` : "background result";
-  const box = new Box(1, 1, (line) => theme.bg("customMessageBg", line));
+  const box = new Box(outputPad, 1, (line) => theme.bg("customMessageBg", line));
   box.addChild(drawing(theme, (pen) => [theme.bold(pen.line(["customMessageLabel", title]))]));
   box.addChild(drawResult(receipts, { expanded, isPartial: false }, theme, false));
   return box;
@@ -106,23 +118,21 @@ function statsOf(details: unknown): Stats | undefined {
 function parse(text: string, stats?: Stats): Receipt {
   const [line = "", label, status = "", fields = "", path = ""] = STATUS_LINE.exec(text) ?? [];
   const field = (name: string) => new RegExp(` ${name}=(\\S+)`).exec(fields)?.[1];
+  const [agents, failed] = [Number(field("agents")), Number(field("failed"))];
   return {
     state: stats && status === "running" ? stateOf(stats) : status,
     name: label ?? field("workflow") ?? field("id") ?? "",
-    counts: [
-      ["muted", plural(Number(field("agents")), "agent")],
-      ["error", counted(Number(field("failed")), "failed")],
-    ],
+    agents: failed ? ["warning", `${failed} of ${agents} failed`] : ["muted", plural(agents, "agent")],
     path,
     body: text.slice(line.length).trimEnd(),
     stats,
   };
 }
 
-function statusLine(pen: Pen, { state, name, counts, stats }: Receipt, note: string): string {
+function statusLine(pen: Pen, { state, name, agents, stats }: Receipt, note: string): string {
   const [tone, word] = stateWord(state);
   const head = joined([mark(state), ["text", name], [tone, note || word]], " ");
-  return pen.fitting(head, [...counts, ...(stats && !note ? [...figures(stats), activity(stats)] : [])]);
+  return pen.fitting(head, [agents, ...(stats && !note ? [...figures(stats), activity(stats)] : [])]);
 }
 
 function more(pen: Pen, what: string): string {
@@ -130,21 +140,30 @@ function more(pen: Pen, what: string): string {
   return pen.fitting([["dim", `… ${what}`]], [["dim", key && `${key} to expand`]]);
 }
 
-function preview(pen: Pen, [tone, text]: Span, limit: number): string[] {
-  const lines = text.split("\n").filter((line) => line.trim());
-  // Even in the narrowest letters, no more than this of a line can be among the first `limit` rows.
-  const start = lines.slice(0, limit + 1).map((line) => line.slice(0, (limit + 2) * pen.width * 2));
-  const rows = pen.wrapped(tone, start.join("\n"));
-  return rows.length > limit ? [...rows.slice(0, limit), more(pen, "more")] : rows;
+/** The first `limit` rows that are not blank. */
+function preview(pen: Pen, text: string, limit: number, draw: (pen: Pen, text: string) => string[]): string[] {
+  const start = text.slice(0, PREVIEW_CHARS).toWellFormed();
+  const rows = draw(pen, start).filter((row) => stripVTControlCharacters(row).trim());
+  return rows.length > limit || text.length > PREVIEW_CHARS ? [...rows.slice(0, limit), more(pen, "more")] : rows;
 }
 
-function plain(pen: Pen, text: Span, expanded: boolean): string[] {
-  return expanded ? pen.wrapped(...text) : preview(pen, text, PLAIN_PREVIEW_LINES);
+function plain(pen: Pen, text: string, isError: boolean, expanded: boolean): string[] {
+  const draw = (pen: Pen, text: string) => pen.wrapped(isError ? "error" : "toolOutput", text);
+  return expanded ? draw(pen, text) : preview(pen, text, isError ? ERROR_PREVIEW_LINES : PREVIEW_LINES, draw);
+}
+
+function answer(pen: Pen, text: string): string[] {
+  const json = LEADING_JSON.exec(text)?.[0] ?? "";
+  return [
+    ...pen.wrapped("toolOutput", json),
+    ...markdown(pen, text.slice(json.length).replace(ITEM_BEFORE_LIST, "$&\n")),
+  ];
 }
 
 function markdown(pen: Pen, text: string): string[] {
   try {
-    const lines = new Markdown(text, 0, 0, getMarkdownTheme()).render(pen.width);
+    const style = { color: (words: string) => pen.theme.fg("toolOutput", words) };
+    const lines = new Markdown(text, 0, 0, getMarkdownTheme(), style).render(pen.width);
     return lines.map((line) => (visibleWidth(line) > pen.width ? sliceByColumn(line, 0, pen.width, true) : line));
   } catch {
     // Deep nesting overflows the parser's stack, and an error in `render` would end Pi.
@@ -153,9 +172,9 @@ function markdown(pen: Pen, text: string): string[] {
 }
 
 function whole(pen: Pen, { body, stats, path }: Receipt): string[] {
-  const answer = markdown(pen, body);
+  const rows = answer(pen, body);
   const footer = [...pen.wrapped("dim", stats ? modelOf(stats) : ""), ...pen.wrapped("dim", path)];
-  return [...answer, ...(answer.length && footer.length ? [""] : []), ...footer];
+  return [...rows, ...(rows.length && footer.length ? [""] : []), ...footer];
 }
 
 /** A line for each receipt, with those that went wrong first so that the limit never hides them. */

@@ -18,6 +18,7 @@ export interface Column {
   /** When cutting is not enough, the column with the highest rank goes first. Without one it stays. */
   dropRank?: number;
   right?: boolean;
+  isName?: boolean;
 }
 
 const ELLIPSIS = "…";
@@ -46,6 +47,13 @@ export function oneLine(text: string): string {
 function clip(text: string, width: number): string {
   if (visibleWidth(text) <= width) return text;
   return width > 0 ? sliceByColumn(text, 0, width - 1, true) + ELLIPSIS : "";
+}
+
+/** Keeps a closing number, which is all that tells "scan:10" from "scan:12". */
+function clipName(name: string, width: number): string {
+  const number = /(?<!\d)\d{1,4}$/.exec(name)?.[0] ?? "";
+  if (visibleWidth(name) <= width || number.length >= width) return clip(name, width);
+  return clip(name.slice(0, name.length - number.length), width - number.length) + number;
 }
 
 /** Keeps the end, which is the part of a path that tells it from the others. */
@@ -113,7 +121,7 @@ export class Pen {
     return rows.map((row, rowIndex) => {
       const cells = row.map(([tone], index): Span => {
         if (!widths[index]) return [tone, ""];
-        const text = clip(texts[rowIndex][index], widths[index]);
+        const text = (columns[index].isName ? clipName : clip)(texts[rowIndex][index], widths[index]);
         const padding = " ".repeat(Math.max(widths[index] - visibleWidth(text), 0));
         return [tone, " ".repeat(gapBefore(index)) + (columns[index].right ? padding + text : text + padding)];
       });

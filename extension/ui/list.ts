@@ -5,6 +5,7 @@ import { matchesKey } from "@earendil-works/pi-tui";
 import { Pen } from "./layout.ts";
 
 const POINTER = "→ ";
+export const INDENT = " ".repeat(POINTER.length);
 
 /** The selection follows its item, not its position, so that a key never acts on a row that has just moved there. */
 export class List<T> {
@@ -62,9 +63,7 @@ export class List<T> {
     this.#top = Math.min(Math.max(this.#top, this.#index - this.#height + 1), lastTop);
     const visible = this.#items.slice(this.#top, this.#top + this.#height);
     return lines(new Pen(pen.theme, pen.width - POINTER.length), visible).map((line, row) =>
-      this.#top + row === this.#index
-        ? pen.line(["accent", POINTER]) + pen.theme.bold(line)
-        : " ".repeat(POINTER.length) + line,
+      this.#top + row === this.#index ? pen.line(["accent", POINTER]) + pen.theme.bold(line) : INDENT + line,
     );
   }
 }

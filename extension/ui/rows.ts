@@ -7,12 +7,12 @@ import type { Column, Span } from "./layout.ts";
 /** Mark, name, state, time, tokens, cost and a remark. The remark changes most often, so nothing follows it. */
 export const WORK_COLUMNS: Column[] = [
   {},
-  { min: 10, max: 36 },
+  { min: 14, max: 36, isName: true },
   { reserve: 7, dropRank: 2 },
   { reserve: 3, right: true },
   { reserve: 9, right: true, dropRank: 3 },
   { reserve: 6, right: true, dropRank: 4 },
-  { min: 8, dropRank: 1 },
+  { min: 13, dropRank: 1 },
 ];
 
 interface Spent {
@@ -39,8 +39,9 @@ export const isActive = (phase: PhaseView): boolean => phase.running + phase.que
 
 function phaseState(phase: PhaseView): string {
   if (isActive(phase)) return phase.running ? "running" : "queued";
-  if (phase.failed) return "failed";
-  return phase.ok ? "done" : "queued";
+  // Like its run, a phase outlives some failures. Its remark counts them.
+  if (phase.ok) return "done";
+  return phase.failed ? "failed" : "queued";
 }
 
 /** Such as "12/40, 1 failed": the calls that have settled, out of those made so far. */

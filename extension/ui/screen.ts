@@ -37,6 +37,8 @@ type Question = { text: string; input?: Input; answer(text: string): Promise<str
 const POLL_MS = 400;
 /** After a slow answer the pause is this many times as long, so that a long listing cannot keep the host busy. */
 const POLL_REST = 10;
+/** The reply to a question, such as "Stopping.", would soon be untrue. */
+const REPLY_MS = 3000;
 const BODY_ROWS = { min: 4, max: 20 };
 /** Rows for the frame, Pi's footer and a little of the transcript. */
 const OTHER_ROWS = 13;
@@ -44,7 +46,8 @@ const OTHER_ROWS = 13;
 let open: Screen | undefined;
 let interruption: Promise<unknown> | undefined;
 
-export const isScreenOpen = (): boolean => open !== undefined;
+/** By its focus, since Pi may give a screen's place to another extension's dialog without closing it. */
+export const isScreenOpen = (): boolean => open?.component?.focused ?? false;
 
 /** Gives the editor's place to `dialog`, and then back to the open screen. Pi 0.99 would drop the screen. */
 export function interrupting<T>(dialog: () => Promise<T>): Promise<T> {
@@ -92,9 +95,11 @@ export function stopAction(name: string, stop: () => Promise<string>): Action {
 }
 
 export class Screen {
+  component?: Focusable;
   readonly #pages: Page[];
   #question?: Question;
   #notice?: Span;
+  #noticeEnds = Infinity;
   #timer?: NodeJS.Timeout;
   #pauseMs = POLL_MS;
   /** The body never shrinks under one page, so that rows do not jump as children come and go. */
@@ -157,25 +162,32 @@ export class Screen {
         this.#timer = undefined;
       },
     };
+    this.component = component;
     return component;
   }
 
   async #poll(): Promise<void> {
     const started = performance.now();
+    if (started > this.#noticeEnds) this.#notice = undefined;
     await this.#report(() => this.#page.refresh());
     this.#pauseMs = Math.max((performance.now() - started) * POLL_REST, POLL_MS);
     this.#timer = undefined;
     this.#redraw();
   }
 
-  async #report(work: () => ReturnType<Action["run"]>): Promise<void> {
+  async #report(work: () => ReturnType<Action["run"]>, shownMs = Infinity): Promise<void> {
     try {
       const outcome = await work();
-      if (outcome) this.#notice = ["muted", outcome];
+      if (outcome) this.#notify(["accent", outcome], shownMs);
     } catch (error) {
-      this.#notice = ["error", messageOf(error)];
+      this.#notify(["error", messageOf(error)], Infinity);
     }
     this.#redraw();
+  }
+
+  #notify(notice: Span, shownMs: number): void {
+    this.#notice = notice;
+    this.#noticeEnds = performance.now() + shownMs;
   }
 
   #handleKey(data: string, keys: KeybindingsManager): void {
@@ -200,7 +212,7 @@ export class Screen {
     }
     this.#question = undefined;
     const text = input?.getValue().trim();
-    if (submitted && text !== "") this.#report(() => answer(text ?? ""));
+    if (submitted && text !== "") this.#report(() => answer(text ?? ""), REPLY_MS);
   }
 
   #draw(pen: Pen, height: number): string[] {

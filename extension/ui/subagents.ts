@@ -14,7 +14,7 @@ type Item = RunView | SessionView;
 /** Mark, title, age, size and model. */
 const SESSION_COLUMNS: Column[] = [
   {},
-  { min: 16, max: 72 },
+  { min: 16, max: 72, isName: true },
   { right: true },
   { right: true, dropRank: 2 },
   { min: 12, dropRank: 1 },

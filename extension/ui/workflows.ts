@@ -5,7 +5,7 @@ import type { Host } from "../host.ts";
 import type { AgentView, WorkflowView } from "../wire.ts";
 import { counted, dollars, duration, mark, plural, stateWord, tally, tokens } from "./format.ts";
 import { clipStart, joined, oneLine, type Pen, type Span } from "./layout.ts";
-import { List } from "./list.ts";
+import { INDENT, List } from "./list.ts";
 import { isActive, phaseRow, WORK_COLUMNS, workflowName, workflowRow, workflowSpent, workRow } from "./rows.ts";
 import { type Action, copyAction, type Page, show, stopAction } from "./screen.ts";
 
@@ -105,25 +105,32 @@ class RunPage implements Page {
     if (!agent) return pen.wrapped("muted", "No agents yet.");
     // On a short terminal the agents matter most, then the one that is selected, then the overview.
     const detail = height >= 6 ? ["", ...describe(pen, agent)] : [];
-    const overview = this.#overview(pen, Math.floor((height - detail.length) / 2) - 1);
-    const rows = this.list.draw(pen, height - overview.length - detail.length, (inner, agents) =>
-      inner.table(WORK_COLUMNS, agents.map(agentRow)),
-    );
-    return [...overview, ...rows, ...detail];
+    const { phases, total } = this.#overview(pen, Math.floor((height - detail.length) / 2) - 1);
+    const above = phases.length + total.length;
+    // One table, so that the figures of phases and agents line up.
+    let phaseLines: string[] = [];
+    const rows = this.list.draw(pen, height - (above && above + 1) - detail.length, (inner, agents) => {
+      const lines = inner.table(WORK_COLUMNS, [...phases, ...agents.map(agentRow)]);
+      phaseLines = lines.splice(0, phases.length);
+      return lines;
+    });
+    return [...phaseLines.map((line) => INDENT + line), ...total, ...(above ? [""] : []), ...rows, ...detail];
   }
 
-  /** Up to `height` lines and a blank one: the phases around the active one, and the coverage of all handoffs. */
-  #overview(pen: Pen, height: number): string[] {
-    if (height < 1) return [];
+  /** Up to `height` rows: the phases around the active one, and the coverage of all handoffs. */
+  #overview(pen: Pen, height: number): { phases: Span[][]; total: string[] } {
+    if (height < 1) return { phases: [], total: [] };
     const handoffs = this.#agents.flatMap(({ handoff }) => handoff ?? []);
     const total = handoffs.length
-      ? [pen.line(["muted", `${plural(handoffs.length, "handoff")}: `], coverage(handoffs))]
+      ? [pen.line(["muted", `${INDENT}${plural(handoffs.length, "handoff")}: `], coverage(handoffs))]
       : [];
     const { phases } = this.#run;
     const room = height - total.length;
     const start = Math.max(Math.min(phases.findIndex(isActive), phases.length - room), 0);
-    const rows = phases.slice(start, start + room).map((phase) => phaseRow(phase, phase.title || "agents"));
-    return [...pen.table(WORK_COLUMNS, rows), ...total, ""];
+    const rows = phases
+      .slice(start, start + room)
+      .map((phase) => phaseRow(phase).with(1, ["title", phase.title || "agents"]));
+    return { phases: rows, total };
   }
 
   actions(): Action[] {
@@ -156,5 +163,9 @@ const agentRow = (agent: AgentView): Span[] => workRow(agent.label, agent.status
 
 /** Two lines, with what the selected agent's row may have had to cut. */
 function describe(pen: Pen, agent: AgentView): string[] {
-  return [pen.line(remark(agent)), pen.line(["dim", clipStart(agent.session ?? "", pen.width)])];
+  const subject = agent.error ? "error" : agent.handoff ? "inputs" : agent.phase && "phase";
+  return [
+    pen.line(["dim", subject ? `${subject}: ` : ""], remark(agent)),
+    pen.line(["dim", clipStart(agent.session ?? "", pen.width)]),
+  ];
 }

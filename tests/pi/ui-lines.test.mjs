@@ -211,6 +211,21 @@ test("results of the old packages draw, whatever their details hold", () => {
   assert.deepEqual(collapsed({ content: [block("No status line.")] }), ["No status line."]);
 });
 
+test("a workflow's result keeps its JSON as it is, and its lists apart", () => {
+  const json = ["{", '  "glob": "**/a\\\\*_b_"', "}"];
+  const body = [...json, "Failed:", "- one", "Log:", "- two"].join("\n");
+  const content = [block(`[status=done workflow=wf_1 agents=4 ok=3 failed=1]\n${body}`)];
+  const lines = plain(drawResult({ content }, { expanded: true, isPartial: false }, theme, false)).filter(Boolean);
+  assert.deepEqual(lines, ["✓ wf_1 done · 1 of 4 failed", ...body.split("\n")]);
+});
+
+test("a name that is cut keeps its number", () => {
+  const stats = { status: "running", queued: true, elapsedMs: 0, tokens: 0, cost: 0 };
+  const children = [9, 10].map((n) => ({ label: `审查认证模块的每一个文件:${n}`, stats }));
+  const rows = plain(widget({ children, workflows: [] }), 20).slice(1);
+  assert.deepEqual(rows, [" ○ 审查认证模块的…9", " ○ 审查认证模块…10"]);
+});
+
 test("a failure among 64 collapsed results is shown, and the rest are counted", () => {
   const content = many(64, (n) => block(`[label=n${n} status=${n === 50 ? "failed" : "done"}]\nanswer ${n}`));
   const lines = collapsed({ content });
