@@ -5,15 +5,15 @@
 //   terminal.type(text), terminal.press("Escape", "C-o")                    // tmux's names for keys
 //   terminal.screen(), terminal.screen({ colours: true })
 //   await terminal.shows(pattern)            // the screen, once it matches; terminal.hides(pattern)
+//   await terminal.reopen(["--continue"])    // quits Pi, and starts another with these arguments
 //   terminal.resize(columns, rows), terminal.clipboard()
-//
-// A test that uses it passes NEEDS_TMUX as its options.
 import { execFileSync, spawnSync } from "node:child_process";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { NODE } from "./paths.mjs";
 import { until } from "./processes.mjs";
 
-export const NEEDS_TMUX = { skip: spawnSync("tmux", ["-V"]).status !== 0 && "install tmux to test the terminal UI" };
+const LOOK_MS = 80;
 
 const CONFIG = `
 set -g status off
@@ -25,6 +25,7 @@ set -g remain-on-exit on
 `;
 
 export async function openTerminal(world, options = {}) {
+  if (spawnSync("tmux", ["-V"]).error) throw new Error("The terminal UI is tested in tmux. Install it, and try again.");
   const terminal = new Terminal(world);
   await terminal.start(options);
   return terminal;
@@ -33,6 +34,7 @@ export async function openTerminal(world, options = {}) {
 class Terminal {
   #world;
   #socket;
+  #starts = 0;
 
   constructor(world) {
     this.#world = world;
@@ -48,20 +50,32 @@ class Terminal {
     const config = world.write(join(world.root, "tmux.conf"), CONFIG);
     world.start("tmux", ["-u", "-D", "-S", this.#socket, "-f", config], { env: { COLORTERM: "truecolor" } });
     await until(() => world.exists(this.#socket), "tmux to listen");
+    await this.#runPi(["new-session", "-d", "-c", cwd, "-x", columns, "-y", rows], args);
+  }
+
+  async reopen(args) {
+    this.press("C-d");
+    await this.shows(/Pane is dead/);
+    await this.#runPi(["respawn-pane"], args);
+  }
+
+  async #runPi(command, args) {
+    const world = this.#world;
     // Pi draws its editor before it has bound the extensions, and loses what is submitted in between.
-    const ready = join(world.root, "ready");
+    const ready = join(world.root, `ready-${this.#starts++}`);
     const signal = world.write(
       join(world.root, "ready.js"),
       `import { writeFileSync } from "node:fs";
-       export default (pi) => pi.on("session_start", () => writeFileSync(${JSON.stringify(ready)}, ""));`,
+       export default (pi) => pi.on("resources_discover", () => writeFileSync(${JSON.stringify(ready)}, ""));`,
     );
-    this.#tmux("new-session", "-d", "-c", cwd, "-x", columns, "-y", rows, NODE, world.pi.cli, "-e", signal, ...args);
+    this.#tmux(...command, NODE, world.pi.cli, "-e", signal, ...args);
     await this.#until(() => world.exists(ready), "Pi to start");
   }
 
   async #until(condition, what) {
     try {
-      return await until(condition, what);
+      // Each look at the screen is a process.
+      return await until(async () => condition() || sleep(LOOK_MS, false), what);
     } catch (error) {
       throw new Error(`${error.message}. The screen:\n${this.screen()}`);
     }
