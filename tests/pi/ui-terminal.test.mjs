@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
+import { SessionManager } from "@earendil-works/pi-coding-agent";
 import { createWorld, forever, gate, OLD_PI, PI, PIS, PROMPT, queue, steps, tool, until } from "../support/index.mjs";
 import { openTerminal } from "../support/tmux.mjs";
 
@@ -130,6 +131,24 @@ test("a waited call shows its progress, then its result, also in a reopened sess
 });
 
 for (const pi of PIS) {
+  test(`Pi ${pi.version}: a result that an old package left in a session is drawn`, async (t) => {
+    const world = await createWorld(t, { pi });
+    const session = SessionManager.create(world.project, world.root);
+    const call = { type: "toolCall", id: "old", name: "subagent", arguments: { task: "Look" } };
+    const usage = { input: 1, output: 1, cacheRead: 0, cacheWrite: 0, totalTokens: 2, cost: { total: 0 } };
+    session.appendMessage({ role: "user", content: PROMPT });
+    session.appendMessage({ role: "assistant", content: [call], usage, stopReason: "toolUse" });
+    session.appendMessage({
+      role: "toolResult",
+      toolCallId: call.id,
+      toolName: call.name,
+      content: [{ type: "text", text: "[label=scout status=timeout model=p/m session=/s/x.jsonl]\nso far" }],
+      details: { results: [{ messages: [] }] },
+    });
+    const terminal = await openTerminal(world, { args: ["--session", session.getSessionFile()] });
+    await terminal.shows(/subagent {2}Look\n ■ scout timeout\n so far/);
+  });
+
   test(`Pi ${pi.version}: a background result survives Escape and /reload, and arrives once`, async (t) => {
     const answer = gate();
     const parent = queue(inBackground("scout"), { text: "Still busy", hold: forever });
