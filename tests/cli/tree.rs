@@ -1,8 +1,10 @@
 //! Whatever ends a call, and whichever process dies, the child's tree goes with it and nothing else does.
 
-use std::process::Command;
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Finished, Marked, Running, Scratch, fake_pi, host_program, wait_until, with_process};
 
@@ -41,6 +43,21 @@ impl Case {
         Running::start(&mut self.command(&["run", task]))
     }
 
+    /// Starts the host as the extension does, and calls `subagent`.
+    fn serve(&self, task: &str) -> Running {
+        let mut command = self.command(&["serve", "--extension-version", env!("CARGO_PKG_VERSION")]);
+        let env: BTreeMap<_, _> =
+            command.get_envs().filter_map(|(name, value)| Some((name.to_str()?, value?.to_str()?))).collect();
+        let parent = json!({
+            "sessionId": "parent", "mode": "print", "cwd": command.get_current_dir(), "env": env, "trust": "unknown",
+            "activeTools": ["bash"], "indirectTools": [], "catalog": [], "apiKeys": {},
+        });
+        let request = json!({ "method": "subagent", "call": { "args": { "task": task }, "parent": parent } });
+        let host = Running::start(command.stdin(Stdio::piped()));
+        writeln!(host.0.stdin.as_ref().unwrap(), "{}", json!({ "id": 1, "request": request })).unwrap();
+        host
+    }
+
     fn grow_hard_tree(&self) -> Running {
         let host = self.run(HARD_TREE);
         self.pi();
@@ -76,6 +93,33 @@ fn kill(pid: u32) {
 fn killing_the_host_ends_the_tree() {
     in_each_mode(|case| {
         case.grow_hard_tree().0.kill().unwrap();
+        case.expect_gone(&HARD_TREE_MARKS);
+    });
+}
+
+#[test]
+fn a_host_whose_parent_dies_ends_the_tree_and_exits() {
+    in_each_mode(|case| {
+        let mut host = case.serve(HARD_TREE);
+        case.pi();
+        drop((host.0.stdin.take(), host.0.stdout.take(), host.0.stderr.take()));
+        host.finish().expect_code(0);
+        case.expect_gone(&HARD_TREE_MARKS);
+    });
+}
+
+#[test]
+fn a_call_that_the_parent_cancels_is_aborted_and_its_tree_ends() {
+    in_each_mode(|case| {
+        let mut host = case.serve(HARD_TREE);
+        case.pi();
+        let cancel = json!({ "id": 2, "request": { "method": "cancel", "id": 1 } });
+        writeln!(host.0.stdin.as_ref().unwrap(), "{cancel}").unwrap();
+
+        let lines = BufReader::new(host.0.stdout.as_mut().unwrap()).lines();
+        let mut messages = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        let reply = messages.find(|message| message["id"] == 1 && message["type"] != "progress").unwrap();
+        assert!(reply.to_string().contains("[status=aborted "), "{reply}");
         case.expect_gone(&HARD_TREE_MARKS);
     });
 }
@@ -274,9 +318,6 @@ mod unix {
     #[cfg(target_os = "linux")]
     #[test]
     fn children_start_after_the_program_on_disk_was_replaced() {
-        use std::io::Write;
-        use std::process::Stdio;
-
         let scratch = Scratch::new();
         // A copy could not be started while another test's fork still had it open for writing.
         let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
