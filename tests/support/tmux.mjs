@@ -55,7 +55,8 @@ class Terminal {
 
   async reopen(args) {
     this.press("C-d");
-    await this.shows(/Pane is dead/);
+    // tmux does not always print its notice of a dead pane.
+    await this.#until(() => this.#tmux("display-message", "-p", "#{pane_dead}").trim() === "1", "Pi to quit");
     await this.#runPi(["respawn-pane"], args);
   }
 
