@@ -37,11 +37,22 @@ export default function helper(pi: ExtensionAPI): void {
     return names.filter((name) => !present.has(name));
   }
 
-  /** MCP servers connect in the background, and only 1.x says when they are done. */
-  async function awaitMcpTools(names: string[]): Promise<void> {
+  /** Whether any was lacking. */
+  function reportLacking(names: string[]): boolean {
+    const missingTools = lacking(names);
+    if (missingTools.length > 0) pi.appendEntry(REPORT, { missingTools });
+    return missingTools.length > 0;
+  }
+
+  /**
+   * MCP servers connect in the background. Only 1.x says which are still connecting, and only of those whose
+   * tools are not `direct`. Pi waits for the direct ones itself, but too late to refuse the task.
+   */
+  async function awaitMcpTools({ requiredTools, expectedTools }: Assignment): Promise<void> {
     const deadline = Date.now() + MCP_PATIENCE_MS;
-    const mayCome = (): boolean => Date.now() < deadline && (pi.getPendingNamespaces?.().length ?? 1) > 0;
-    while (lacking(names).some((name) => name.startsWith(MCP_PREFIX)) && mayCome()) {
+    const lacksMcp = (names: string[]): boolean => lacking(names).some((name) => name.startsWith(MCP_PREFIX));
+    const isConnecting = (): boolean => (pi.getPendingNamespaces?.().length ?? 1) > 0;
+    while (Date.now() < deadline && (lacksMcp(requiredTools) || (lacksMcp(expectedTools) && isConnecting()))) {
       await new Promise((resolve) => setTimeout(resolve, MCP_POLL_MS));
     }
   }
@@ -67,15 +78,11 @@ export default function helper(pi: ExtensionAPI): void {
       await (ctx.modelRegistry as unknown as KeyHolder).runtime.setRuntimeApiKey(provider, key);
     }
     if (assignment.outputSchema) offerStructuredTool(assignment.outputSchema as TSchema);
-    await awaitMcpTools([...assignment.requiredTools, ...assignment.expectedTools]);
+    await awaitMcpTools(assignment);
     // Pi keeps the order of tools that were active before, and the order is part of the request.
     pi.setActiveTools([]);
     pi.setActiveTools(assignment.tools.filter(allows));
-
-    const required = lacking(assignment.requiredTools);
-    const missingTools = required.length > 0 ? required : lacking(assignment.expectedTools);
-    if (missingTools.length > 0) pi.appendEntry(REPORT, { missingTools });
-    return required.length === 0;
+    return !reportLacking(assignment.requiredTools);
   }
 
   /** Registering any tool, as a late MCP server does, activates all that `--tools` lets through. */
@@ -111,6 +118,9 @@ export default function helper(pi: ExtensionAPI): void {
     narrowAgain();
     options.appendSystemPrompt = [options.appendSystemPrompt, assigned?.systemPrompt].filter(Boolean).join("\n\n");
   });
+
+  // By now Pi has waited for its MCP servers. A retry starts the agent again, and finds the list empty.
+  pi.on("agent_start", () => void reportLacking(assigned?.expectedTools.splice(0) ?? []));
 
   pi.on("turn_end", narrowAgain);
 
