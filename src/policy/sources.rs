@@ -35,11 +35,12 @@ impl Policy {
 }
 
 fn layer_in(path: &Path) -> Result<Option<Value>> {
-    // Settings that hold no policy are not ours to judge.
-    let Some(text) = read_edited(path)?.filter(|text| text.contains(&format!("\"{SETTINGS_KEY}\""))) else {
-        return Ok(None);
-    };
-    Ok(parse_edited_json(&text, path)?.and_then(|mut settings| settings.get_mut(SETTINGS_KEY).map(Value::take)))
+    let text = read_edited(path)?.unwrap_or_default();
+    match parse_edited_json(&text, path) {
+        // Broken settings that hold no policy are not ours to judge.
+        Err(_) if !text.contains(&format!("\"{SETTINGS_KEY}\"")) => Ok(None),
+        parsed => Ok(parsed?.and_then(|mut settings| settings.get_mut(SETTINGS_KEY).map(Value::take))),
+    }
 }
 
 /// As Pi merges settings: objects key by key, anything else replaced.
@@ -51,5 +52,27 @@ fn merge(base: &mut Value, layer: Value) {
             }
         }
         (base, layer) => *base = layer,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn layer(settings: &str) -> Result<Option<Value>> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, settings).unwrap();
+        layer_in(file.path())
+    }
+
+    #[test]
+    fn a_policy_is_never_passed_over_for_the_way_it_is_written() {
+        for settings in ["{ subagent: {} }", "{ 'subagent': {} }"] {
+            assert_eq!(layer(settings).unwrap(), Some(json!({})), "{settings}");
+        }
+        assert!(layer(r#"{ "subagent": {"#).is_err());
+        assert_eq!(layer(r#"{ "packages": ["npm:pi-subagent-host""#).unwrap(), None);
     }
 }

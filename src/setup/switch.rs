@@ -206,13 +206,16 @@ fn changed_defaults(agent_dir: &AgentDir, old: &BTreeSet<Package>) -> Vec<String
         r#"Parallel calls share 49152 bytes of receipts ("batchBytes"), and 16 run at once ("maxChildren")."#,
         r#"Delegation nests at most 3 deep ("maxDepth")."#,
     ];
-    let particular = old.iter().find_map(|package| match package {
+    let particular = old.iter().filter_map(|package| match package {
         Package::Upstream => Some(r#"An answer is cut to 8192 bytes and 200 lines ("resultBytes", "resultLines")."#),
         Package::Feather => Some(r#"A long answer keeps its start and its end, unless "resultKeep" is "head"."#),
         Package::Ours => None,
     });
-    let Some(particular) = particular else { return Vec::new() };
+    let particular: Vec<_> = particular.collect();
+    if particular.is_empty() {
+        return Vec::new();
+    }
     let heading =
         format!("\nThese defaults differ. Set their keys in {}.", agent_dir.own().join("config.json").display());
-    std::iter::once(heading).chain([particular].iter().chain(&FROM_BOTH).map(|line| format!("- {line}"))).collect()
+    std::iter::once(heading).chain(particular.iter().chain(&FROM_BOTH).map(|line| format!("- {line}"))).collect()
 }

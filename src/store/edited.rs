@@ -25,7 +25,7 @@ pub fn read_edited(path: &Path) -> Result<Option<String>> {
     if is_malformed || text.contains('\0') {
         refuse!("{} is not UTF-8 text, nor UTF-16 with a byte order mark. Save it as UTF-8.", path.display());
     }
-    Ok(Some(text.replace("\r\n", "\n")))
+    Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))
 }
 
 /// `None` when there is no such file, or no value in it.
@@ -58,6 +58,13 @@ mod tests {
         for bytes in [text.as_bytes(), &little, &big] {
             assert_eq!(read(bytes).unwrap(), Some(json!({ "名": [1, 2] })));
         }
+    }
+
+    #[test]
+    fn a_lone_carriage_return_ends_a_line() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "---\rtools: read\r\n---\r").unwrap();
+        assert_eq!(read_edited(file.path()).unwrap().unwrap(), "---\ntools: read\n---\n");
     }
 
     #[test]

@@ -43,7 +43,7 @@ impl Metadata {
 
     pub fn read(path: &Path) -> Result<Self> {
         const REMEDY: &str = "Restore that file, or start a new child without `resume`.";
-        let Some(json) = read_edited_json(path)? else {
+        let Some(mut json) = read_edited_json(path)? else {
             refuse!("The session's metadata, {}, is missing or empty. {REMEDY}", path.display());
         };
         let damaged = |cause: String| {
@@ -52,6 +52,24 @@ impl Metadata {
         if json["version"] != Self::VERSION {
             return Err(damaged(format!("its version is {}, not {}", json["version"], Self::VERSION)));
         }
+        for key in ["label", "model", "thinking"] {
+            if json[key] == "" {
+                json[key] = Value::Null;
+            }
+        }
         serde_json::from_value(json).map_err(|error| damaged(error.to_string()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blank_value_is_absent() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, r#"{"version":2,"cwd":"/","tools":[],"label":"","model":"","thinking":""}"#).unwrap();
+        let Metadata { label, model, thinking, .. } = Metadata::read(file.path()).unwrap();
+        assert_eq!((label, model, thinking), (None, None, None));
     }
 }
