@@ -12,6 +12,8 @@ if (!existsSync(join(ROOT, "node_modules", "typescript"))) {
   } catch (error) {
     // After a failing script Pi deletes the clone, and clones it again at every start.
     const cause = error.code === "ENOENT" ? "cargo is not on PATH (Rust is at https://rustup.rs)" : "the build failed";
-    console.error(`pi-subagent-host has no binary yet: ${cause}. Its first tool call gives the command that builds it.`);
+    console.error(
+      `pi-subagent-host has no binary yet: ${cause}. Its first tool call gives the command that builds it.`,
+    );
   }
 }

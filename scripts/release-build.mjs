@@ -11,7 +11,8 @@ export function buildRelease() {
   const target = join(ROOT, "target");
   // Pi deletes a git package's untracked files at each update. With the compiled dependencies kept
   // outside the clone, an update compiles this crate alone.
-  const intermediate = process.env.CARGO_TARGET_DIR || "{cargo-cache-home}/build/pi-subagent-host/{workspace-path-hash}";
+  const intermediate =
+    process.env.CARGO_TARGET_DIR || "{cargo-cache-home}/build/pi-subagent-host/{workspace-path-hash}";
   execFileSync("cargo", ["build", "--release", "--locked", "--target-dir", target], {
     cwd: ROOT,
     env: { CARGO_BUILD_BUILD_DIR: intermediate, ...process.env },
