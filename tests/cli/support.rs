@@ -27,10 +27,15 @@ pub fn fake_pi() -> PathBuf {
 }
 
 #[track_caller]
-pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
+pub fn wait_until(what: &str, is_so: impl FnMut() -> bool) {
+    wait_within(DEADLINE, what, is_so);
+}
+
+#[track_caller]
+fn wait_within(deadline: Duration, what: &str, mut is_so: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_so() {
-        assert!(began.elapsed() < DEADLINE, "gave up waiting until {what}");
+        assert!(began.elapsed() < deadline, "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(10));
     }
 }
@@ -113,10 +118,15 @@ impl Running {
     }
 
     #[track_caller]
-    pub fn finish(mut self) -> Finished {
+    pub fn finish(self) -> Finished {
+        self.finish_within(DEADLINE)
+    }
+
+    #[track_caller]
+    pub fn finish_within(mut self, deadline: Duration) -> Finished {
         let stdout = self.0.stdout.take().map(|pipe| thread::spawn(|| std::io::read_to_string(pipe).unwrap()));
         let stderr = self.0.stderr.take().map(|pipe| thread::spawn(|| std::io::read_to_string(pipe).unwrap()));
-        wait_until("the host exits", || self.0.try_wait().unwrap().is_some());
+        wait_within(deadline, "the host exits", || self.0.try_wait().unwrap().is_some());
         let [stdout, stderr] = [stdout, stderr].map(|reader| {
             wait_until("the host's output ends", || reader.as_ref().is_none_or(|reader| reader.is_finished()));
             reader.map(|reader| reader.join().unwrap()).unwrap_or_default()

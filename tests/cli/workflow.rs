@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -113,7 +114,8 @@ fn a_rollup_of_880_leaves_accounts_for_every_one() {
     let script = "const task = (n) => n % 40 === 0 ? '<<fail broken>>' : n === 1 ? '<<say <>><<say <fail no>><<echo>> >>' : '<<bytes 300>>';
         const leaves = await parallel(Array.from({ length: 880 }, (_, n) => () => agent(task(n))));
         return (await rollup(leaves, '<<say merged>>')).coverage;";
-    let record = run(&scratch, script);
+    // A thousand calls outlast the usual deadline under Wine on a busy machine.
+    let record = start(&scratch, script, &["--json"]).finish_within(Duration::from_secs(600)).expect_code(0).json();
     assert_eq!(record["result"], json!({ "leaves": 880, "included": 851, "partial": 0, "omitted": 7, "failed": 22 }));
     assert_eq!(record["agents"].as_array().unwrap().len(), 880 + 110 + 14 + 2 + 1);
 }
