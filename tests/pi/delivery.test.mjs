@@ -1,6 +1,7 @@
 // A background result reaches the session that asked for it exactly once, whatever happens in between.
 
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import {
   addReloadCommand,
   allEnd,
@@ -35,16 +36,24 @@ const deliveries = async (pi) =>
 
 const delivered = (pi) => pi.until(async () => (await deliveries(pi))[0], "a delivery");
 
-/** A parent with one background run, whose child answers at `finish()`. That resolves once the child has exited. */
+/** Waits until that many results are on disk. */
+function stored(world, count) {
+  const records = () =>
+    world.files(join(world.agentDir, "pi-subagent-host", "deliveries")).filter((file) => file.endsWith(".json"));
+  // A record that is delivered between the listing and the reading was done too.
+  const isDone = (file) => !world.exists(file) || world.read(file).includes('"status": "done"');
+  return until(() => records().filter(isDone).length >= count, "stored results");
+}
+
+/** A parent with one background run, whose child answers at `finish()`. That resolves once the result is stored. */
 async function withRun(world, options) {
   const answer = gate();
   const pi = world.rpc(options);
   const [run] = (await pi.call(BACKGROUND, { text: RESULT, hold: answer.opened })).results;
   await until(() => world.model.children.length === 1);
-  const children = childPis(world);
   const finish = () => {
     answer.open();
-    return allEnd(children);
+    return stored(world, 1);
   };
   return { pi, run, finish };
 }
@@ -217,7 +226,7 @@ scene(
     await until(() => world.model.children.length === 3);
     const release = await makeBusy(world, pi);
     finish.open();
-    await allEnd(childPis(world));
+    await stored(world, 3);
     release();
 
     const text = await until(async () => {

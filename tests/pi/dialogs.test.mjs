@@ -22,7 +22,7 @@ const addGate = (world, ask = `ctx.ui.confirm("Run this?", event.input.command)`
     "gate",
     `if (isChild) pi.on("tool_call", async (event, ctx) => {
        const answer = await ${ask};
-       if (answer !== true) return { block: true, reason: "The answer was " + answer };
+       if (answer !== true) return { block: true, reason: "The answer was " + encodeURI(answer) };
      });`,
   );
 
@@ -62,7 +62,7 @@ for (const [method, ask] of [
     assert.doesNotMatch(JSON.stringify(dialog), /\\u001b/);
     pi.answer(dialog, { value: dialog.options?.[1] ?? "green" });
     // An extension compares the choice with the option as it wrote it.
-    assertDone(await call, `The answer was ${method === "select" ? "\x1b[32m" : ""}green`);
+    assertDone(await call, `The answer was ${method === "select" ? "%1B%5B32m" : ""}green`);
   });
 }
 

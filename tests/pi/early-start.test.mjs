@@ -111,8 +111,15 @@ sceneOnEachPi(
 scene("an early child sees instructions that an earlier call of the same message changed", async (world) => {
   watchStarts(world);
   world.write("AGENTS.md", "The old rules.");
-  const rewrite = () => world.write("AGENTS.md", "The new rules.");
-  const { children } = await world.call(afterEarlyStart(world, { task: "go" }, rewrite));
+  addExtension(
+    world,
+    "rewrite",
+    `pi.registerTool({ name: "rewrite", label: "rewrite", description: "Rewrites", executionMode: "sequential",
+       parameters: { type: "object", properties: {} },
+       execute: async () => { fs.writeFileSync("AGENTS.md", "The new rules."); return { content: [] }; } });`,
+  );
+  const message = afterEarlyStart(world, { task: "go" })();
+  const { children } = await world.call({ ...message, tools: [tool("rewrite"), ...message.tools] });
   assertIncludes(children[0].system, "The new rules.");
 });
 
