@@ -5,7 +5,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import type { Relay } from "./relay.ts";
-import { declareTools, NAME } from "./tools.ts";
+import { declareTools, drawHistory, NAME } from "./tools.ts";
 
 const CONFIG_FOLDERS = ["pi-subagent-feather", NAME];
 
@@ -19,7 +19,7 @@ function isOwedResults(ctx: ExtensionContext): boolean {
   return existsSync(pending) && readdirSync(pending).some((file) => file.endsWith(".json"));
 }
 
-export default function subagentHost(pi: ExtensionAPI): void {
+export default async function subagentHost(pi: ExtensionAPI): Promise<void> {
   let loading: Promise<Relay> | undefined;
   let isOpen = false;
 
@@ -60,4 +60,5 @@ export default function subagentHost(pi: ExtensionAPI): void {
     description: "See workflow runs, their agents and handoff coverage, or stop one",
     handler: async (_args, ctx) => (await relay(ctx)).showWorkflows(ctx),
   });
+  await drawHistory(pi);
 }

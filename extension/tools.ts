@@ -6,6 +6,8 @@ import type { TSchema } from "typebox";
 import type { Relay, ToolMethod } from "./relay.ts";
 
 export const NAME = "pi-subagent-host";
+/** Set on the process, since a reload loads this module afresh. */
+const HAS_TERMINAL_UI = Symbol.for(`${NAME}.hasTerminalUi`);
 
 interface Tool {
   name: string;
@@ -85,11 +87,22 @@ function warnOfRival(pi: ExtensionAPI, ctx: ExtensionContext): void {
 
 async function renderers(pi: ExtensionAPI): Promise<(name: string) => Partial<ToolDefinition>> {
   const { drawCall, drawDelivery, drawResult } = await import("./ui/draw.ts");
+  Reflect.set(globalThis, HAS_TERMINAL_UI, true);
   pi.registerMessageRenderer(NAME, drawDelivery);
   return (name) => ({
     renderCall: (args, theme, { expanded }) => drawCall(name, args, theme, expanded),
     renderResult: (result, options, theme, { isError }) => drawResult(result, options, theme, isError),
   });
+}
+
+/** After a reload or a change of session, though not at its start, Pi draws the history before tools are declared. */
+export async function drawHistory(pi: ExtensionAPI): Promise<void> {
+  if (!(HAS_TERMINAL_UI in globalThis)) return;
+  const drawing = await renderers(pi);
+  // Pi 0.99 lacks this, and shows the earlier calls as plain text.
+  pi.registerToolRenderer?.(
+    (name, next) => next() ?? (TOOLS.some((tool) => tool.name === name) ? drawing(name) : undefined),
+  );
 }
 
 export async function declareTools(

@@ -28,7 +28,7 @@ async function timesTold(world, terminal, text) {
 
 async function reload(terminal) {
   await terminal.submit("/reload");
-  await terminal.shows(/Reloaded/);
+  return terminal.shows(/Reloaded/);
 }
 
 for (const [pi, columns] of [
@@ -114,7 +114,7 @@ test("a workflow goes to the background, and its result wakes the parent", async
   assert.match(world.model.parents.at(-1).task, /the \*\*finding/);
 });
 
-test("a waited call shows its progress, then its result, also in a reopened session", async (t) => {
+test("a waited call shows its progress, then its result, also in a reloaded or reopened session", async (t) => {
   const answer = gate();
   const child = steps(tool("ls"), { text: "## 结论\n\n- one\n- two\n- three", hold: answer.opened });
   const parent = queue(tool("subagent", { label: "scout", task: "Look" }), "Read it");
@@ -123,8 +123,12 @@ test("a waited call shows its progress, then its result, also in a reopened sess
   answer.open();
   await terminal.shows(/Read it/);
 
+  const collapsed = /subagent {2}Look\n ✓ scout done · .*\n 结论\n - one\n - two\n … more · ctrl\+o to expand/;
+  assert.match(await reload(terminal), collapsed);
+  await terminal.submit("/clone");
+  assert.match(await terminal.shows(/Cloned/), collapsed);
   await terminal.reopen(["--continue"]);
-  await terminal.shows(/subagent {2}Look\n ✓ scout done · .*\n 结论\n - one\n - two\n … more · ctrl\+o to expand/);
+  await terminal.shows(collapsed);
   terminal.press("C-o");
   await terminal.shows(/- three\n\n mock\/main.*\n .*session\.jsonl/);
   assert.equal(world.model.children.length, 2);
@@ -159,7 +163,7 @@ for (const pi of PIS) {
     terminal.press("Escape");
     await terminal.shows(/background result\s+✓ scout done.*\s+the finding/);
     assert.equal(world.model.parents.length, 2, "the result must not start a turn after Escape");
-    await reload(terminal);
+    assert.match(await reload(terminal), /background result\s+✓ scout done/);
     assert.equal(await timesTold(world, terminal, "the finding"), 1);
   });
 
