@@ -46,7 +46,7 @@ function processOf({ extensions = [], noExtensions = false, noMcp = false }: Ret
 /** Pi also calls a folder trusted when it held nothing to ask about. */
 function trustOf(ctx: ExtensionContext, override: boolean | undefined): Trust {
   if (!ctx.isProjectTrusted()) return "declined";
-  return override || hasTrustRequiringProjectResources(ctx.cwd) ? "approved" : "nothingToTrust";
+  return override || hasTrustRequiringProjectResources(ctx.cwd) ? "approved" : "unasked";
 }
 
 function indirectTools(pi: ExtensionAPI): string[] {

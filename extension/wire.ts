@@ -161,7 +161,7 @@ export type ToolReply = { texts: Array<string>, details: Details, usage: Usage |
  */
 structured: JsonValue | null, };
 
-export type Trust = "approved" | "declined" | "nothingToTrust" | "unknown";
+export type Trust = "approved" | "declined" | "unasked" | "unknown";
 
 export type Usage = { input: number, output: number, cacheRead: number, cacheWrite: number, totalTokens: number, cost: Cost, };
 

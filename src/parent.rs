@@ -59,7 +59,7 @@ pub enum Trust {
     Approved,
     Declined,
     /// Pi asked nobody, so this must not approve files that appear later.
-    NothingToTrust,
+    Unasked,
     /// There is no parent Pi. A child goes by the decision that Pi has saved.
     #[default]
     Unknown,
@@ -111,7 +111,7 @@ impl Parent {
 
     /// `.pi` in the project, if its files may be used.
     pub fn trusted_project_dir(&self) -> Option<PathBuf> {
-        matches!(self.trust, Trust::Approved | Trust::NothingToTrust).then(|| self.cwd.join(".pi"))
+        matches!(self.trust, Trust::Approved | Trust::Unasked).then(|| self.cwd.join(".pi"))
     }
 
     pub fn has_ui(&self) -> bool {

@@ -86,6 +86,6 @@ fn trust_flag(parent: &Parent, cwd: &Path) -> Option<&'static str> {
     match parent.trust {
         Trust::Approved if is_same_folder() => Some("--approve"),
         Trust::Declined => Some("--no-approve"),
-        Trust::Approved | Trust::NothingToTrust | Trust::Unknown => None,
+        Trust::Approved | Trust::Unasked | Trust::Unknown => None,
     }
 }

@@ -33,7 +33,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
-    Hosted(Hosted),
+    Hosted(Box<Hosted>),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
@@ -80,7 +80,7 @@ enum Hosted {
 pub fn main() -> ExitCode {
     let Cli { approve, command } = Cli::parse();
     let result = match command {
-        Command::Hosted(command) => host(command, approve),
+        Command::Hosted(command) => host(*command, approve),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);

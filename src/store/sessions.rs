@@ -53,9 +53,12 @@ impl Session {
     }
 
     /// Pi creates the transcript readable by all. Until this call, the private folder protects it.
-    pub fn make_private(&self) {
+    /// False while there is none.
+    pub fn make_private(&self) -> bool {
+        let exists = self.exists();
         #[cfg(unix)]
         let _ = fs::set_permissions(&self.0, std::os::unix::fs::PermissionsExt::from_mode(0o600));
+        exists
     }
 
     fn metadata_path(&self) -> PathBuf {

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::{Call, Outcome, Status, Structured, Watch};
 use crate::child::{Assignment, Child, Happening, REPLY_PATIENCE};
 use crate::events::{Dialog, HelperReport, Response, STRUCTURED_TOOL, Signal, StopReason, TextStore};
+use crate::store::sessions::Session;
 use crate::text::{one_line, some_of};
 
 /// Further ones are cancelled, so that a child cannot bury the person in questions.
@@ -42,6 +43,8 @@ pub(super) struct Conversation<'a> {
     has_taken_task: bool,
     is_settled: bool,
     report: Option<HelperReport>,
+    /// The session, until Pi has created its file and we have made that private.
+    exposed: Option<Session>,
 }
 
 impl<'a> Conversation<'a> {
@@ -53,7 +56,8 @@ impl<'a> Conversation<'a> {
         structured: Option<Structured>,
     ) -> Self {
         let (unanswered_prompts, has_taken_task, is_settled, report) = (0, false, false, None);
-        Self { call, child, watch, name, structured, unanswered_prompts, has_taken_task, is_settled, report }
+        let exposed = watch.session().map(Session::at);
+        Self { call, child, watch, name, structured, unanswered_prompts, has_taken_task, is_settled, report, exposed }
     }
 
     pub async fn hold(mut self, assignment: &Assignment, mut task: String, limit: Option<Duration>) -> Outcome {
@@ -125,6 +129,7 @@ impl<'a> Conversation<'a> {
             Happening::Output => {
                 self.has_taken_task |= !self.child.takes_commands();
                 self.watch.show(&self.child.collector.activity);
+                self.exposed.take_if(|session| session.make_private());
             }
             Happening::Signal(Signal::Response(response)) => return self.note_response(response),
             Happening::Signal(Signal::Dialog { id, .. }) => self.child.answer_dialog(&id, None),

@@ -159,7 +159,8 @@ impl Call {
     fn saved_choice(&self, session: &Session, metadata: &Metadata) -> Result<Choice> {
         let history = transcript::history(session.path())?;
         let saved = metadata.model.as_ref().filter(|model| !model.is_empty());
-        let ran = saved.filter(|model| history.models.contains(model)).or(history.models.last());
+        let is_itself = |saved: &&String| history.models.contains(saved) || names_none_of(saved, &history.models);
+        let ran = saved.filter(is_itself).or(history.models.last());
         let thinking = metadata.thinking.or(history.thinking);
         let Some(model) = ran.or(saved) else {
             if let Policy::Restricted(_) = self.policy {
@@ -173,6 +174,13 @@ impl Call {
         let choice = choice.map_err(|cause| refusal!("This session cannot be resumed on its own model. {cause}"))?;
         Ok(Choice { is_exact: choice.is_exact || ran.is_some(), ..choice })
     }
+}
+
+/// Whether `saved` is a full name that cannot have been a pattern for any of `models`.
+fn names_none_of(saved: &str, models: &[String]) -> bool {
+    let Some((_, id)) = saved.split_once('/') else { return false };
+    let start = id.split(':').next().unwrap_or(id).to_lowercase();
+    !models.is_empty() && !models.iter().any(|model| model.to_lowercase().contains(&start))
 }
 
 fn session_at(given: &str) -> Result<Session> {

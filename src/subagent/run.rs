@@ -43,8 +43,7 @@ pub async fn run(call: &Call, mut job: Job<'_>, task: impl FnOnce(Option<u64>) -
         Err(Failure::Broken { cause, stderr }) => Outcome { stderr, ..Outcome::failed(&cause) },
     };
     let session = &job.plan.session;
-    if session.exists() {
-        session.make_private();
+    if session.make_private() {
         outcome.session = Some(session.path().to_owned());
     } else {
         session.remove_unused();

@@ -57,11 +57,8 @@ impl Spare {
         let Some(starting) = &mut self.starting else { return Ok(None) };
         let started = cancel.run_until_cancelled(starting).await.ok_or(Failure::Cancelled)?;
         self.starting = None;
-        match started {
-            Ok(Ok(child)) => Ok(child.adapt(self.is_stale.then(|| self.session.path()), choice, cancel).await),
-            Ok(Err(failure)) if self.launch.choice == *choice => Err(failure),
-            Ok(Err(_)) | Err(_) => Ok(None),
-        }
+        let Ok(Ok(child)) = started else { return Ok(None) };
+        Ok(child.adapt(self.is_stale.then(|| self.session.path()), choice, cancel).await)
     }
 }
 

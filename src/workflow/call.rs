@@ -208,6 +208,7 @@ impl Shared {
                 let (text, report) = handoff::compose(&inputs, budget, readable)?;
                 prompt += &text;
                 entry.agent.handoff = Some(report);
+                self.monitor.ledger().update(&entry.agent);
             }
             drop(inputs);
             Ok(prompt)

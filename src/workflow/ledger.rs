@@ -39,8 +39,12 @@ impl Ledger {
 
     pub fn start(&mut self, agent: &mut Agent, watch: Watch) {
         agent.started_at = Some(now());
-        *self.agent(agent.id) = agent.clone();
+        self.update(agent);
         self.running.insert(agent.id, watch);
+    }
+
+    pub fn update(&mut self, agent: &Agent) {
+        self.agent(agent.id).clone_from(agent);
     }
 
     /// Returns the ref of the result, if there is one.

@@ -104,7 +104,12 @@ scene("a file reads the same with a BOM, with CRLF or CR, and in UTF-16", async 
   const crlf = AUDITOR.replaceAll("\n", "\r\n");
   const pi = world.rpc();
   const bodies = [];
-  for (const form of [AUDITOR, AUDITOR.replaceAll("\n", "\r"), `\ufeff${crlf}`, Buffer.from(`\ufeff${crlf}`, "utf16le")]) {
+  for (const form of [
+    AUDITOR,
+    AUDITOR.replaceAll("\n", "\r"),
+    `\ufeff${crlf}`,
+    Buffer.from(`\ufeff${crlf}`, "utf16le"),
+  ]) {
     addAgent(world, "auditor", form);
     bodies.push((await pi.delegate({ task: "go", agent: "auditor" })).children[0].body);
   }

@@ -45,8 +45,11 @@ sceneOnEachPi(
 
 scene("a session is private, and all that a resume needs is on disk when the model gets the task", async (world) => {
   let modes;
-  const { session } = await world.delegate({ task: "go" }, () => {
-    modes = Object.fromEntries(childFiles(world).map((file) => [file, statSync(file).mode & 0o777]));
+  const { session } = await world.delegate({ task: "go" }, async () => {
+    const files = childFiles(world);
+    const look = () => Object.fromEntries(files.map((file) => [file, statSync(file).mode & 0o777]));
+    await until(() => Object.values(look()).every((mode) => mode === 0o600));
+    modes = look();
     return "ok";
   });
   assert.deepEqual([modes[session], modes[`${session}.subagent.json`]], [0o600, 0o600]);
@@ -98,8 +101,6 @@ scene("a resume that cannot be faithful is refused with the cause, and changes n
     [edited({ version: 3 }), /version/],
     [edited({ tools: "read" }), /subagent\.json/],
     [edited({ cwd: join(world.root, "gone") }), /gone/],
-    [edited({ model: "mock/retired" }), /mock\/retired/],
-    [edited({ model: "mock/think" }), /mock\/think\b/],
   ];
   const calls = cases.map(([damage], index) => {
     const resume = addSession(world, "feather", join("subagent", `run-${index}`));
@@ -115,6 +116,22 @@ scene("a resume that cannot be faithful is refused with the cause, and changes n
   assert.deepEqual(children, []);
   assert.deepEqual(contents(), before);
 });
+
+scene(
+  "a saved pattern resumes on the model that it matched then, and a full name on that very model",
+  async (world) => {
+    const calls = ["t", "mock/think:low", "mock/other"].map((model, index) => {
+      const resume = addSession(world, "feather", join("subagent", `run-${index}`));
+      world.write(`${resume}.subagent.json`, { ...metadataOf(world, resume), model });
+      return subagent({ task: "again", resume });
+    });
+    const { results } = await world.call(calls, ({ model }) => model);
+    assert.deepEqual(
+      results.map(({ body }) => body),
+      ["thinker", "thinker", "other"],
+    );
+  },
+);
 
 scene("of two resumes in one message, one is refused and the session is not forked", async (world) => {
   const resume = addSession(world, "feather");

@@ -85,10 +85,10 @@ export const childFiles = (world) => world.files(join(world.agentDir, "sessions"
 
 export const hostOf = (world) => world.processes().find(({ args }) => args[0] === world.bin && args[1] === "serve");
 
-/** Pi retitles its process, so a child is known by having been started by our binary. */
+/** Pi retitles its process, so a child is known by having been started by a keeper. */
 export function childPis(world) {
   const all = world.processes();
-  const ours = all.filter(({ args }) => args[0] === world.bin).map(({ pid }) => pid);
+  const ours = all.filter(({ args }) => args[1] === "keep").map(({ pid }) => pid);
   return all.filter(
     ({ ppid, args }) => ours.includes(ppid) && (/^pi(-rpc)?$/.test(args[0]) || args[1] === world.pi.cli),
   );

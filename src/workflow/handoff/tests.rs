@@ -28,8 +28,10 @@ fn headings(text: &str) -> Vec<&str> {
     text.lines().filter(|line| line.starts_with(&format!("[input {tag} "))).collect()
 }
 
+type Sizes = Vec<(usize, usize)>;
+
 /// Numbered sizes, and the same in another order.
-fn shuffled_sizes() -> impl Strategy<Value = (Vec<(usize, usize)>, Vec<(usize, usize)>)> {
+fn shuffled_sizes() -> impl Strategy<Value = (Sizes, Sizes)> {
     let size = prop_oneof![1 => Just(0), 3 => 1..200_usize, 3 => Just(600), 2 => 200..4000_usize, 1 => Just(20_000)];
     prop::sample::select(vec![1, 4, 16, 40, 64])
         .prop_flat_map(move |count| prop::collection::vec(size.clone(), count))
