@@ -56,10 +56,12 @@ clippy() {
 }
 
 prepare_wine() {
-  export WINEPREFIX="$work/wine" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml=;winemenubuilder.exe="
+  # Outside the checkout, because a prefix has a link to `/`, which Biome follows even in an ignored folder.
+  export WINEPREFIX="${XDG_CACHE_HOME:-$HOME/.cache}/pi-subagent-host/wine"
+  export WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml=;winemenubuilder.exe="
   export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine
   local library="$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll"
-  if [ ! -d "$WINEPREFIX" ]; then wineboot --init; fi
+  if [ ! -d "$WINEPREFIX" ]; then mkdir -p "$WINEPREFIX" && wineboot --init; fi
   # With this driver a window can be created, and so detected, with no display. The next start loads it.
   wine reg add 'HKCU\Software\Wine\Drivers' /v Graphics /d null /f >/dev/null
   wineserver --wait
