@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 
 use crate::support::{Finished, Running, Scratch};
 
+/// Thousands of calls outlast the usual deadline under Wine on a busy machine.
+const LONG_RUN: Duration = Duration::from_secs(600);
+
 pub fn start(scratch: &Scratch, script: &str, arguments: &[&str]) -> Running {
     scratch.write("flow.js", script);
     Running::start(&mut scratch.command(&[&["workflow", "flow.js"], arguments].concat()))
@@ -114,8 +117,7 @@ fn a_rollup_of_880_leaves_accounts_for_every_one() {
     let script = "const task = (n) => n % 40 === 0 ? '<<fail broken>>' : n === 1 ? '<<say <>><<say <fail no>><<echo>> >>' : '<<bytes 300>>';
         const leaves = await parallel(Array.from({ length: 880 }, (_, n) => () => agent(task(n))));
         return (await rollup(leaves, '<<say merged>>')).coverage;";
-    // A thousand calls outlast the usual deadline under Wine on a busy machine.
-    let record = start(&scratch, script, &["--json"]).finish_within(Duration::from_secs(600)).expect_code(0).json();
+    let record = start(&scratch, script, &["--json"]).finish_within(LONG_RUN).expect_code(0).json();
     assert_eq!(record["result"], json!({ "leaves": 880, "included": 851, "partial": 0, "omitted": 7, "failed": 22 }));
     assert_eq!(record["agents"].as_array().unwrap().len(), 880 + 110 + 14 + 2 + 1);
 }
@@ -199,7 +201,7 @@ fn no_child_starts_past_the_limits_on_calls_and_cost() {
         assert_eq!(record["usage"]["cost"]["total"], 0.5);
     }
     let scratch = Scratch::with_config(json!({ "workflowMaxCalls": 1 }));
-    let stubborn = start(&scratch, "for (;;) await agent('a');", &[]).finish().expect_code(1);
+    let stubborn = start(&scratch, "for (;;) await agent('a');", &[]).finish_within(LONG_RUN).expect_code(1);
     assert_has(&stubborn.stdout, "10000 refused past workflowMaxCalls");
 }
 
