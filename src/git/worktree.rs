@@ -31,7 +31,7 @@ pub struct Worktree {
 pub struct Work {
     pub branch: String,
     pub path: PathBuf,
-    /// Committed, edited and untracked files alike.
+    /// Committed, edited, untracked and ignored files alike.
     pub changed: Vec<String>,
     /// Whether the worktree was untouched, and is gone.
     pub removed: bool,
@@ -77,7 +77,10 @@ impl Worktree {
         let edited =
             run(&self.path, &["diff", "--name-only", "--no-renames", "-z", "--end-of-options", &self.base]).await?;
         let untracked = run(&self.path, &["ls-files", "--others", "--exclude-standard", "-z"]).await?;
-        let names = [&edited, &untracked].into_iter().flat_map(|list| list.split(|byte| *byte == 0));
+        // An ignored folder, such as a build's output, is one name.
+        let ignored =
+            run(&self.path, &["ls-files", "--others", "--exclude-standard", "--ignored", "--directory", "-z"]).await?;
+        let names = [&edited, &untracked, &ignored].into_iter().flat_map(|list| list.split(|byte| *byte == 0));
         let changed: BTreeSet<&[u8]> = names.filter(|name| !name.is_empty()).collect();
         let changed = changed.iter().take(FILES_IN_A_RESULT).map(|name| String::from_utf8_lossy(name).into()).collect();
 

@@ -1,6 +1,7 @@
 // config.json: ours and feather's, read at each call.
 
 import assert from "node:assert/strict";
+import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import {
   addExtension,
@@ -93,10 +94,13 @@ scene("piCommand chooses the child's Pi, and offlineChildren adds --offline", as
     world.config(config);
     assertDone(await pi.delegate({ task: "go" }));
     const argv = JSON.parse(world.read("argv.json"));
-    return [argv[1], argv.includes("--offline")];
+    return [realpathSync(argv[1]), argv.includes("--offline")];
   };
-  assert.deepEqual(await childArguments({}), [PI.cli, false]);
-  assert.deepEqual(await childArguments({ piCommand: [NODE, OLD_PI.cli], offlineChildren: true }), [OLD_PI.cli, true]);
+  assert.deepEqual(await childArguments({}), [realpathSync(PI.cli), false]);
+  assert.deepEqual(await childArguments({ piCommand: [NODE, OLD_PI.cli], offlineChildren: true }), [
+    realpathSync(OLD_PI.cli),
+    true,
+  ]);
 
   world.config({ piCommand: ["no-such-pi"] });
   const { isError, text } = await pi.delegate({ task: "go" });
