@@ -52,9 +52,16 @@ impl Launch {
         Ok(Self { command, cwd: cwd.to_owned(), env, tools: Vec::new(), choice: Choice::default() })
     }
 
-    /// Whether the two differ at most in their tools and their model.
-    pub fn has_the_setting_of(&self, other: &Self) -> bool {
-        (&self.command, &self.cwd, &self.env) == (&other.command, &other.cwd, &other.env)
+    /// Whether a child started this way can be made to send the provider what one started as `wanted` would.
+    pub fn can_serve(&self, wanted: &Self) -> bool {
+        let has_the_tools = self.tools == wanted.tools
+            || can_be_narrowed(&self.tools) && wanted.tools.iter().all(|name| self.tools.contains(name));
+        // Only a start resolves a pattern or a default level.
+        let can_have_the_model =
+            self.choice == wanted.choice || wanted.choice.is_exact && wanted.choice.thinking.is_some();
+        has_the_tools
+            && can_have_the_model
+            && (&self.command, &self.cwd, &self.env) == (&wanted.command, &wanted.cwd, &wanted.env)
     }
 
     pub(super) fn spawn(&self, protocol: Protocol, session: Option<&Path>) -> Spawn {
@@ -77,6 +84,11 @@ impl Launch {
         }
         Spawn { command, cwd: self.cwd.clone(), env: self.env.clone() }
     }
+}
+
+/// Codemode, tool search and MCP servers tell the model of tools that are let through, active or not.
+pub fn can_be_narrowed(ceiling: &[String]) -> bool {
+    !ceiling.iter().any(|name| name == "codemode" || name == "tool_search" || name.starts_with("mcp__"))
 }
 
 /// With no flag, a child goes by the decision that Pi has saved for its folder.

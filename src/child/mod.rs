@@ -10,7 +10,7 @@ mod program;
 mod start;
 
 pub use helper::Assignment;
-pub use launch::Launch;
+pub use launch::{Launch, can_be_narrowed};
 pub use process::{Child, Happening};
 pub use program::pi_command;
 pub use start::{Failure, REPLY_PATIENCE, available_models};

@@ -72,7 +72,7 @@ impl Child {
         let mut retries = 1..=LOCK_RETRIES;
         loop {
             let mut child = spawn(Protocol::Rpc)?;
-            let Err(setback) = child.read_state(cancel).await else { return Ok(child) };
+            let Err(setback) = child.read_state(&launch.choice, cancel).await else { return Ok(child) };
             let stderr = child.take_stderr();
             child.discard().await;
             let met_a_lock = LOCK_ERRORS.iter().any(|error| stderr.contains(error));
@@ -124,17 +124,16 @@ impl Child {
             };
             self.request(json!({ "type": "set_model", "provider": provider, "modelId": id }), cancel).await?;
             self.request(json!({ "type": "set_thinking_level", "level": level }), cancel).await?;
-            self.launch.choice = choice.clone();
         }
-        self.read_state(cancel).await
+        self.read_state(choice, cancel).await
     }
 
     /// Pi takes a model's name as a pattern, and settles for a near match without a word.
-    async fn read_state(&mut self, cancel: &CancellationToken) -> Result<(), Setback> {
+    async fn read_state(&mut self, choice: &Choice, cancel: &CancellationToken) -> Result<(), Setback> {
         let state = self.request(json!({ "type": "get_state" }), cancel).await?;
         (self.model, self.thinking) = (state.model, state.thinking_level);
         let offered = self.model.as_ref().map_or_else(|| "none".to_owned(), Model::name);
-        match &self.launch.choice {
+        match choice {
             Choice { model: Some(wanted), is_exact: true, .. } if *wanted != offered => {
                 Err(Setback::OtherModel { wanted: wanted.clone(), offered })
             }

@@ -107,7 +107,11 @@ impl Allowlist {
             Thinking::ALL.into_iter().filter(is_allowed).filter(|l| model.supports(*l)).collect();
         let choices = Thinking::list(&usable);
         match (given, default) {
-            _ if usable.is_empty() => refuse!("{name} supports none of its allowed levels. Correct {}.", self.source),
+            _ if usable.is_empty() => refuse!(
+                "{name} supports none of its allowed levels ({}). Correct {}.",
+                Thinking::list(listed),
+                self.source
+            ),
             (Some(level), _) | (None, Some(level)) if usable.contains(&level) => Ok(Some(level)),
             (Some(level), _) if is_allowed(&level) => {
                 refuse!("{name} does not support thinking {level}. Use: {choices}.")

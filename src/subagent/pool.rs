@@ -1,6 +1,6 @@
 //! Idle children of one workflow run, which take its later calls in new sessions.
 //!
-//! A child is reused only for a call that would have started an identical process.
+//! A child is reused only for a call that it can serve exactly as a new one would.
 
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -35,7 +35,7 @@ impl Pool {
     pub(super) async fn take(&self, plan: &Plan, cancel: &CancellationToken) -> Option<(Child, u32)> {
         let (idle, is_fit) = {
             let mut idle = self.idle();
-            let fit = idle.iter().position(|idle| *idle.child.launch() == plan.launch);
+            let fit = idle.iter().position(|idle| idle.child.launch().can_serve(&plan.launch));
             (idle.remove(fit.unwrap_or(0))?, fit.is_some())
         };
         // One makes way for the child about to start, so that processes never outnumber the run's concurrency.

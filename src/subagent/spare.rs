@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::plan::Origin;
 use super::tools::BUILT_IN_TOOLS;
 use super::{Call, Host, Plan, ToolSet};
-use crate::child::{Child, Failure, Launch};
+use crate::child::{Child, Failure, Launch, can_be_narrowed};
 use crate::error::Result;
 use crate::policy::Choice;
 use crate::store::sessions::Session;
@@ -65,22 +65,12 @@ impl Spare {
 impl Plan {
     /// Takes over the spare and its session, if it can serve.
     pub fn adopt(&mut self, mut spare: Spare, is_stale: bool) {
-        let (has, wanted) = (&spare.launch, &self.launch);
-        let has_the_tools = has.tools == wanted.tools
-            || can_be_narrowed(&has.tools) && wanted.tools.iter().all(|name| has.tools.contains(name));
-        let can_have_the_model =
-            has.choice == wanted.choice || wanted.choice.is_exact && wanted.choice.thinking.is_some();
-        if matches!(self.origin, Origin::New) && has.has_the_setting_of(wanted) && has_the_tools && can_have_the_model {
+        if matches!(self.origin, Origin::New) && spare.launch.can_serve(&self.launch) {
             spare.is_stale = is_stale;
             self.session = spare.session.clone();
             self.origin = Origin::Early(Box::new(spare));
         }
     }
-}
-
-/// Codemode, tool search and MCP servers tell the model of tools that are let through, active or not.
-fn can_be_narrowed(ceiling: &[String]) -> bool {
-    !ceiling.iter().any(|name| name == "codemode" || name == "tool_search" || name.starts_with("mcp__"))
 }
 
 impl Drop for Spare {

@@ -115,8 +115,10 @@ for (const pi of PIS) {
         await agent("report", { inputs });
         return inputs[0].structured;`;
       const replies = { good: submit({ bugs: 2 }), wrong: submit({ bugs: "many" }) };
-      const { value, children, text } = await workflow(world, { script }, ({ users }) => replies[users[0]] ?? "words");
-      const requests = (label) => children.filter(({ users }) => users[0] === label).length;
+      // A fourth request may be on its way when the child is stopped. Were it needed, the run would never end.
+      const child = ({ users, step }) => (step < 3 ? (replies[users[0]] ?? "words") : { hold: forever });
+      const { value, children, text } = await workflow(world, { script }, child);
+      const requests = (label) => children.filter(({ users, step }) => users[0] === label && step < 3).length;
       assert.deepEqual(value, { bugs: 2 });
       assert.deepEqual(["good", "wrong", "silent"].map(requests), [1, 3, 2]);
       assert.match(children.at(-1).task, /"bugs": 2.*label=wrong status=failed.*label=silent status=failed/s);
@@ -158,7 +160,7 @@ for (const pi of PIS) {
       }
       const [cold, reused] = runs;
       assert.deepEqual([cold.processes, cold.bodies.length], [12, 12]);
-      assert.ok(reused.processes < 8, `${reused.processes} processes`);
+      assert.ok(reused.processes <= 5, `${reused.processes} processes`);
       assert.deepEqual(reused.bodies, cold.bodies);
     });
 

@@ -22,10 +22,8 @@ use crate::subagent::Status;
 use crate::text::printable;
 use crate::usage::Usage;
 
-/// A nearly full parent still gets this much.
+/// A nearly full parent still gets this much, whatever the call's siblings take.
 const MIN_BOUND_BYTES: usize = 2048;
-/// Of the return value, what a message keeps even when its batch has no room.
-const FLOOR_BYTES: usize = 256;
 /// The most that one part of the return value can show, whatever `batchBytes` allows.
 const WINDOW_BYTES: usize = 1 << 20;
 
@@ -68,7 +66,7 @@ impl Completion {
 
     fn claim_within(&self, bound: usize) -> Claim {
         let need = self.whole_bytes().min(bound);
-        Claim { floor: (self.frame_bytes() + self.recovery.len() + FLOOR_BYTES).min(need), need }
+        Claim { floor: need.min(MIN_BOUND_BYTES), need }
     }
 
     pub(super) fn projection(&self, config: &Config, parent: &Parent) -> Projection {
