@@ -65,6 +65,10 @@ export class Courier {
     this.#ctx = ctx;
     this.#host = host;
     this.#isOwed = isOwed;
+    // Not before there is a need: Pi copies the session's context for any listener to its settling.
+    pi.on("agent_end", (event, { signal }) => this.#onRunEnd(event, signal));
+    pi.on("agent_before_settle", (event) => this.#beforeSettle(event));
+    pi.on("agent_settled", (event) => this.#onSettled(event));
   }
 
   async deliver(): Promise<void> {
@@ -86,21 +90,21 @@ export class Courier {
   }
 
   /** Holds here as well as before settling, since only here can an abort cut the wait short. */
-  async onRunEnd({ messages }: AgentEndEvent, { signal }: ExtensionContext): Promise<void> {
+  async #onRunEnd({ messages }: AgentEndEvent, signal?: AbortSignal): Promise<void> {
     this.#isSettling = false;
     const last = messages.at(-1);
     if (last?.role === "assistant" && last.stopReason === "stop") await this.#hold(signal);
   }
 
-  async beforeSettle({ entries }: AgentBeforeSettleEvent): Promise<BoundaryResult | undefined> {
+  async #beforeSettle({ entries }: AgentBeforeSettleEvent): Promise<BoundaryResult | undefined> {
     this.#isSettling = true;
     await this.#hold();
     const message = this.#isOwed() && (await this.#fetch());
     return message ? { entries: [...entries, { type: "custom_message", ...message }], continue: true } : undefined;
   }
 
-  /** Pi 0.99 does not say that a run was aborted. It only skips `beforeSettle`. */
-  async onSettled({ aborted }: AgentSettledEvent): Promise<void> {
+  /** Pi 0.99 does not say that a run was aborted. It only skips `agent_before_settle`. */
+  async #onSettled({ aborted }: AgentSettledEvent): Promise<void> {
     this.#mayWake = this.#isSettling && !aborted;
     this.#isSettling = this.#hasWoken = this.#hasFailed = false;
     await this.deliver();

@@ -46,10 +46,6 @@ export default async function subagentHost(pi: ExtensionAPI): Promise<void> {
     const call = event.partial.content[event.contentIndex];
     if (call?.type === "toolCall" && call.name === "subagent") void relay(ctx).then((it) => it.prestart(ctx));
   });
-  pi.on("turn_end", async () => (await loading)?.endTurn());
-  pi.on("agent_end", async (event, ctx) => (await loading)?.courier.onRunEnd(event, ctx));
-  pi.on("agent_before_settle", async (event) => (await loading)?.courier.beforeSettle(event));
-  pi.on("agent_settled", async (event) => (await loading)?.courier.onSettled(event));
 
   pi.registerCommand("subagents", {
     description: "Watch, steer or stop children, or copy a session's path. With `doctor`, check the set-up",

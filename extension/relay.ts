@@ -28,6 +28,7 @@ export class Relay {
     this.#ctx = ctx;
     this.#host = new Host(ctx.mode === "tui", (news) => this.#hear(news));
     this.courier = new Courier(pi, ctx, this.#host, () => !this.#isClosed && isOwedResults());
+    pi.on("turn_end", () => this.#host.tell({ method: "turnEnded" }));
   }
 
   async call(
@@ -64,10 +65,6 @@ export class Relay {
     try {
       await this.#host.request({ method: "prestart", parent: await snapshot(this.#pi, ctx) });
     } catch {}
-  }
-
-  endTurn(): void {
-    this.#host.tell({ method: "turnEnded" });
   }
 
   /** With a broken config or no binary the tool stays, so that a call can explain. */

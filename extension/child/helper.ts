@@ -1,7 +1,7 @@
 // Runs inside every child. It opens the envelope that the host wraps around a task (see
 // src/child/helper.rs), and does what RPC has no command for.
 //
-// The host copies this one file into the agent folder, so it may import nothing but types.
+// The host copies this one file into the agent folder, so it may import only types and Pi's own modules.
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { TSchema } from "typebox";
@@ -21,6 +21,24 @@ interface KeyHolder {
 
 function matches(pattern: string, name: string): boolean {
   return pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : pattern === name;
+}
+
+/**
+ * Has Pi's client for this model load and run once, which is most of what makes a first request slow.
+ * Only Pi's own clients that send everything through the given `fetch`, so nothing leaves the process.
+ */
+async function rehearse({ model }: ExtensionContext): Promise<void> {
+  const ai = await import("@earendil-works/pi-ai/compat");
+  const clients: Record<string, typeof ai.openAICompletionsApi | undefined> = {
+    "anthropic-messages": ai.anthropicMessagesApi,
+    "openai-completions": ai.openAICompletionsApi,
+    "openai-responses": ai.openAIResponsesApi,
+  };
+  const client = model && clients[model.api]?.();
+  if (!client) return;
+  const context = ai.normalizeContext({ messages: [{ role: "user", content: "-", timestamp: 0 }] });
+  const options = { apiKey: "-", maxRetries: 0, fetch: () => fetch("data:text/event-stream,data:%20{}%0A%0A") };
+  await client.streamSimple(model, context, options).result();
 }
 
 export default function helper(pi: ExtensionAPI): void {
@@ -93,6 +111,10 @@ export default function helper(pi: ExtensionAPI): void {
 
   pi.on("input", async ({ text, source }, ctx) => {
     if (source === "extension" || !text.startsWith(SEAL)) return { action: "continue" };
+    if (text === SEAL) {
+      await rehearse(ctx).catch(() => {});
+      return { action: "handled" };
+    }
     // Pi carries on after a handler that throws, and would send the envelope to the model.
     try {
       const headEnd = text.indexOf("\n");

@@ -49,6 +49,11 @@ pub(super) fn install(agent_dir: &AgentDir) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// The seal alone asks the helper to warm up the provider's client, and sends the model nothing.
+pub(super) fn rehearsal() -> Value {
+    json!({ "type": "prompt", "message": SEAL })
+}
+
 /// With no assignment, the one in force stays.
 pub(super) fn envelope(assignment: Option<&Assignment>, text: &str) -> String {
     format!("{SEAL}{}\n{text}{SEAL}", json!(assignment))

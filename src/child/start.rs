@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::helper;
 use super::launch::{Launch, Protocol};
 use super::process::{Child, Happening};
 use crate::config::Config;
@@ -85,10 +86,18 @@ impl Child {
         }
     }
 
+    /// Uses a wait to make the first request quick.
+    pub async fn rehearse(&mut self, cancel: &CancellationToken) {
+        if self.takes_commands() {
+            // A child that this shows to be broken fails again when it is adapted.
+            let _ = self.request(helper::rehearsal(), cancel).await;
+        }
+    }
+
     /// Makes a child that is already running the equal of one started for `choice`, and in
     /// `session` if that is given. A child that cannot be made so is ended.
     pub async fn adapt(mut self, session: Option<&Path>, choice: &Choice, cancel: &CancellationToken) -> Option<Self> {
-        if session.is_none() && self.launch.choice == *choice {
+        if session.is_none() && self.launch.choice == *choice && !self.takes_commands() {
             return Some(self);
         }
         match self.reconfigure(session, choice, cancel).await {

@@ -23,6 +23,8 @@ pub struct Spare {
     /// Set when another tool may have changed the files that the child read at its start.
     is_stale: bool,
     cancel: CancellationToken,
+    /// Cancelled once a call waits for the child, which then has no time to spare.
+    awaited: CancellationToken,
     /// `None` once claimed.
     starting: Option<JoinHandle<Result<Child, Failure>>>,
 }
@@ -45,16 +47,24 @@ impl Spare {
         session.create_folder()?;
 
         let (host, cancel) = (Arc::clone(&call.host), call.host.cancel_token());
+        let awaited = CancellationToken::new();
         let starting = host.tasks.spawn({
-            let (launch, session, cancel) = (launch.clone(), session.clone(), cancel.clone());
-            async move { call.start_child(&launch, &session, &cancel).await }
+            let (launch, session, cancel, awaited) = (launch.clone(), session.clone(), cancel.clone(), awaited.clone());
+            async move {
+                let mut child = call.start_child(&launch, &session, &cancel).await?;
+                if !awaited.is_cancelled() {
+                    child.rehearse(&cancel).await;
+                }
+                Ok(child)
+            }
         });
-        Ok(Some(Self { host, launch, session, is_stale: false, cancel, starting: Some(starting) }))
+        Ok(Some(Self { host, launch, session, is_stale: false, cancel, awaited, starting: Some(starting) }))
     }
 
     /// `None` sends the call to a cold start.
     pub(super) async fn claim(mut self, choice: &Choice, cancel: &CancellationToken) -> Result<Option<Child>, Failure> {
         let Some(starting) = &mut self.starting else { return Ok(None) };
+        self.awaited.cancel();
         let started = cancel.run_until_cancelled(starting).await.ok_or(Failure::Cancelled)?;
         self.starting = None;
         let Ok(Ok(child)) = started else { return Ok(None) };
