@@ -1,5 +1,6 @@
 //! The command line. It calls the same library as `serve`.
 
+mod collect;
 mod inspect;
 mod output;
 mod run;
@@ -38,6 +39,8 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     Sandbox,
+    #[command(hide = true)]
+    Collect(collect::Args),
     #[cfg(unix)]
     #[command(hide = true)]
     Keep {
@@ -86,6 +89,7 @@ pub fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
             print(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
         }
+        Command::Collect(args) => collect::run(args),
         Command::Sandbox => Ok(crate::workflow::sandbox_main()),
         #[cfg(unix)]
         Command::Keep { command } => Ok(crate::tree::keep(command)),
