@@ -45,7 +45,7 @@ export function processesWith(variable) {
 /** The fields after the program's name, which may hold spaces and brackets. */
 const stat = (pid) => proc(pid, "stat").split(") ").at(-1).split(" ");
 
-function proc(pid, file) {
+export function proc(pid, file) {
   try {
     return readFileSync(`/proc/${pid}/${file}`, "utf8");
   } catch {

@@ -1,0 +1,25 @@
+// What Linux knows about a process. Each figure is in bytes, and is 0 once the process has gone.
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { proc } from "../../tests/support/index.mjs";
+
+const SAMPLE_MS = 50;
+
+const field = (pid, file, name) => Number(new RegExp(`^${name}:\\s+(\\d+)`, "m").exec(proc(pid, file))?.[1] ?? 0);
+
+/** The kernel's own high-water mark of resident memory, which misses no spike. */
+export const peakResident = (pid) => field(pid, "status", "VmHWM") * 1024;
+
+/** Resident memory with each shared page divided among its users, so that a sum counts it once. */
+export const proportionalResident = (pid) => field(pid, "smaps_rollup", "Pss") * 1024;
+
+/** To files and pipes, by the process and by the descendants that have been waited for. */
+export const written = (pid) => field(pid, "io", "wchar");
+
+/** The highest value that `read` gives until `work` settles. */
+export async function highestDuring(work, read) {
+  const ended = work.then(() => true);
+  let highest = read();
+  while (!(await Promise.race([ended, sleep(SAMPLE_MS)]))) highest = Math.max(highest, read());
+  return highest;
+}
