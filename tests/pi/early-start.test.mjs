@@ -21,6 +21,7 @@ import {
   scene,
   sceneOnEachPi,
   sleepers,
+  startModel,
   steps,
   subagent,
   tool,
@@ -122,6 +123,30 @@ scene("an early child sees instructions that an earlier call of the same message
   const { children } = await world.call({ ...message, tools: [tool("rewrite"), ...message.tools] });
   assertIncludes(children[0].system, "The new rules.");
 });
+
+for (const api of ["openai-completions", "openai-responses", "anthropic-messages"]) {
+  sceneOnEachPi(`an early child that warms up its ${api} client sends that provider nothing`, async (world, t) => {
+    const provider = await startModel();
+    t.after(() => provider.close());
+    const file = join(world.agentDir, "models.json");
+    const other = { api, baseUrl: provider.url, apiKey: "scripted", models: [{ id: "one" }] };
+    world.write(file, { providers: { ...JSON.parse(world.read(file)).providers, other } });
+    world.settings({ subagent: { defaultModel: "other/one", models: { "other/one": {} } } });
+    // The warm-up is the only use of `fetch` by a child that has no task.
+    addExtension(
+      world,
+      "spy",
+      `const real = fetch;
+       if (isChild) globalThis.fetch = (url, ...rest) => { fs.appendFileSync("fetched", url); return real(url, ...rest); };`,
+    );
+    const pi = world.rpc();
+    const hold = until(() => world.exists("fetched") && world.read("fetched"));
+    await pi.call({ tools: [subagent({ task: "go", cwd: "missing" })], hold });
+    await pi.quit();
+    assert.match(world.read("fetched"), /^data:[^:]*:[^:]*$/);
+    assert.deepEqual(provider.requests, []);
+  });
+}
 
 scene("a call whose early child has died gets a cold one", async (world) => {
   watchStarts(world);

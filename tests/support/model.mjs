@@ -142,8 +142,9 @@ async function respond(response, { parts, streamMs, hold, finish, usage = USAGE,
     if (!streamMs) return delta(wrap(text));
     const size = Math.ceil(text.length / SLOW_PIECES);
     for (let start = 0; start < text.length; start += size) {
-      await sleep((streamMs * size) / text.length / parts.length);
-      delta(wrap(text.slice(start, start + size)));
+      const piece = text.slice(start, start + size);
+      await sleep((streamMs * piece.length) / text.length / parts.length);
+      delta(wrap(piece));
     }
   };
 
