@@ -6,7 +6,7 @@
 
 import assert from "node:assert/strict";
 import { statSync } from "node:fs";
-import { assertDone, hostOf, othersThan, proc, until } from "../tests/support/index.mjs";
+import { assertDone, hostOf, othersThan, until } from "../tests/support/index.mjs";
 import { choose, FAKE_CHILD, inWorld, readArguments, setUp } from "./support/command.mjs";
 import { highestDuring, peakResident, written } from "./support/proc.mjs";
 import { atMost, figure, interleave, MB, printMachine, printTable, sum } from "./support/report.mjs";
@@ -72,22 +72,17 @@ async function fanOutAndRollUp({ leaves, answerBytes, failingEvery }) {
   return report.coverage;
 }
 
-/** A sandbox has no environment, so the world does not list it. */
-const sandboxesOf = ({ pid }) =>
-  proc(pid, `task/${pid}/children`)
-    .split(" ")
-    .filter((child) => proc(child, "cmdline").split("\0")[1] === "sandbox");
-
 function rollUp({ leaves, answerBytes }) {
   return withFakeChild(async (world) => {
     const parent = world.rpc();
     const call = parent.call(workflow(fanOutAndRollUp, { leaves, answerBytes, failingEvery: FAILING_EVERY }));
-    const host = await until(() => hostOf(world), "the host to start");
-    const sandbox = await highestDuring(call, () => sum(sandboxesOf(host).map(peakResident)));
-    assert.ok(sandbox > 0, "The sandbox was seen");
+    const sandboxes = () => world.processes().filter(({ args }) => args[1] === "sandbox");
+    const sandbox = await highestDuring(call, () => sum(sandboxes().map(({ pid }) => peakResident(pid))));
     const [{ text }] = (await call).results;
     const folder = /^\[status=done .* dir=(.*)\]/.exec(text)?.[1] ?? assert.fail(text);
     const [coverage, record] = ["result", "workflow"].map((name) => JSON.parse(world.read(`${folder}/${name}.json`)));
+    assert.ok(sandbox > 0, "The sandbox was seen");
+    const host = hostOf(world);
     const failed = Math.ceil(leaves / FAILING_EVERY);
     assert.deepEqual([coverage.included + coverage.partial, coverage.failed], [leaves - failed, failed]);
 
