@@ -1,0 +1,164 @@
+// How long the parent waits. Every time is taken at the scripted model, which sees all contenders alike.
+
+import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
+import { othersThan, queue, until } from "../../tests/support/index.mjs";
+import { highestDuring, proportionalResident } from "../support/proc.mjs";
+import { atLeast, atMost, figure, interleave, MB, sum } from "../support/report.mjs";
+import { workflow } from "../support/scripts.mjs";
+import { EXAMPLE, NO_PACKAGE, OURS, TASK, withContender } from "./contenders.mjs";
+import { limited, row, variantRow } from "./table.mjs";
+
+const ANSWER = "The work is done.";
+const STREAM_MS = 2000;
+/** The last piece of a streamed call is out by then, so the reply ends when `hold` does. */
+const STREAM_MARGIN_MS = 100;
+/** Lets a finished child exit, and a new parent finish starting, before the next measurement. */
+const PAUSE_MS = 500;
+const SIBLINGS = 16;
+const REPLY_MS = 1000;
+const AGENTS = 128;
+const CONCURRENCY = 8;
+const SPEED_UP = 4;
+/** 128 cold starts can outlast the deadline of a test. */
+const DEADLINE_MS = 15 * 60_000;
+
+async function startedParent(world) {
+  const parent = world.rpc();
+  await parent.prompt();
+  return parent;
+}
+
+/**
+ * Has the parent send `messages`, each a list of tool calls, and checks that `children` children answered.
+ * Gives the milliseconds from the end of the first message to the request that follows the last.
+ */
+async function timeCalls(world, parent, messages, { children, streamMs = 0, replyMs = 0 }) {
+  await sleep(PAUSE_MS);
+  let [start, end, answers] = [0, 0, 0];
+  const first = () => ({
+    tools: messages[0],
+    streamMs: Math.max(0, streamMs - STREAM_MARGIN_MS),
+    hold: sleep(streamMs).then(() => {
+      start = performance.now();
+    }),
+  });
+  const last = ({ results }) => {
+    end = performance.now();
+    assert.ok(answers === children && results.every((text) => text.includes(ANSWER)), `${answers} answers: ${results}`);
+    return "ok";
+  };
+  const child = async () => {
+    if (replyMs) await sleep(replyMs);
+    answers++;
+    return ANSWER;
+  };
+  world.script({ parent: queue(first, ...messages.slice(1), last), child });
+  await parent.start();
+  await until(() => end || "code" in parent, "the parent's last request", DEADLINE_MS);
+  await parent.idle();
+  return end - start;
+}
+
+/** Fills the caches of compiled code, as any earlier use would have. */
+export const warmUp = (contender) =>
+  withContender(contender, (world) => timeCalls(world, world.rpc(), [contender.delegate(1)], { children: 1 }));
+
+const ofExample = (limit) => ({ against: EXAMPLE, judge: (ratio) => atMost(limit, ratio, "of the example") });
+
+export async function latency(contenders, rounds = 7) {
+  const medians = await interleave(contenders, rounds, (contender) =>
+    withContender(contender, async (world) => {
+      const parent = await startedParent(world);
+      const call = (streamMs) => timeCalls(world, parent, [contender.delegate(1)], { children: 1, streamMs });
+      return { first: await call(STREAM_MS), second: await call(STREAM_MS), atOnce: await call(0) };
+    }),
+  );
+  return [
+    row("Wait after a call streamed over 2 s, a session's first", medians, "first", "ms", ofExample(0.25)),
+    row("The same, its second", medians, "second", "ms", ofExample(0.25)),
+    row("Wait after a call sent at once, its third", medians, "atOnce", "ms"),
+  ];
+}
+
+export async function siblings(contenders, rounds = 5) {
+  const run = (contender, observe) =>
+    withContender(contender, async (world) => {
+      const options = { children: SIBLINGS, replyMs: REPLY_MS };
+      return observe(timeCalls(world, await startedParent(world), [contender.delegate(SIBLINGS)], options), world);
+    });
+  const memoryOf = (world) => sum(world.processes().map(({ pid }) => proportionalResident(pid)));
+  // Sampling memory takes processor time, so it has a run of its own.
+  const medians = await interleave(contenders, rounds, async (contender) => ({
+    seconds: (await run(contender, (calls) => calls)) / 1000,
+    memory: (await run(contender, (calls, world) => highestDuring(calls, () => memoryOf(world)))) / MB,
+  }));
+  return [
+    row(`${SIBLINGS} children at once, each reply taking 1 s`, medians, "seconds", "s", ofExample(1.1)),
+    row("The same, peak memory of all processes", medians, "memory", "MB", ofExample(1.1)),
+  ];
+}
+
+async function fanOut({ count, task }) {
+  const results = await parallel(Array.from({ length: count }, () => () => agent(task)));
+  return results.find((result) => !result.ok)?.error ?? results[0].output;
+}
+
+export async function fanout(contenders, rounds = 3) {
+  const cold = { name: `${OURS.name} without reuse`, install: (world) => world.config({ reuseChildren: false }) };
+  const medians = await interleave(
+    contenders.includes(OURS) ? [...contenders, cold] : contenders,
+    rounds,
+    (contender) =>
+      withContender(contender, async (world) => {
+        const messages = [OURS, cold].includes(contender)
+          ? [[workflow(fanOut, { count: AGENTS, task: TASK })]]
+          : Array(AGENTS / CONCURRENCY).fill(contender.delegate(CONCURRENCY));
+        return { seconds: (await timeCalls(world, await startedParent(world), messages, { children: AGENTS })) / 1000 };
+      }),
+  );
+  const faster = (against, unit) => ({ against, judge: (ratio) => atLeast(SPEED_UP, 1 / ratio, unit) });
+  return [
+    row(
+      `${AGENTS} children, ${CONCURRENCY} at a time`,
+      medians,
+      "seconds",
+      "s",
+      faster(EXAMPLE, "times as fast as the example"),
+    ),
+    variantRow(
+      "The same, with `reuseChildren` off",
+      cold,
+      medians,
+      "seconds",
+      "s",
+      faster(cold, "times as fast with reuse"),
+    ),
+  ];
+}
+
+export async function idle(contenders, rounds = 41) {
+  const medians = await interleave([...contenders, NO_PACKAGE], rounds, (contender) =>
+    withContender(contender, async (world) => {
+      let sample;
+      const start = performance.now();
+      const parent = world.startJson();
+      world.script({
+        parent() {
+          sample = { ms: performance.now() - start, processes: othersThan(world, parent).length };
+          return "ok";
+        },
+      });
+      await parent.ended();
+      return sample;
+    }),
+  );
+  const bare = figure(medians.get(NO_PACKAGE).ms, "ms");
+  return [
+    row(`Pi's start to its first request (${bare} with no package)`, medians, "ms", "ms", {
+      against: NO_PACKAGE,
+      judge: (ratio) => atMost(1.05, ratio, "of no package"),
+    }),
+    limited("Processes beside Pi by then", medians, "processes", "", 0),
+  ];
+}
