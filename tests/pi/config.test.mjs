@@ -17,6 +17,7 @@ import {
   PI,
   savedForms,
   scene,
+  sceneOnEachPi,
   subagent,
 } from "../support/index.mjs";
 
@@ -107,3 +108,13 @@ scene("piCommand chooses the child's Pi, and offlineChildren adds --offline", as
   assert.ok(isError);
   assertIncludes(text, "no-such-pi");
 });
+
+sceneOnEachPi(
+  "workflows: false removes that tool alone",
+  async (world) => {
+    assertDone(await world.delegate({ task: "go" }));
+    const ours = world.model.parents[0].tools.filter((name) => /^(subagent|workflow)/.test(name));
+    assert.deepEqual(ours, ["subagent", "subagent_models", "subagent_control"]);
+  },
+  { config: { workflows: false } },
+);
