@@ -18,6 +18,7 @@ import type { Details, Seen } from "./wire.ts";
 
 /** A compaction keeps the parent busy too, and no settling follows it. */
 const BUSY_RETRY_MS = 1000;
+const QUIT_SIGNALS = ["SIGTERM", "SIGHUP"] as const;
 
 type Content = { type: "text"; text: string }[];
 
@@ -44,6 +45,20 @@ export function seenIn({ sessionManager }: ExtensionContext): Seen {
     }
   }
   return seen;
+}
+
+/** Pi answers these signals with an abort and then waits, but tells a listener to its settling of neither. */
+async function untilQuit(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
+  const quit = new AbortController();
+  const abort = (): void => quit.abort();
+  // A signal that nobody handles ends the process, and must go on doing so. Some handlers count their rivals.
+  const handled = QUIT_SIGNALS.filter((name) => process.listenerCount(name) > 0);
+  for (const name of handled) process.prependOnceListener(name, abort);
+  try {
+    await work(quit.signal);
+  } finally {
+    for (const name of handled) process.off(name, abort);
+  }
 }
 
 export class Courier {
@@ -89,7 +104,7 @@ export class Courier {
     await this.deliver();
   }
 
-  /** Holds here as well as before settling, since only here can an abort cut the wait short. */
+  /** Holds here as well as before settling, since only here can every abort cut the wait short. */
   async #onRunEnd({ messages }: AgentEndEvent, signal?: AbortSignal): Promise<void> {
     this.#isSettling = false;
     const last = messages.at(-1);
@@ -98,7 +113,7 @@ export class Courier {
 
   async #beforeSettle({ entries }: AgentBeforeSettleEvent): Promise<BoundaryResult | undefined> {
     this.#isSettling = true;
-    await this.#hold();
+    await untilQuit((signal) => this.#hold(signal));
     const message = this.#isOwed() && (await this.#fetch());
     return message ? { entries: [...entries, { type: "custom_message", ...message }], continue: true } : undefined;
   }

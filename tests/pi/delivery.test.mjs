@@ -7,9 +7,11 @@ import {
   allEnd,
   assertDone,
   assertIncludes,
+  assertRefused,
   bytes,
   childPis,
   control,
+  forever,
   gate,
   hostOf,
   kill,
@@ -24,12 +26,15 @@ import {
   steps,
   subagent,
   textOf,
+  tool,
+  USAGE,
   until,
 } from "../support/index.mjs";
 
 const RESULT = "the background result";
 const INTERRUPTED = "interrupted";
 const BACKGROUND = subagent({ task: "go", background: true });
+const WORKFLOW = tool("workflow", { script: 'await agent("first"); return await agent("go");', wait: false });
 
 const deliveries = async (pi) =>
   (await pi.entries()).filter(({ type }) => type === "custom_message").map(({ content }) => textOf(content));
@@ -56,6 +61,21 @@ async function withRun(world, options) {
     return stored(world, 1);
   };
   return { pi, run, finish };
+}
+
+/** A parent with one background workflow, whose first call has ended and whose second answers at `finish()`. */
+async function withWorkflow(world) {
+  const answer = gate();
+  const pi = world.rpc();
+  const { text } = only(await pi.call(WORKFLOW, queue("a start", { text: RESULT, hold: answer.opened })));
+  const [, id] = /^\[status=running workflow=(\S+) dir=.+\]$/.exec(text);
+  await until(() => world.model.children.length === 2);
+  return { pi, id, finish: answer.open };
+}
+
+async function assertAllCounted(world, pi) {
+  const { tokens } = await pi.send("get_session_stats");
+  assert.equal(tokens.input, world.model.requests.length * USAGE.input);
 }
 
 /** Keeps the parent's model writing until the returned function is called. */
@@ -157,6 +177,17 @@ scene("two parents in one folder each get their own result", async (world) => {
   }
   finish.open();
   for (const [index, pi] of parents.entries()) await assertOnce(world, pi, `result of job ${index}`);
+});
+
+scene("a second Pi on the same session leaves a live run to its owner", async (world) => {
+  const { pi, run, finish } = await withRun(world);
+  const second = world.rpc({ args: ["--session", await pi.sessionFile()] });
+  assertRefused(only(await second.call(control("stop", run.id))), "another Pi");
+  await finish();
+  assertIncludes(await delivered(pi), RESULT, "status=done");
+  await pi.idle();
+  await second.prompt();
+  assert.deepEqual(await deliveries(second), []);
 });
 
 sceneOnEachPi("quitting stops the run, and the reopened session is told how to resume it", async (world) => {
@@ -263,4 +294,79 @@ scene("a child that starts a background run has its result before it answers", a
   const result = await world.delegate({ task: "outer", tools: ["subagent"] }, child);
   assertDone(result);
   assertIncludes(result.body, "Received: ", RESULT);
+  assert.equal(result.usage.input, world.model.children.length * USAGE.input);
+});
+
+for (const [ending, reply] of [
+  ["an answer", "Started."],
+  ["a provider's error", { status: 400 }],
+]) {
+  sceneOnEachPi(`SIGTERM ends a parent that is holding for a run after ${ending}`, async (world) => {
+    world.script({ parent: queue(BACKGROUND, reply), child: { hold: forever } });
+    const pi = world.startJson();
+    await pi.until(() => pi.messages("assistant").length === 2 && world.model.children.length === 1);
+    pi.kill("SIGTERM");
+    assert.deepEqual([(await pi.ended()).code, pi.stderr], [143, ""]);
+    assert.equal(world.model.parents.length, 2);
+    assert.deepEqual(world.processes(), []);
+    assertIncludes(await delivered(world.rpc({ args: ["--continue"] })), INTERRUPTED);
+  });
+}
+
+scene("what a run spent is counted once when its result comes as a message", async (world) => {
+  const { pi, run, finish } = await withRun(world);
+  await finish();
+  await delivered(pi);
+  await pi.idle();
+  await pi.call(control("wait", run.id));
+  const reopened = await reopen(world, pi);
+  await reopened.prompt();
+  await assertAllCounted(world, reopened);
+});
+
+sceneOnEachPi(
+  "a result that a codemode script waited for is counted, and not sent again",
+  async (world) => {
+    const code = `const { id } = await tools.subagent({ task: "go", background: true });
+      return await tools.subagent_control({ action: "wait", id });`;
+    const pi = world.rpc();
+    assertIncludes(only(await pi.call(tool("codemode", { code }), RESULT)).text, RESULT);
+    await pi.prompt();
+    assert.deepEqual(await deliveries(pi), []);
+    await assertAllCounted(world, pi);
+  },
+  { settings: { defaultTools: ["+codemode"] } },
+);
+
+scene("a background workflow is delivered and counted once", async (world) => {
+  const { pi, id, finish } = await withWorkflow(world);
+  finish();
+  await delivered(pi);
+  await pi.idle();
+  await assertAllCounted(world, pi);
+  await assertOnce(world, pi, RESULT, `status=done workflow=${id}`);
+});
+
+scene("a background workflow cannot be steered, and once stopped is not sent again", async (world) => {
+  const { pi, id } = await withWorkflow(world);
+  assertIncludes(only(await pi.call(control("steer", id, "hurry"))).text, "resume_from_run_id");
+  assert.equal(only(await pi.call(control("stop", id))).status, "aborted");
+  await until(() => childPis(world).length === 0);
+  await pi.prompt();
+  assert.deepEqual(await deliveries(pi), []);
+});
+
+scene("quitting interrupts a background workflow, and the reopened session can resume it", async (world) => {
+  const { pi, id } = await withWorkflow(world);
+  const reopened = await reopen(world, pi);
+  await assertOnce(world, reopened, `status=${INTERRUPTED} workflow=${id}`, "resume_from_run_id");
+  const { text, children } = only(await world.call(tool("workflow", { resume_from_run_id: id }), "finished"));
+  assertIncludes(text, "status=done", "finished");
+  assert.equal(children.length, 1);
+});
+
+scene("a background workflow whose host is killed is reported as interrupted", async (world) => {
+  const { pi, id } = await withWorkflow(world);
+  kill(hostOf(world).pid);
+  await assertOnce(world, pi, `status=${INTERRUPTED} workflow=${id}`, "resume_from_run_id");
 });
