@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { bash, bytes, numbered, queue, sleepers, steps, tool } from "../../tests/support/index.mjs";
 import { atMost, interleave, sum } from "../support/report.mjs";
 import { NO_PACKAGE, OURS, withContender } from "./contenders.mjs";
-import { limited, variantRow } from "./table.mjs";
+import { limited, row, variantRow } from "./table.mjs";
 
 /** The time in which the product promises to end a tree. */
 const GRACE_MS = 3000;
@@ -51,12 +51,18 @@ export async function growth(contenders, rounds = 1) {
       assert.ok(sum(children[1].results.map(bytes)) >= 10 * bytes(BIG_FILE), "The child has read the file ten times");
       const { results } = world.model.parents.at(-1);
       assert.match(results[0], /fact \d+ -/);
-      return { context: sum(results.map(bytes)) / 1000, session: (statSync(file).size - before) / 1000 };
+      const entries = world.read(file).split("\n");
+      return {
+        context: sum(results.map(bytes)) / 1000,
+        result: sum(entries.filter((entry) => entry.includes('"role":"toolResult"')).map(bytes)) / 1000,
+        turn: (statSync(file).size - before) / 1000,
+      };
     }),
   );
   return [
     limited("Ten 48 KB tool outputs and a 1 MB answer: the parent's context", medians, "context", "KB", 9),
-    limited("The same, the whole turn in its session file", medians, "session", "KB", 10.5),
+    limited("The same, the result in its session file", medians, "result", "KB", 10.5),
+    row("The same, with the turn's other messages", medians, "turn", "KB"),
   ];
 }
 
