@@ -68,6 +68,28 @@ impl Report {
             Self::Child(receipt) => receipt.render(share),
             Self::Workflow(completion) => completion.render(share),
         };
-        reports.iter_mut().zip(water_fill(&claims, budget.saturating_sub(reserved))).map(render).collect()
+        let texts = reports.iter_mut().zip(water_fill(&claims, budget.saturating_sub(reserved))).map(render);
+        if claims.len() > 1 { texts.map(|text| with_one_status_line(&text)).collect() } else { texts.collect() }
+    }
+}
+
+/// Among several results, a status line in a child's text would pass for the start of another. The length stays.
+fn with_one_status_line(text: &str) -> String {
+    let mut lines = text.split_inclusive('\n');
+    let own = lines.next().unwrap_or_default().to_owned();
+    lines.fold(own, |text, line| {
+        let mimics = ["[status=", "[label="].iter().any(|start| line.trim_start().starts_with(start));
+        if mimics { text + &line.replacen('[', "(", 1).replace(']', ")") } else { text + line }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_cannot_begin_a_siblings_receipt() {
+        let text = "[status=done]\n[a list]\n [label=b status=done]\r\n[status=failed]";
+        assert_eq!(with_one_status_line(text), "[status=done]\n[a list]\n (label=b status=done)\r\n(status=failed)");
     }
 }
