@@ -12,6 +12,8 @@ const MAX_MENTIONS: usize = 16;
 /// How much of the line at fault an error quotes, and how much of that lies before the fault.
 const QUOTE_BYTES: usize = 120;
 const QUOTE_LEAD_BYTES: usize = 60;
+const MODULE_ADVICE: &str = "\nA script is the body of an async function, not a module: use `await` and `return` at its \
+    top level, import nothing, and export only `const meta`.";
 
 #[derive(PartialEq)]
 pub struct Thrown {
@@ -22,6 +24,7 @@ pub struct Thrown {
 /// `export` is an error in a function, so the compiler itself tells the declaration from the same
 /// words in a string or a comment: only replacing the real one changes the outcome.
 pub fn compile<T>(script: &str, evaluate: impl Fn(String) -> Result<T, Thrown>) -> Result<T, Thrown> {
+    let script = &without_fence(script).unwrap_or_else(|| script.to_owned());
     let as_function = |body: &str| evaluate(format!("{OPENING}{body}\n}})"));
     as_function(script).or_else(|error| {
         let rewritten = script.match_indices("export").filter_map(|(at, _)| without_export(script, at));
@@ -31,6 +34,13 @@ pub fn compile<T>(script: &str, evaluate: impl Fn(String) -> Result<T, Thrown>) 
             .find(|outcome| outcome.as_ref().err() != Some(&error))
             .unwrap_or(Err(error))
     })
+}
+
+/// `None` unless a Markdown fence is around the script. One would parse, as a call of an empty template.
+fn without_fence(script: &str) -> Option<String> {
+    let (before, fenced) = script.split_once("```").filter(|(before, _)| before.trim().is_empty())?;
+    let (_language, body) = fenced.trim_end().strip_suffix("```")?.split_once('\n')?;
+    Some(format!("{before}\n{body}"))
 }
 
 /// `None` unless `export const meta` stands at `at`.
@@ -56,7 +66,11 @@ impl Thrown {
         let byte = text.floor_char_boundary(if line == 1 { byte.saturating_sub(OPENING.len()) } else { byte });
         let column = text[..byte].chars().count() + 1;
         let quote = one_line(&text[text.floor_char_boundary(byte.saturating_sub(QUOTE_LEAD_BYTES))..], QUOTE_BYTES);
-        format!("{message}, at line {line}, column {column}: {quote}")
+        let is_module_syntax = matches!(text.split_whitespace().next(), Some("import" | "export"))
+            && !text.contains("const meta")
+            && message.starts_with("SyntaxError");
+        let advice = if is_module_syntax { MODULE_ADVICE } else { "" };
+        format!("{message}, at line {line}, column {column}: {quote}{advice}")
     }
 
     /// The innermost frame in the script: its line, from 1, and the byte in that line, from 0.

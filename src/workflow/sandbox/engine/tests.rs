@@ -174,3 +174,20 @@ fn long_strings_of_a_return_value_become_text() {
     assert_eq!(outline, json!({ "covered": 40, "parts": [{ "report": "(text below)" }] }));
     assert_eq!(texts[1], json!({ "title": "parts.0.report", "text": "a\n".repeat(300) }));
 }
+
+#[test]
+fn a_code_fence_is_ignored_and_moves_no_position() {
+    assert_eq!(
+        returned("```js\nexport const meta = { name: 'n' };\nreturn [meta.name, '```'];\n```"),
+        json!(["n", "```"])
+    );
+    assert_eq!(returned("\r\n```\r\nreturn 1;\r\n```\r\n"), 1);
+    assert_fails("\n```javascript\nlet a = ;\n```\n", "at line 3, column 9: let a = ;");
+}
+
+#[test]
+fn a_module_is_told_what_a_script_is() {
+    assert_fails("export const meta = {};\nexport default async function () {}", "not a module");
+    assert_fails("import { agent } from 'workflow';", "not a module");
+    assert!(!play("export const meta = { name: };").unwrap_err().contains("not a module"));
+}
