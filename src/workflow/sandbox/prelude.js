@@ -131,6 +131,9 @@ async function rollup(agent, results, prompt, settings) {
   if (!Array.isArray(results) || "inputs" in options) {
     throw new TypeError("rollup() takes its inputs as an array in its first argument");
   }
+  if (typeof prompt !== "string" || !prompt.trim()) {
+    throw new TypeError("rollup() takes the prompt of its reports as a string in its second argument");
+  }
   if (!Number.isInteger(groupSize) || groupSize < GROUP_SIZE.min || groupSize > GROUP_SIZE.max) {
     throw new RangeError(`The groupSize of rollup() must be from ${GROUP_SIZE.min} to ${GROUP_SIZE.max}`);
   }

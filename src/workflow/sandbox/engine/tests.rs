@@ -191,3 +191,10 @@ fn a_module_is_told_what_a_script_is() {
     assert_fails("import { agent } from 'workflow';", "not a module");
     assert!(!play("export const meta = { name: };").unwrap_err().contains("not a module"));
 }
+
+#[test]
+fn rollup_without_a_prompt_fails_at_once() {
+    for prompt in ["undefined", "' '", "{ prompt: 'Merge' }", "(group) => 'Merge'"] {
+        assert_fails(&format!("await rollup(Array(9).fill('r'), {prompt})"), "as a string in its second argument");
+    }
+}
