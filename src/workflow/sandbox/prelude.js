@@ -18,16 +18,22 @@ const GROUP_SIZE = { default: 8, min: 2, max: 64 };
 const COVERAGE = ["included", "partial", "omitted", "failed"];
 
 /** JSON that Rust accepts: `stringify` escapes a surrogate only when it is a lone one. */
-function toJson(value, indent) {
-  const json = JSON.stringify(value, null, indent) ?? "null";
+function toJson(value, replacer, indent) {
+  const json = JSON.stringify(value, replacer, indent) ?? "null";
   if (!json.includes("\\ud")) return json;
   return json.replace(/\\\\|\\ud[89a-f]../g, (match) => (match === "\\\\" ? match : "\ufffd"));
+}
+
+/** A replacer for the values that JSON would silently turn into `{}`. */
+function asData(_key, value) {
+  if (value instanceof Map || value instanceof Set) return [...value];
+  return value instanceof Error ? String(value) : value;
 }
 
 function toLine(value) {
   try {
     const isData = typeof value === "object" && !(value instanceof Error);
-    return (isData ? JSON.stringify(value) : String(value)).slice(0, LINE_CHARS);
+    return (isData ? JSON.stringify(value, asData) : String(value)).slice(0, LINE_CHARS);
   } catch {
     return Object.prototype.toString.call(value);
   }
@@ -47,12 +53,13 @@ function checkSize(what, text, mib) {
 
 /** A return value as exact JSON, and as an outline followed by its long strings. */
 function takeApart(value) {
-  checkSize("The return value", typeof value === "string" ? value : toJson(value), RETURN_MIB);
-  const json = toJson(value, 2);
+  checkSize("The return value", typeof value === "string" ? value : toJson(value, asData), RETURN_MIB);
+  const json = toJson(value, asData, 2);
   if (typeof value === "string") return { json, texts: [{ title: "", text: value }] };
   const texts = [];
   const paths = new Map();
-  function lift(key, item) {
+  function lift(key, given) {
+    const item = asData(key, given);
     const path = paths.get(this) ? `${paths.get(this)}.${key}` : key;
     if (typeof item === "object") paths.set(item, path);
     if (typeof item !== "string" || item.length <= LONG_TEXT_CHARS) return item;

@@ -198,3 +198,14 @@ fn rollup_without_a_prompt_fails_at_once() {
         assert_fails(&format!("await rollup(Array(9).fill('r'), {prompt})"), "as a string in its second argument");
     }
 }
+
+#[test]
+fn sets_maps_and_errors_keep_their_content() {
+    let value = "{ seen: new Set(['a']), by: new Map([['k', 'x'.repeat(500)]]), why: new Error('no') }";
+    let long = "x".repeat(500);
+    let expected = json!({ "seen": ["a"], "by": [["k", long]], "why": "Error: no" });
+    assert_eq!(returned(&format!("return {value}")), expected);
+    let messages = play(&format!("log(new Set([1])); return {value}")).unwrap();
+    assert_eq!(said(&messages, "log"), ["[1]"]);
+    assert_eq!(said(&messages, "returned")[0]["texts"][1], json!({ "title": "by.0.1", "text": long }));
+}
