@@ -13,6 +13,9 @@ const IN_FLIGHT_CHARS = 16 * MIB;
 const LINE_CHARS = 2000;
 /** A longer string in a return value is shown as text, not as JSON. */
 const LONG_TEXT_CHARS = 400;
+const NO_RETURN =
+  "(The script returned nothing. To get a result, add `return` at its top level, such as `return await main()`, " +
+  "and resume this run.)";
 const GROUP_SIZE = { default: 8, min: 2, max: 64 };
 /** How well a result reached a report, from best to worst. */
 const COVERAGE = ["included", "partial", "omitted", "failed"];
@@ -55,6 +58,7 @@ function checkSize(what, text, mib) {
 function takeApart(value) {
   checkSize("The return value", typeof value === "string" ? value : toJson(value, asData), RETURN_MIB);
   const json = toJson(value, asData, 2);
+  if (value === undefined) return { json, texts: [{ title: "", text: NO_RETURN }] };
   if (typeof value === "string") return { json, texts: [{ title: "", text: value }] };
   const texts = [];
   const paths = new Map();

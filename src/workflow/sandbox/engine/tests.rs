@@ -209,3 +209,12 @@ fn sets_maps_and_errors_keep_their_content() {
     assert_eq!(said(&messages, "log"), ["[1]"]);
     assert_eq!(said(&messages, "returned")[0]["texts"][1], json!({ "title": "by.0.1", "text": long }));
 }
+
+#[test]
+fn a_missing_return_is_pointed_out() {
+    let ending = |script| said(&play(script).unwrap(), "returned").remove(0);
+    let forgotten = ending("async function main() { return agent('a'); }\nawait main();");
+    assert_eq!(forgotten["json"], "null");
+    assert!(forgotten["texts"][0]["text"].as_str().unwrap().contains("add `return` at its top level"));
+    assert_eq!(ending("return null")["texts"], json!([]));
+}
