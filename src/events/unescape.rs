@@ -31,10 +31,8 @@ impl Unescaper {
                 Escape::None if byte == b'"' => return Some(at + 1),
                 Escape::None if byte == b'\\' => self.escape = Escape::Backslash,
                 Escape::None => {
-                    let end = memchr2(b'"', b'\\', &input[at..]).map_or(input.len(), |run| at + run);
                     self.finish(out);
-                    out.extend_from_slice(&input[at..end]);
-                    at = end;
+                    at += copy_plain(&input[at..], out);
                     continue;
                 }
                 Escape::Backslash if byte == b'u' => self.escape = Escape::Unicode { digits: 0, unit: 0 },
@@ -73,6 +71,22 @@ impl Unescaper {
         self.escape = Escape::None;
         for decoded in char::decode_utf16(self.high_surrogate.take().into_iter().chain([unit])) {
             push_char(decoded.unwrap_or(char::REPLACEMENT_CHARACTER), out);
+        }
+    }
+}
+
+/// Copies text and short escapes, which is nearly all of an answer, and returns how much of `input` that was.
+fn copy_plain(input: &[u8], out: &mut Vec<u8>) -> usize {
+    let mut rest = input;
+    loop {
+        let (run, special) = rest.split_at(memchr2(b'"', b'\\', rest).unwrap_or(rest.len()));
+        out.extend_from_slice(run);
+        match special {
+            [b'\\', escaped, after @ ..] if *escaped != b'u' => {
+                out.push(short_escape(*escaped));
+                rest = after;
+            }
+            _ => return input.len() - special.len(),
         }
     }
 }
