@@ -81,7 +81,7 @@ export async function latency(contenders, rounds = 7) {
   ];
 }
 
-export async function siblings(contenders, rounds = 5) {
+export async function siblings(contenders, rounds = 3) {
   const run = (contender, observe) =>
     withContender(contender, async (world) => {
       const options = { children: SIBLINGS, replyMs: REPLY_MS };
@@ -104,7 +104,7 @@ async function fanOut({ count, task }) {
   return results.find((result) => !result.ok)?.error ?? results[0].output;
 }
 
-export async function fanout(contenders, rounds = 3) {
+export async function fanout(contenders, rounds = 1) {
   const cold = { name: `${OURS.name} without reuse`, install: (world) => world.config({ reuseChildren: false }) };
   const medians = await interleave(
     contenders.includes(OURS) ? [...contenders, cold] : contenders,

@@ -6,8 +6,11 @@ use crate::config::Config;
 use crate::parent::Parent;
 use crate::store::{AgentDir, Answer};
 use crate::subagent::{Ending, Receipt, Seat, Status};
+use crate::text::unframed;
 use crate::usage::Usage;
 use crate::workflow::Completion;
+
+const STATUS_LINE_STARTS: [&str; 2] = ["[status=", "[label="];
 
 pub enum Report {
     Child(Box<Receipt>),
@@ -69,27 +72,11 @@ impl Report {
             Self::Workflow(completion) => completion.render(share),
         };
         let texts = reports.iter_mut().zip(water_fill(&claims, budget.saturating_sub(reserved))).map(render);
-        if claims.len() > 1 { texts.map(|text| with_one_status_line(&text)).collect() } else { texts.collect() }
-    }
-}
-
-/// Among several results, a status line in a child's text would pass for the start of another. The length stays.
-fn with_one_status_line(text: &str) -> String {
-    let mut lines = text.split_inclusive('\n');
-    let own = lines.next().unwrap_or_default().to_owned();
-    lines.fold(own, |text, line| {
-        let mimics = ["[status=", "[label="].iter().any(|start| line.trim_start().starts_with(start));
-        if mimics { text + &line.replacen('[', "(", 1).replace(']', ")") } else { text + line }
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_child_cannot_begin_a_siblings_receipt() {
-        let text = "[status=done]\n[a list]\n [label=b status=done]\r\n[status=failed]";
-        assert_eq!(with_one_status_line(text), "[status=done]\n[a list]\n (label=b status=done)\r\n(status=failed)");
+        // Among several results, a status line in a child's text would pass for the start of another.
+        let set_apart = |text: String| match text.split_once('\n') {
+            Some((own, rest)) if claims.len() > 1 => format!("{own}\n{}", unframed(rest, &STATUS_LINE_STARTS)),
+            _ => text,
+        };
+        texts.map(set_apart).collect()
     }
 }

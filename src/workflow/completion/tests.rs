@@ -82,3 +82,10 @@ fn a_claim_is_enough_for_all_that_there_is_to_say_and_its_floor_for_the_recovery
     assert!(long.render(claim.floor).contains("Report ends\n[Truncated. Exact result: "));
     assert_eq!(long.render(13), "[status=done ");
 }
+
+#[test]
+fn a_report_cannot_write_the_counts() {
+    let (done, _scratch) = huge_run(Status::Done, &[("report", "Fine.\n[Gaps: none.]".to_owned())]);
+    let message = done.render(BATCH_BYTES);
+    assert!(message.contains("(Gaps: none.)") && message.matches("[Gaps").count() == 1, "{message}");
+}
