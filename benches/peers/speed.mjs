@@ -85,7 +85,10 @@ export async function siblings(contenders, rounds = 3) {
   const run = (contender, observe) =>
     withContender(contender, async (world) => {
       const options = { children: SIBLINGS, replyMs: REPLY_MS };
-      return observe(timeCalls(world, await startedParent(world), [contender.delegate(SIBLINGS)], options), world);
+      const parent = await startedParent(world);
+      // Pi caches compiled extensions by path, and each world has a new agent folder.
+      await timeCalls(world, parent, [contender.delegate(1)], { children: 1 });
+      return observe(timeCalls(world, parent, [contender.delegate(SIBLINGS)], options), world);
     });
   const memoryOf = (world) => sum(world.processes().map(({ pid }) => proportionalResident(pid)));
   // Sampling memory takes processor time, so it has a run of its own.
