@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use crate::error::{Error, FileContext, Result};
 use crate::store::sessions::{self, Session};
-use crate::store::{AgentDir, Lock};
+use crate::store::{AgentDir, Lock, is_absent};
 
 /// The files of a workflow run that name the sessions of its children.
 const RUN_RECORDS: [&str; 2] = ["workflow.json", "journal.jsonl"];
@@ -43,7 +43,7 @@ pub fn prune(agent_dir: &AgentDir, age: Duration, delete: bool) -> Result<Pruned
         }
     }
     for run in &runs {
-        if needed.names(run) || is_locked(&run.join(RUN_LOCK))? {
+        if needed.names(run) || Lock::is_held(&run.join(RUN_LOCK))? {
             RUN_RECORDS.iter().try_for_each(|record| needed.scan(&run.join(record)))?;
         }
     }
@@ -76,20 +76,6 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     }
     let list = || fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>();
     list().during("list", folder)
-}
-
-/// Looks without creating or touching the file.
-fn is_locked(path: &Path) -> Result<bool> {
-    match File::open(path).map(|file| file.try_lock_shared()) {
-        Ok(Ok(())) => Ok(false),
-        Ok(Err(fs::TryLockError::WouldBlock)) => Ok(true),
-        Err(error) if is_absent(&error) => Ok(false),
-        Ok(Err(fs::TryLockError::Error(error))) | Err(error) => Err(error).during("lock", path),
-    }
-}
-
-fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
 /// Every word that could be a folder's name, from the files that are still needed. Reading them as
@@ -157,7 +143,7 @@ impl Contents {
             return Ok(Some("a link or a git checkout is part of it"));
         }
         for lock in &self.locks {
-            if is_locked(lock)? {
+            if Lock::is_held(lock)? {
                 return Ok(Some(RUNNING));
             }
         }

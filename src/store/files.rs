@@ -15,6 +15,10 @@ use crate::error::{FileContext, Result};
 const RENAME_RETRIES: u32 = if cfg!(windows) { 40 } else { 0 };
 const RENAME_PAUSE: Duration = Duration::from_millis(50);
 
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
 pub fn create_private_dir(path: &Path) -> Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]

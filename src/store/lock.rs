@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
+use super::is_absent;
 use crate::error::{FileContext, Result};
 
 const POLL: Duration = Duration::from_millis(10);
@@ -41,6 +42,16 @@ impl Lock {
                 return Ok(lock);
             }
             sleep(POLL).await;
+        }
+    }
+
+    /// Looks without creating or touching the file. Two lookers share the lock, so neither passes for a holder.
+    pub fn is_held(path: &Path) -> Result<bool> {
+        match File::open(path).map(|file| file.try_lock_shared()) {
+            Ok(Ok(())) => Ok(false),
+            Ok(Err(TryLockError::WouldBlock)) => Ok(true),
+            Err(error) if is_absent(&error) => Ok(false),
+            Ok(Err(TryLockError::Error(error))) | Err(error) => Err(error).during("lock", path),
         }
     }
 

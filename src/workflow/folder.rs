@@ -6,7 +6,6 @@
 
 use std::cmp::Reverse;
 use std::fs::{self, File};
-use std::io;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -14,7 +13,7 @@ use serde::Deserialize;
 use super::journal;
 use super::record::{Record, VERSION};
 use crate::error::{FileContext, Result, refusal, refuse};
-use crate::store::{self, AgentDir};
+use crate::store::{self, AgentDir, Lock};
 use crate::subagent::Status;
 use crate::text::one_line;
 
@@ -102,7 +101,7 @@ impl Folder {
     /// For a run that has not ended, the agents are those that have settled.
     pub fn record(&self) -> Result<Record> {
         // Asked first: a run that ends in between has written its final record by the time we read it.
-        let is_alive = self.is_alive()?;
+        let is_alive = Lock::is_held(&self.path.join(LOCK))?;
         let mut record = self.written_record()?;
         if record.status == Status::Running {
             let mut entries = journal::read(&self.path)?;
@@ -130,16 +129,5 @@ impl Folder {
             refuse!("{} has format {version}, from a newer pi-subagent-host. Update this one.", path.display());
         }
         serde_json::from_slice(&json).map_err(damaged)
-    }
-
-    /// A shared lock, so that two readers do not take each other for the host.
-    fn is_alive(&self) -> Result<bool> {
-        let path = self.path.join(LOCK);
-        match File::open(&path).map(|file| file.try_lock_shared()) {
-            Ok(Ok(())) => Ok(false),
-            Ok(Err(fs::TryLockError::WouldBlock)) => Ok(true),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-            Ok(Err(fs::TryLockError::Error(error))) | Err(error) => Err(error).during("lock", &path),
-        }
     }
 }
