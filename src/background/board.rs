@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::Serialize;
 use tokio::sync::watch;
@@ -12,6 +13,8 @@ use crate::workflow::{Monitor, WorkflowView};
 
 /// A person who is watching a child should see how it ended.
 const REMEMBERED_CHILDREN: usize = 64;
+/// Runs that end this close together make one message, and so one turn of the parent's model.
+const GATHERING: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Default)]
 pub struct Board(watch::Sender<Runs>);
@@ -131,8 +134,12 @@ impl Board {
         self.until(|runs| runs.running.iter().all(|run| run.id != id)).await;
     }
 
-    pub async fn until_background_ending(&self, earlier_endings: u64) {
+    /// Waits for one more background run to end, and then a moment for others.
+    pub async fn gather_endings(&self, earlier_endings: u64) {
         self.until(|runs| runs.background_endings > earlier_endings).await;
+        if self.has_background_runs() {
+            tokio::time::sleep(GATHERING).await;
+        }
     }
 
     pub fn has_background_runs(&self) -> bool {

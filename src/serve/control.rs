@@ -2,7 +2,6 @@
 
 use serde::Deserialize;
 
-use super::news::GATHERING;
 use super::server::{Exchange, Server};
 use super::turn::arguments;
 use super::wire::{Delivery, ToolCall, ToolReply};
@@ -90,12 +89,7 @@ impl Server {
     pub(super) async fn hold(&self, parent: &Parent, seen: &Seen, exchange: &Exchange) -> Result<()> {
         let deliveries = Deliveries::of(&self.host.agent_dir, parent)?;
         if parent.ends_when_settled() && self.board.has_background_runs() && !deliveries.has_news(seen) {
-            let ending = async {
-                self.board.until_background_ending(self.board.background_endings()).await;
-                if self.board.has_background_runs() {
-                    tokio::time::sleep(GATHERING).await;
-                }
-            };
+            let ending = self.board.gather_endings(self.board.background_endings());
             exchange.cancel.run_until_cancelled(ending).await;
         }
         Ok(())

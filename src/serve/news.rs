@@ -9,8 +9,6 @@ use super::server::{Exchange, Server};
 use super::wire::{Outbound, Progress};
 use crate::subagent::{PROGRESS_INTERVAL, Stats};
 
-/// Runs that end this close together make one message, and so one turn of the parent's model.
-pub const GATHERING: Duration = Duration::from_millis(200);
 const LIVE_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Runs `work`, and reports `progress` whenever a person would see a difference.
@@ -43,10 +41,7 @@ pub async fn with_progress<T>(
 pub async fn of_endings(server: &Server) -> Infallible {
     let mut told = 0;
     loop {
-        server.board.until_background_ending(told).await;
-        if server.board.has_background_runs() {
-            sleep(GATHERING).await;
-        }
+        server.board.gather_endings(told).await;
         told = server.board.background_endings();
         server.outbox.send(Outbound::ResultWaiting).await;
     }
