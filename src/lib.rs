@@ -4,11 +4,11 @@
 //! only the entry point, so that everything behind it stays free to change.
 
 mod agents;
-mod background;
+mod backend;
 mod budget;
-mod child;
 mod cli;
 mod config;
+mod delivery;
 mod error;
 mod events;
 mod git;

@@ -1,5 +1,5 @@
 // Runs inside every child. It opens the envelope that the host wraps around a task (see
-// src/child/helper.rs), and does what RPC has no command for.
+// src/backend/helper.rs), and does what RPC has no command for.
 //
 // The host copies this one file into the agent folder, so it may import only types and Pi's own modules.
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::child::{Launch, available_models};
+use crate::backend::{Launch, available_models};
 use crate::error::Result;
 use crate::parent::{Parent, Trust};
 use crate::policy::Policy;

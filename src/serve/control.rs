@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::server::{Exchange, Server};
 use super::turn::arguments;
 use super::wire::{Delivery, ToolCall, ToolReply};
-use crate::background::{self, Deliveries, Seen};
+use crate::delivery::{self, Deliveries, Seen};
 use crate::error::{Result, refusal, refuse};
 use crate::parent::Parent;
 use crate::subagent::Task;
@@ -36,7 +36,7 @@ impl Server {
         let id = id.as_deref().map(str::trim).filter(|id| !id.is_empty());
         let ids = match (action, id) {
             (Action::Status, _) => {
-                return Ok(ToolReply::text(background::status(
+                return Ok(ToolReply::text(delivery::status(
                     &self.board,
                     &deliveries.ledger,
                     seen,

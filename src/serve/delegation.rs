@@ -9,7 +9,7 @@ use super::news;
 use super::server::{Exchange, Server};
 use super::turn::arguments;
 use super::wire::{Details, Progress, ToolCall, ToolReply};
-use crate::background::Ledger;
+use crate::delivery::Ledger;
 use crate::error::Result;
 use crate::store::{blocking, new_id};
 use crate::subagent::{Call, Ending, Plan, Receipt, Request, Status, Task, Watch, delegate, status_line};

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::background::{Handover, Live, RunView, Seen, Spending};
+use crate::delivery::{Handover, Live, RunView, Seen, Spending};
 use crate::events::Dialog;
 use crate::parent::Parent;
 use crate::subagent::Stats;

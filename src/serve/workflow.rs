@@ -9,7 +9,7 @@ use super::news;
 use super::server::{Exchange, Server};
 use super::turn::arguments;
 use super::wire::{Progress, ToolCall, ToolReply};
-use crate::background::Ledger;
+use crate::delivery::Ledger;
 use crate::error::Result;
 use crate::parent::Mode;
 use crate::subagent::{Call, Stats, Status};

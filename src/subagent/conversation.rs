@@ -13,7 +13,7 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{Call, Outcome, Status, Structured, Watch};
-use crate::child::{Assignment, Child, Happening, REPLY_PATIENCE};
+use crate::backend::{Assignment, Child, Happening, REPLY_PATIENCE};
 use crate::events::{Dialog, HelperReport, Response, STRUCTURED_TOOL, Signal, StopReason, TextStore};
 use crate::store::sessions::Session;
 use crate::text::{one_line, some_of};

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::slots::Slots;
-use crate::child::{Child, Failure, Launch};
+use crate::backend::{Child, Failure, Launch};
 use crate::config::Config;
 use crate::error::Result;
 use crate::events::Dialog;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Call, Request, Spare, ToolSet};
 use crate::agents::Agents;
-use crate::child::Launch;
+use crate::backend::Launch;
 use crate::error::{FileContext, Result, refusal, refuse};
 use crate::git::Worktree;
 use crate::policy::{Choice, Policy};

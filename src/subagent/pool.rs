@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use tokio_util::sync::CancellationToken;
 
 use super::Plan;
-use crate::child::Child;
+use crate::backend::Child;
 use crate::store::Lock;
 
 /// Other extensions' state lives as long as the process, and so does whatever they leak.

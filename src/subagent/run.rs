@@ -5,7 +5,7 @@ use std::mem;
 use super::conversation::Conversation;
 use super::plan::Origin;
 use super::{Call, Ending, Outcome, Plan, Pool, Status, Structured, Task, Watch};
-use crate::child::{Assignment, Child, Failure};
+use crate::backend::{Assignment, Child, Failure};
 use crate::error::Result;
 use crate::events::STRUCTURED_TOOL;
 use crate::model::Model;

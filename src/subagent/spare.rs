@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::plan::Origin;
 use super::tools::BUILT_IN_TOOLS;
 use super::{Call, Host, Plan, ToolSet};
-use crate::child::{Child, Failure, Launch, can_be_narrowed};
+use crate::backend::{Child, Failure, Launch, can_be_narrowed};
 use crate::error::Result;
 use crate::policy::Choice;
 use crate::store::sessions::Session;

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{Status, Task};
-use crate::child::Child;
+use crate::backend::Child;
 use crate::error::{Result, refuse};
 use crate::events::Activity;
 use crate::model::{Model, Thinking};

@@ -7,7 +7,7 @@ use std::{env, fs};
 use ts_rs::{Config, TS, TypeVisitor};
 
 use super::*;
-use crate::child::Assignment;
+use crate::backend::Assignment;
 use crate::workflow::{WorkflowDetail, WorkflowView};
 
 const UPDATE: &str = "UPDATE_WIRE";

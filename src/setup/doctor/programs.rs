@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::process::Command;
 
 use super::report::{Check, Level};
-use crate::child::{Launch, available_models, pi_command};
+use crate::backend::{Launch, available_models, pi_command};
 use crate::config::Config;
 use crate::error::{Result, refusal, refuse};
 use crate::model::Catalog;
