@@ -9,8 +9,8 @@ use serde_json::json;
 use super::output::{print, print_exact, print_json};
 use super::standalone::Standalone;
 use crate::error::{FileContext, Result, refusal};
+use crate::inspect::listing;
 use crate::store::{AgentDir, expand_home, transcript};
-use crate::subagent::listing;
 use crate::subagent::offer::Offer;
 
 #[derive(clap::Args)]

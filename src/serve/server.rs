@@ -16,9 +16,10 @@ use super::wire::{Listing, Outbound, Request, ToolReply};
 use crate::config::Config;
 use crate::delivery::Board;
 use crate::error::{Result, refusal};
+use crate::inspect::listing;
 use crate::store::blocking;
 use crate::subagent::offer::Offer;
-use crate::subagent::{Call, Host, Status, listing};
+use crate::subagent::{Call, Host, Status};
 use crate::workflow::{self, WorkflowView};
 use crate::{setup, text};
 

@@ -8,9 +8,9 @@ use serde_json::value::RawValue;
 
 use crate::delivery::{Handover, Live, RunView, Seen, Spending};
 use crate::events::Dialog;
+use crate::inspect::listing::SessionView;
 use crate::parent::Parent;
 use crate::subagent::Stats;
-use crate::subagent::listing::SessionView;
 use crate::usage::Usage;
 
 /// Room for the longest task, or script and arguments, with every character escaped.

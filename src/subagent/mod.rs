@@ -6,30 +6,26 @@
 
 mod batch;
 mod conversation;
+pub mod fork;
 mod host;
-pub mod listing;
-pub mod offer;
+pub mod isolation;
 mod outcome;
-mod plan;
+pub mod plan;
 mod pool;
 mod receipt;
-mod request;
 mod run;
 mod slots;
 mod spare;
-mod structured;
-mod tools;
+pub mod structured;
 mod watch;
 
 pub use batch::{Batch, Seat};
 pub use host::{Call, Host, Question};
 pub use outcome::{Outcome, Status};
-pub use plan::Plan;
+pub use plan::{Plan, Request, Task, ToolSet, offer};
 pub use pool::Pool;
 pub use receipt::{Ending, Receipt, status_line};
-pub use request::{Request, Task};
 pub use run::{Job, delegate, run};
 pub use spare::Spare;
 pub use structured::Structured;
-pub use tools::ToolSet;
 pub use watch::{PROGRESS_INTERVAL, Stats, Watch};

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use super::plan::BUILT_IN_TOOLS;
 use super::plan::Origin;
-use super::tools::BUILT_IN_TOOLS;
 use super::{Call, Host, Plan, ToolSet};
 use crate::backend::{Child, Failure, Launch, can_be_narrowed};
 use crate::error::Result;

@@ -1,9 +1,16 @@
 //! Checks a request and settles every choice in it. Each refusal is made here, before anything starts.
 
+pub mod offer;
+mod request;
+mod tools;
+
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
-use super::{Call, Request, Spare, ToolSet};
+pub use request::{Request, Task};
+pub use tools::{BUILT_IN_TOOLS, ToolSet};
+
+use super::{Call, Spare};
 use crate::agents::Agents;
 use crate::backend::Launch;
 use crate::error::{FileContext, Result, refusal, refuse};

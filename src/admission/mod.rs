@@ -1,0 +1,1 @@
+//! The one gate that every child passes before it starts.

@@ -1,0 +1,3 @@
+//! What a person is shown of runs, past and present.
+
+pub mod listing;

@@ -1,0 +1,1 @@
+//! Everything that this process is running, and a handle for each.

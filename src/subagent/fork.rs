@@ -1,0 +1,1 @@
+//! A child that starts from a copy of another conversation.

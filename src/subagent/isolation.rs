@@ -1,0 +1,1 @@
+//! The steps that a child with a worktree takes before and after its task.
