@@ -1,10 +1,11 @@
 //! The user's settings for this package. They are read again at each call.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::budget::Keep;
 use crate::error::{Result, refuse};
@@ -15,6 +16,11 @@ const KIB: usize = 1024;
 const MIB: usize = KIB * KIB;
 /// The bound of the keys that have no smaller one. It keeps sums of budgets far from overflow.
 const LARGEST: usize = i32::MAX as usize;
+const HOURS_IN_A_YEAR: f64 = 365.0 * 24.0;
+
+const ALIASES: &str = r#"an object of names and models, such as {"sonnet": "openai/gpt-5"}"#;
+const FOLDERS: &str = r#"a list of folders, such as ["~/.claude/agents"]"#;
+const ADJUSTMENTS: &str = r#"an object with an object for each agent, such as {"explorer": {"maxTurns": 20}}"#;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -39,6 +45,29 @@ pub struct Config {
     pub workflow_max_cost: Option<f64>,
     pub handoff_bytes: usize,
     pub reuse_children: bool,
+    pub max_total_children: usize,
+    /// Flags of the parent that no child gets, without their leading dashes.
+    pub drop_flags: Vec<String>,
+    pub model_aliases: BTreeMap<String, String>,
+    pub agent_folders: Vec<PathBuf>,
+    /// For each agent's name, keys that are read as if they ended its frontmatter.
+    pub agents: BTreeMap<String, Map<String, Value>>,
+    pub default_max_turns: Option<u32>,
+    pub default_max_cost: Option<f64>,
+    pub stop_loops: bool,
+    pub keep_running: bool,
+    pub keep_running_for: Duration,
+    /// A shell command.
+    pub worktree_setup: Option<String>,
+    pub share_processes: ShareProcesses,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ShareProcesses {
+    /// Only where no extension could tell the difference.
+    Auto,
+    Always,
+    Never,
 }
 
 impl Default for Config {
@@ -65,6 +94,18 @@ impl Default for Config {
             workflow_max_cost: None,
             handoff_bytes: 48 * KIB,
             reuse_children: true,
+            max_total_children: 64,
+            drop_flags: Vec::new(),
+            model_aliases: BTreeMap::new(),
+            agent_folders: Vec::new(),
+            agents: BTreeMap::new(),
+            default_max_turns: None,
+            default_max_cost: None,
+            stop_loops: true,
+            keep_running: false,
+            keep_running_for: Duration::from_hours(12),
+            worktree_setup: None,
+            share_processes: ShareProcesses::Auto,
         }
     }
 }
@@ -95,6 +136,18 @@ const KEYS: &[(&str, Setter)] = &[
     ("workflowMaxCost", |c, v| optional(v, dollars).map(|limit| c.workflow_max_cost = limit)),
     ("handoffBytes", |c, v| count(v, LARGEST).map(|n| c.handoff_bytes = n)),
     ("reuseChildren", |c, v| switch(v).map(|on| c.reuse_children = on)),
+    ("maxTotalChildren", |c, v| count(v, 1024).map(|n| c.max_total_children = n)),
+    ("dropFlags", |c, v| flags(v).map(|names| c.drop_flags = names)),
+    ("modelAliases", |c, v| typed(v, ALIASES).map(|aliases| c.model_aliases = aliases)),
+    ("agentFolders", |c, v| typed(v, FOLDERS).map(|folders| c.agent_folders = folders)),
+    ("agents", |c, v| typed(v, ADJUSTMENTS).map(|agents| c.agents = agents)),
+    ("defaultMaxTurns", |c, v| optional(v, turns).map(|limit| c.default_max_turns = limit)),
+    ("defaultMaxCost", |c, v| optional(v, dollars).map(|limit| c.default_max_cost = limit)),
+    ("stopLoops", |c, v| switch(v).map(|on| c.stop_loops = on)),
+    ("keepRunning", |c, v| switch(v).map(|on| c.keep_running = on)),
+    ("keepRunningHours", |c, v| hours(v).map(|limit| c.keep_running_for = limit)),
+    ("worktreeSetup", |c, v| optional(v, shell_command).map(|line| c.worktree_setup = line)),
+    ("shareProcesses", |c, v| sharing(v).map(|choice| c.share_processes = choice)),
 ];
 
 impl Config {
@@ -147,6 +200,36 @@ fn count(value: &Value, max: usize) -> Checked<usize> {
 
 fn milliseconds(value: &Value) -> Checked<Duration> {
     count(value, LARGEST).map(|ms| Duration::from_millis(ms as u64))
+}
+
+fn hours(value: &Value) -> Checked<Duration> {
+    let hours = value.as_f64().filter(|hours| *hours > 0.0 && *hours <= HOURS_IN_A_YEAR);
+    hours
+        .map(|hours| Duration::from_secs_f64(hours * 3600.0))
+        .ok_or_else(|| format!("a positive number of hours, at most {HOURS_IN_A_YEAR}"))
+}
+
+fn turns(value: &Value) -> Checked<u32> {
+    count(value, LARGEST).map(|turns| turns as u32)
+}
+
+fn flags(value: &Value) -> Checked<Vec<String>> {
+    let flags: Vec<String> = typed(value, r#"a list of flags, such as ["--plan"]"#)?;
+    Ok(flags.iter().map(|flag| flag.trim().trim_start_matches('-').to_owned()).collect())
+}
+
+fn shell_command(value: &Value) -> Checked<String> {
+    let line = value.as_str().filter(|line| !line.trim().is_empty());
+    line.map(str::to_owned).ok_or_else(|| r#"a shell command, such as "npm ci""#.to_owned())
+}
+
+fn sharing(value: &Value) -> Checked<ShareProcesses> {
+    match value {
+        Value::Bool(true) => Ok(ShareProcesses::Always),
+        Value::Bool(false) => Ok(ShareProcesses::Never),
+        _ if value == "auto" => Ok(ShareProcesses::Auto),
+        _ => Err(r#""auto", true or false"#.to_owned()),
+    }
 }
 
 fn dollars(value: &Value) -> Checked<f64> {

@@ -51,8 +51,18 @@ pub async fn run(args: Args, standalone: &Standalone) -> Result<ExitCode> {
     let task = Task::new(task.filter(|task| task != "-").map_or_else(read_task, Ok)?, "TASK")?;
     let tools = tools.map(|list| list.split(',').filter(|name| !name.trim().is_empty()).map(str::to_owned).collect());
     let timeout_ms = timeout_ms.map(f64::from);
-    let request =
-        Request { label, model, thinking, tools, cwd, timeout_ms, resume, agent, isolate: false, may_delegate: true };
+    let request = Request {
+        label,
+        model,
+        thinking,
+        tools,
+        cwd,
+        timeout_ms,
+        resume,
+        agent,
+        may_delegate: true,
+        ..Request::default()
+    };
     let call = standalone.call().await?;
     let plan = call.plan(request).await?;
 

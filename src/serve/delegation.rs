@@ -48,8 +48,8 @@ impl Server {
             timeout_ms,
             resume,
             agent,
-            isolate: false,
             may_delegate: true,
+            ..Request::default()
         };
         let mut plan = call.plan(request).await?;
         if let Some(siblings) = &siblings {

@@ -1,5 +1,6 @@
 //! Checks a request and settles every choice in it. Each refusal is made here, before anything starts.
 
+mod limits;
 pub mod offer;
 mod request;
 mod tools;
@@ -7,6 +8,7 @@ mod tools;
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
+pub use limits::Limits;
 pub use request::{Request, Task};
 pub use tools::{BUILT_IN_TOOLS, ToolSet};
 
@@ -22,8 +24,6 @@ use crate::text::{Label, one_line};
 
 const PATH_IN_AN_ERROR: usize = 300;
 const NAME_BYTES: usize = 72;
-/// A longer timeout is as good as none, and could overflow a clock.
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 pub struct Plan {
     pub label: Option<Label>,
@@ -33,6 +33,10 @@ pub struct Plan {
     pub agent_prompt: Option<String>,
     pub worktree: Option<Worktree>,
     pub session: Session,
+    pub limits: Limits,
+    pub gate: Option<String>,
+    /// Whole bracketed lines for the receipt: where the child differs from what was asked.
+    pub notes: Vec<String>,
     pub(super) timeout: Option<Duration>,
     pub(super) launch: Launch,
     pub(super) origin: Origin,
@@ -63,7 +67,9 @@ impl Call {
             Some(path) => self.plan_resume(path, &request).await?,
             None => self.plan_new(&request).await?,
         };
-        plan.timeout = request.timeout_ms.map(timeout).transpose()?.or(self.config.default_timeout);
+        plan.limits = Limits::settle(&request, &self.config)?;
+        plan.timeout = plan.limits.timeout;
+        plan.gate = request.gate;
         Ok(plan)
     }
 
@@ -106,6 +112,9 @@ impl Call {
             agent_prompt: None,
             worktree: None,
             session: Session::fresh(&self.host.agent_dir),
+            limits: Limits::default(),
+            gate: None,
+            notes: Vec::new(),
             timeout: None,
             launch,
             origin: Origin::New,
@@ -200,13 +209,6 @@ fn session_at(given: &str) -> Result<Session> {
         refuse!("There is no session at {}. {REMEDY}, or start a new child.", shown(&path));
     }
     Ok(Session::at(path))
-}
-
-fn timeout(ms: f64) -> Result<Duration> {
-    if ms < 0.0 || ms.is_nan() {
-        refuse!("`timeoutMs` must be a positive number of milliseconds, not {ms}. Omit it for no limit.");
-    }
-    Ok(Duration::from_millis(ms.ceil() as u64).min(LONGEST_TIMEOUT))
 }
 
 fn shown(path: &Path) -> String {

@@ -13,6 +13,14 @@ pub struct Request {
     pub resume: Option<String>,
     pub agent: Option<String>,
     pub isolate: bool,
+    /// `worktree`, `snapshot` or `none`.
+    pub isolation: Option<String>,
+    /// `parent`, or the path of a child's session.
+    pub fork: Option<String>,
+    pub max_turns: Option<u32>,
+    pub max_cost: Option<f64>,
+    /// A shell command that must succeed once the child has answered.
+    pub gate: Option<String>,
     /// Whether this package's own tools may be named in `tools`.
     pub may_delegate: bool,
 }
@@ -20,8 +28,8 @@ pub struct Request {
 impl Request {
     /// Models fill optional fields with blanks.
     pub(super) fn without_blanks(mut self) -> Self {
-        let Self { label, model, thinking, cwd, resume, agent, .. } = &mut self;
-        for field in [label, model, thinking, cwd, resume, agent] {
+        let Self { label, model, thinking, cwd, resume, agent, isolation, fork, gate, .. } = &mut self;
+        for field in [label, model, thinking, cwd, resume, agent, isolation, fork, gate] {
             *field = field.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
         }
         self.tools = self.tools.and_then(|given| {
