@@ -15,6 +15,8 @@ const SCRIPT_STACK_BYTES: usize = 8 << 20;
 pub const THREAD_STACK_BYTES: usize = 2 * SCRIPT_STACK_BYTES;
 const ERROR_BYTES: usize = 400;
 const PRELUDE: &str = include_str!("prelude.js");
+/// What the prelude imports, each after those that it imports itself.
+const MODULES: &[(&str, &str)] = &[("rollup.js", include_str!("rollup.js"))];
 
 /// Lines to and from the host.
 pub trait Link: 'static {
@@ -54,6 +56,9 @@ fn evaluate<'js>(ctx: &Ctx<'js>, source: String) -> rquickjs::Result<Value<'js>>
 }
 
 fn drive<'js>(ctx: &Ctx<'js>, body: Value<'js>, link: Rc<impl Link>) -> rquickjs::Result<()> {
+    for &(name, source) in MODULES {
+        Module::declare(ctx.clone(), name, source)?;
+    }
     let (prelude, loaded) = Module::declare(ctx.clone(), "prelude", PRELUDE)?.eval()?;
     loaded.finish::<()>()?;
     let start = link.receive();
@@ -89,5 +94,7 @@ fn caught(ctx: &Ctx<'_>) -> source::Thrown {
     source::Thrown { message: message.map_or_else(out_of_memory, |message| one_line(&message, ERROR_BYTES)), stack }
 }
 
+#[cfg(test)]
+mod rollup_tests;
 #[cfg(test)]
 mod tests;

@@ -42,7 +42,7 @@ impl Link for Host {
     }
 }
 
-fn play(script: &str) -> Result<Vec<Value>, String> {
+pub(super) fn play(script: &str) -> Result<Vec<Value>, String> {
     let start = json!({ "args": "{\"n\":2}", "limits": { "concurrency": 8, "maxAgentCalls": 100 } });
     let (heard, messages) = mpsc::channel();
     let host = Host { commands: RefCell::new([json!({ "script": script }), start].into()), heard };
@@ -50,16 +50,16 @@ fn play(script: &str) -> Result<Vec<Value>, String> {
     Ok(messages.into_iter().collect())
 }
 
-fn said(messages: &[Value], kind: &str) -> Vec<Value> {
+pub(super) fn said(messages: &[Value], kind: &str) -> Vec<Value> {
     messages.iter().filter_map(|message| message.get(kind).cloned()).collect()
 }
 
-fn returned(script: &str) -> Value {
+pub(super) fn returned(script: &str) -> Value {
     serde_json::from_str(said(&play(script).unwrap(), "returned")[0]["json"].as_str().unwrap()).unwrap()
 }
 
 #[track_caller]
-fn assert_fails(script: &str, expected: &str) {
+pub(super) fn assert_fails(script: &str, expected: &str) {
     let error = play(script).unwrap_err();
     assert!(error.contains(expected), "{script}\n{error}");
 }
@@ -153,20 +153,6 @@ fn a_pipeline_has_no_barrier_and_a_throw_skips_later_stages() {
 }
 
 #[test]
-fn rollup_gives_each_leaf_the_worst_status_on_its_way_up() {
-    let script = "const leaves = await parallel(Array.from({ length: 15 }, (_, n) => () => agent(n ? 'a' : 'fail')));
-        const { coverage, output } = await rollup([...leaves, null], 'Merge', { groupSize: 4 });
-        return [coverage, output, usage().limits.callsUsed];";
-    // By group: failed, included, partial, omitted; a failed report; a partial report; an omitted report.
-    let coverage = json!({ "leaves": 16, "included": 1, "partial": 4, "omitted": 9, "failed": 2 });
-    let prompt = "Merge\n\nThe inputs are reports on 16 results, of which 2 failed and 6 were omitted on the way. \
-        Say so in your report.";
-    assert_eq!(returned(script), json!([coverage, prompt, 20]));
-    assert_eq!(returned("return (await rollup([], 'Merge')).ok"), false);
-    assert_fails("await rollup(['r'], 'Merge', { groupSize: 1 })", "from 2 to 64");
-}
-
-#[test]
 fn long_strings_of_a_return_value_become_text() {
     let messages = play("return { covered: 40, parts: [{ report: 'a\\n'.repeat(300) }] }").unwrap();
     let texts = &said(&messages, "returned")[0]["texts"];
@@ -190,13 +176,6 @@ fn a_module_is_told_what_a_script_is() {
     assert_fails("export const meta = {};\nexport default async function () {}", "not a module");
     assert_fails("import { agent } from 'workflow';", "not a module");
     assert!(!play("export const meta = { name: };").unwrap_err().contains("not a module"));
-}
-
-#[test]
-fn rollup_without_a_prompt_fails_at_once() {
-    for prompt in ["undefined", "' '", "{ prompt: 'Merge' }", "(group) => 'Merge'"] {
-        assert_fails(&format!("await rollup(Array(9).fill('r'), {prompt})"), "as a string in its second argument");
-    }
 }
 
 #[test]
