@@ -12,8 +12,8 @@ import type {
   ExtensionContext,
 } from "@earendil-works/pi-coding-agent";
 import type { Host } from "./host.ts";
+import { NAME, tell } from "./notify.ts";
 import { snapshot } from "./parent.ts";
-import { NAME, tell } from "./tools.ts";
 import type { Details, Seen } from "./wire.ts";
 
 /** A compaction keeps the parent busy too, and no settling follows it. */

@@ -4,8 +4,9 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
+import { NAME } from "./notify.ts";
 import type { Relay } from "./relay.ts";
-import { declareTools, drawHistory, NAME } from "./tools.ts";
+import { declareTools, drawHistory } from "./tools.ts";
 
 const CONFIG_FOLDERS = ["pi-subagent-feather", NAME];
 

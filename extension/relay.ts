@@ -8,8 +8,8 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import { Courier, contentOf, seenIn } from "./courier.ts";
 import { Host, HostLost, type News } from "./host.ts";
+import { NAME, tell } from "./notify.ts";
 import { snapshot } from "./parent.ts";
-import { NAME, tell } from "./tools.ts";
 import type { Dialog, Live, Progress } from "./wire.ts";
 
 export type ToolMethod = "subagent" | "workflow" | "models" | "control";

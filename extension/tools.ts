@@ -3,9 +3,11 @@
 
 import type { ExtensionAPI, ExtensionContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { TSchema } from "typebox";
+import { NAME, tell } from "./notify.ts";
 import type { Relay, ToolMethod } from "./relay.ts";
 
-export const NAME = "pi-subagent-host";
+export { tell };
+
 /** Set on the process, since a reload loads this module afresh. */
 const HAS_TERMINAL_UI = Symbol.for(`${NAME}.hasTerminalUi`);
 
@@ -27,17 +29,20 @@ const TOOLS: Tool[] = [
     method: "subagent",
     description:
       "Delegate a task to a child agent that sees nothing else. Returns its answer and session path. " +
+      "It pays for wide searches, reviews and independent parts, not for a step or two. " +
       "Calls in one message run in parallel.",
     properties: {
       task: STRING,
       label: STRING,
-      agent: STRING,
+      agent: text("advisor, explorer, implementer, reviewer"),
       model: text("provider/id"),
       thinking: text("off|minimal|low|medium|high|xhigh|max"),
       tools: { type: "array", items: STRING, description: "Default: yours. Names, or +name/-name" },
       cwd: STRING,
       timeoutMs: { type: "number" },
-      resume: text("Session path to continue"),
+      resume: text("Label, id or path of a child to continue"),
+      fork: text("parent: start from this conversation. Or a child to copy"),
+      isolation: text("Own git worktree: worktree (HEAD) or snapshot (files now)"),
       background: { type: "boolean", description: "Return now; the result comes as a message" },
     },
     required: ["task"],
@@ -47,19 +52,35 @@ const TOOLS: Tool[] = [
       required: ["status", "output"],
     },
   },
-  { name: "subagent_models", method: "models", description: "List models and agents for subagent.", properties: {} },
+  {
+    name: "subagent_models",
+    method: "models",
+    description: "List models, agents and saved workflows.",
+    properties: { query: STRING },
+  },
   {
     name: "subagent_control",
     method: "control",
-    description: "Manage background runs. wait without id waits for all.",
-    properties: { action: { ...STRING, enum: ["status", "wait", "steer", "stop"] }, id: STRING, message: STRING },
+    description: "Manage runs, and a finished child's worktree. wait without id waits for all.",
+    properties: {
+      action: { ...STRING, enum: ["status", "wait", "steer", "stop", "diff", "apply", "discard"] },
+      id: STRING,
+      message: STRING,
+    },
     required: ["action"],
   },
   {
     name: "workflow",
     method: "workflow",
     description: "Run a script that fans out to many agents and merges results. Call with {} first for the guide.",
-    properties: { script: STRING, args: text("JSON"), wait: { type: "boolean" }, resume_from_run_id: STRING },
+    properties: {
+      script: STRING,
+      name: text("Saved script"),
+      dialect: STRING,
+      args: text("JSON"),
+      wait: { type: "boolean" },
+      resume_from_run_id: STRING,
+    },
   },
 ];
 
@@ -67,11 +88,6 @@ const TOOLS: Tool[] = [
 function prepareArguments(given: unknown): Record<string, unknown> {
   const args = Object.fromEntries(Object.entries(given ?? {}).filter(([, value]) => value !== "" && value !== null));
   return typeof args.args === "object" ? { ...args, args: JSON.stringify(args.args) } : args;
-}
-
-export function tell(ctx: ExtensionContext, message: string, level: "info" | "warning" | "error" = "info"): void {
-  if (ctx.hasUI) ctx.ui.notify(message, level);
-  else process.stderr.write(`${message}\n`);
 }
 
 /** Pi lets the earlier extension have a contested name, and says nothing. */

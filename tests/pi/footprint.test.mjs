@@ -18,8 +18,8 @@ async function addedBytes(world, tools) {
 }
 
 for (const [tools, limit] of [
-  [["subagent", "subagent_models"], 1100],
-  [["subagent", "subagent_models", "subagent_control", "workflow"], 1800],
+  [["subagent", "subagent_models"], 1400],
+  [["subagent", "subagent_models", "subagent_control", "workflow"], 2200],
 ]) {
   sceneOnEachPi(`${tools.join(", ")} add at most ${limit} bytes to a request`, async (world, t) => {
     const added = await addedBytes(world, tools);
