@@ -1,29 +1,22 @@
-//! Our side of `extension/child/helper.ts`, the extension that runs inside every child.
+//! Our side of `extension/child/`, the extension that runs inside every child.
 //!
 //! RPC has no command for tools, prompt text or keys. They travel in front of the task, in an
 //! envelope that the helper opens, so they never touch a command line, a file or the model.
 
+mod files;
+
 use std::collections::BTreeMap;
-use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
-use crate::error::Result;
-use crate::store::{AgentDir, create_private_dir, write_atomic};
+pub(super) use files::install;
 
-/// Carried in the binary, so that the command line works without the package.
-const SOURCE: &str = include_str!("../../extension/child/helper.ts");
 /// An invisible character that is not white space, which JSON mode would trim.
 const SEAL: char = '\u{2063}';
 
-/// Named by content, so that two versions of the host can share an agent folder.
-static FILE_NAME: LazyLock<String> = LazyLock::new(|| format!("child-{:.12x}.ts", Sha256::digest(SOURCE)));
-
 /// Not `Debug`, so that its keys cannot reach a log.
-#[derive(Serialize)]
+#[derive(Clone, Default, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct Assignment {
@@ -40,18 +33,14 @@ pub struct Assignment {
     pub api_keys: BTreeMap<String, String>,
 }
 
-pub(super) fn install(agent_dir: &AgentDir) -> Result<PathBuf> {
-    let path = agent_dir.own().join(&*FILE_NAME);
-    if !path.is_file() {
-        create_private_dir(&agent_dir.own())?;
-        write_atomic(&path, SOURCE.as_bytes())?;
-    }
-    Ok(path)
+/// A command for the feature of the helper that handles `name`. The model is sent nothing.
+pub(super) fn order(name: &str, details: impl Serialize) -> Value {
+    json!({ "type": "prompt", "message": format!("{SEAL}!{}", json!([name, details])) })
 }
 
-/// The seal alone asks the helper to warm up the provider's client, and sends the model nothing.
+/// Asks the helper to warm up the provider's client.
 pub(super) fn rehearsal() -> Value {
-    json!({ "type": "prompt", "message": SEAL })
+    order("rehearse", ())
 }
 
 /// With no assignment, the one in force stays.

@@ -1,0 +1,66 @@
+// Opens what the host sends as prompts: tasks with their assignments, and orders. src/backend/helper.rs writes them.
+
+import type { ExtensionAPI, ExtensionContext, InputEventResult } from "@earendil-works/pi-coding-agent";
+import type { Assignment } from "../wire.ts";
+import type { AssignmentStep, Child, OrderHandler } from "./child.ts";
+
+const SEAL = "\u2063";
+const ORDER = `${SEAL}!`;
+const REPORT_ENTRY = "pi-subagent-host";
+
+export function openEnvelopes(pi: ExtensionAPI): Child {
+  const steps: AssignmentStep[] = [];
+  const handlers = new Map<string, OrderHandler<never>>();
+  let assignment: Assignment | undefined;
+
+  const report: Child["report"] = (data) => pi.appendEntry(REPORT_ENTRY, data);
+
+  async function obey(text: string, ctx: ExtensionContext): Promise<InputEventResult> {
+    const [name, details]: [string, never] = JSON.parse(text.slice(ORDER.length));
+    const handler = handlers.get(name);
+    if (!handler) throw new Error(`The helper has no order named ${name}.`);
+    await handler(details, ctx);
+    return { action: "handled" };
+  }
+
+  async function unwrap(text: string, ctx: ExtensionContext): Promise<InputEventResult> {
+    const headEnd = text.indexOf("\n");
+    const enclosed: Assignment | null = JSON.parse(text.slice(SEAL.length, headEnd));
+    if (enclosed) {
+      assignment = enclosed;
+      for (const step of steps) {
+        if ((await step(enclosed, ctx)) === "refuse") return { action: "handled" };
+      }
+    }
+    const task = text.slice(headEnd + 1, -SEAL.length);
+    // A leading slash would name a template or a skill. The seal stays on until Pi has looked.
+    return { action: "transform", text: task.startsWith("/") ? SEAL + task : task };
+  }
+
+  pi.on("input", async ({ text, source }, ctx) => {
+    if (source === "extension" || !text.startsWith(SEAL)) return { action: "continue" };
+    // Pi carries on after a handler that throws, and would send the envelope to the model.
+    try {
+      return await (text.startsWith(ORDER) ? obey(text, ctx) : unwrap(text, ctx));
+    } catch (error) {
+      report({ failure: String(error) });
+      return { action: "handled" };
+    }
+  });
+
+  pi.on("message_end", ({ message }) => {
+    if (message.role !== "user" || typeof message.content === "string") return;
+    const [first, ...rest] = message.content;
+    if (first?.type !== "text" || !first.text.startsWith(`${SEAL}/`)) return;
+    return { message: { ...message, content: [{ ...first, text: first.text.slice(SEAL.length) }, ...rest] } };
+  });
+
+  return {
+    get assignment() {
+      return assignment;
+    },
+    onAssignment: (step) => void steps.push(step),
+    onOrder: (name, handler) => void handlers.set(name, handler),
+    report,
+  };
+}

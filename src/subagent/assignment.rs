@@ -1,0 +1,25 @@
+//! What the helper in a child is told about its task.
+
+use super::{Call, Plan, Structured};
+use crate::backend::Assignment;
+use crate::events::STRUCTURED_TOOL;
+
+const BRIEFING: &str = "You are a subagent: work alone, and put all that the caller needs in your last message. \
+    If you are blocked, end with the question.";
+
+pub(super) fn assignment(call: &Call, plan: &Plan, structured: Option<&Structured>) -> Assignment {
+    let tools = plan.tools.clone();
+    let structured_tool = structured.map(|_| STRUCTURED_TOOL.to_owned());
+    let submit = structured_tool.as_ref().map(|tool| format!("Submit your answer by calling {tool}."));
+    let prompts = [Some(BRIEFING), plan.agent_prompt.as_deref(), submit.as_deref()];
+    Assignment {
+        tools: tools.active.into_iter().chain(structured_tool).collect(),
+        indirect_tools: tools.indirect,
+        denied_tools: tools.denied,
+        expected_tools: tools.expected,
+        required_tools: tools.required,
+        system_prompt: prompts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
+        output_schema: structured.map(|structured| structured.schema.clone()),
+        api_keys: call.parent.api_keys.clone(),
+    }
+}
