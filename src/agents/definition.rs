@@ -42,6 +42,11 @@ impl Agent {
         parsed.map_err(|fault| refusal!("The agent file {} is broken: {fault}. Correct it there.", path.display()))
     }
 
+    /// What a workflow's replay key holds of this agent.
+    pub fn identity(&self) -> Value {
+        serde_json::json!([self.prompt, self.model, self.thinking, self.tools, self.denied_tools, self.isolate])
+    }
+
     fn set(&mut self, key: &str, value: &Value) -> Parsed<()> {
         match key {
             "name" => self.name = text(value)?,

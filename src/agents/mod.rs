@@ -1,12 +1,16 @@
 //! Named agents: the built-in ones, then the user's Markdown files, then a trusted project's.
 
 mod definition;
+mod project;
+mod prompt;
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 pub use definition::Agent;
+pub use project::trusted_folders;
+pub use prompt::PromptSettings;
 
 use crate::error::{Error, Result, refuse};
 use crate::parent::Parent;
@@ -55,6 +59,11 @@ impl Agents {
                 refuse!("There is no agent named \"{}\". Known agents: {known}.", one_line(name, NAME_BYTES));
             }
         }
+    }
+
+    /// The names for the declaration of the `subagent` tool.
+    pub fn declaration(&self) -> String {
+        some_of(self.usable().map(|(name, _)| name), NAMES_IN_AN_ERROR)
     }
 
     pub fn usable(&self) -> impl Iterator<Item = (&str, &Agent)> {

@@ -4,6 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -40,6 +41,16 @@ pub struct Metadata {
 
 impl Metadata {
     pub const VERSION: u32 = 2;
+
+    /// The record of the child's worktree, as the type that wrote it.
+    pub fn worktree<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let record = serde_json::json!(self.worktree);
+        Option::deserialize(record).map_err(|error| {
+            refusal!(
+                "The session's record of its worktree is damaged: {error}. Restore its metadata, or start a new child."
+            )
+        })
+    }
 
     pub fn read(path: &Path) -> Result<Self> {
         const REMEDY: &str = "Restore that file, or start a new child without `resume`.";

@@ -8,15 +8,18 @@ mod tools;
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
+use serde_json::Value;
+
 pub use limits::Limits;
 pub use request::{Request, Task};
 pub use tools::{BUILT_IN_TOOLS, ToolSet};
 
 use super::{Call, Spare};
-use crate::agents::Agents;
+use crate::agents::{Agent, Agents, PromptSettings};
 use crate::backend::Launch;
 use crate::error::{FileContext, Result, refusal, refuse};
 use crate::git::Worktree;
+use crate::model::Thinking;
 use crate::policy::{Choice, Policy};
 use crate::store::sessions::Session;
 use crate::store::{Lock, Metadata, expand_home, transcript};
@@ -31,6 +34,9 @@ pub struct Plan {
     pub choice: Choice,
     pub tools: ToolSet,
     pub agent_prompt: Option<String>,
+    pub prompt: PromptSettings,
+    /// See [`crate::agents::Agent::identity`].
+    pub agent_identity: Option<Value>,
     pub worktree: Option<Worktree>,
     pub session: Session,
     pub limits: Limits,
@@ -56,6 +62,26 @@ impl Plan {
     /// What a person sees the child called.
     pub fn name(&self, task: &str) -> String {
         self.label.as_ref().map_or_else(|| one_line(task, NAME_BYTES), Label::to_string)
+    }
+
+    /// What a resume will need. `model` and `thinking` are those that Pi resolved, so that a resume cannot drift.
+    pub fn metadata(&self, saved: Option<Metadata>, model: Option<String>, thinking: Option<Thinking>) -> Metadata {
+        if let Some(saved) = saved {
+            return Metadata { label: self.label.clone(), ..saved };
+        }
+        Metadata {
+            version: Metadata::VERSION,
+            label: self.label.clone(),
+            cwd: self.cwd.clone(),
+            model: model.or_else(|| self.choice.model.clone()),
+            thinking: thinking.or(self.choice.thinking),
+            tools: self.tools.active.clone(),
+            indirect_tools: self.tools.indirect.clone(),
+            denied_tools: self.tools.denied.clone(),
+            agent_prompt: self.agent_prompt.clone(),
+            worktree: self.worktree.clone(),
+            unknown: Default::default(),
+        }
     }
 }
 
@@ -97,7 +123,8 @@ impl Call {
             (cwd, worktree) = (inside, Some(planned));
         }
         let agent_prompt = agent.map(|agent| agent.prompt.clone()).filter(|prompt| !prompt.is_empty());
-        Ok(Plan { label, agent_prompt, worktree, ..self.plain_plan(cwd, choice, tools)? })
+        let agent_identity = agent.map(Agent::identity);
+        Ok(Plan { label, agent_prompt, agent_identity, worktree, ..self.plain_plan(cwd, choice, tools)? })
     }
 
     /// A new session with nothing but these three decided.
@@ -110,6 +137,8 @@ impl Call {
             choice,
             tools,
             agent_prompt: None,
+            prompt: PromptSettings::default(),
+            agent_identity: None,
             worktree: None,
             session: Session::fresh(&self.host.agent_dir),
             limits: Limits::default(),
