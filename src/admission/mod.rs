@@ -1,1 +1,5 @@
 //! The one gate that every child passes before it starts.
+
+mod spending;
+
+pub use spending::Spending;

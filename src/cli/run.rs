@@ -11,7 +11,8 @@ use serde_json::json;
 use super::output::{print, print_json};
 use super::standalone::Standalone;
 use crate::error::{FileContext, Result, refuse};
-use crate::subagent::{PROGRESS_INTERVAL, Receipt, Request, Task, Watch, delegate};
+use crate::runs::{Handle, PROGRESS_INTERVAL, Waiter};
+use crate::subagent::{Receipt, Request, Task, delegate};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,10 +67,11 @@ pub async fn run(args: Args, standalone: &Standalone) -> Result<ExitCode> {
     let call = standalone.call().await?;
     let plan = call.plan(request).await?;
 
-    let watch = Watch::new(standalone.cancel_on_signal());
+    let cancel = standalone.cancel_on_signal();
+    let watch = call.host.runs.register(plan.new_run(&task, Waiter::Foreground));
     let spinner = ProgressBar::new_spinner();
     let (ending, answer) = tokio::select! {
-        ended = delegate(&call, plan, task, watch.clone()) => ended,
+        ended = watch.stopping_on(&cancel, delegate(&call, plan, task, &watch)) => ended,
         never = show_progress(&spinner, &watch) => never,
     };
     spinner.finish_and_clear();
@@ -98,10 +100,10 @@ fn read_task() -> Result<String> {
 }
 
 /// The spinner draws on stderr, and only when that is a terminal.
-async fn show_progress<T>(spinner: &ProgressBar, watch: &Watch) -> T {
+async fn show_progress<T>(spinner: &ProgressBar, watch: &Handle) -> T {
     loop {
         tokio::time::sleep(PROGRESS_INTERVAL).await;
-        let stats = watch.stats();
+        let stats = watch.snapshot().stats();
         let elapsed = humantime::format_duration(Duration::from_secs(stats.elapsed_ms / 1000));
         let doing = stats.retry.or(stats.tool).unwrap_or_default();
         spinner.set_message(format!("{elapsed}, {} tool calls, {} tokens  {doing}", stats.tool_calls, stats.tokens));

@@ -55,8 +55,9 @@ pub async fn run(RunArgs { file, args, resume, json }: RunArgs, standalone: &Sta
     let params = Params { script, args: args.filter(|args| !args.is_empty()), resume_from_run_id: resume };
     let workflow = Workflow::prepare(call.clone(), params).await?;
     let (monitor, dir) = (workflow.monitor(), workflow.dir().to_owned());
+    let run = call.host.runs.register(workflow.new_run(crate::runs::Waiter::Foreground));
     let completion = tokio::select! {
-        completion = workflow.run(cancel) => completion,
+        completion = run.stopping_on(&cancel, workflow.run(&run)) => completion,
         never = draw_progress(&monitor) => match never {},
     };
     if json {

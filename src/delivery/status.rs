@@ -28,7 +28,7 @@ fn line(entry: &Entry, board: &Board, seen: &Seen, agent_dir: &AgentDir) -> Stri
     let state = match child {
         Some(ending) => {
             let label = ending.label.as_ref().map(|label| format!(" label={label}")).unwrap_or_default();
-            let stats = board.watch(id).map_or_else(|| ending.stats.clone(), |watch| watch.stats());
+            let stats = board.watch(id).map_or_else(|| ending.stats.clone(), |watch| watch.snapshot().stats());
             format!("{label} {}", of_child(&stats))
         }
         None => {

@@ -77,7 +77,7 @@ impl Server {
             refuse!("A workflow cannot be steered. Stop it, and run a changed script with `resume_from_run_id`.");
         }
         let ended = || refusal!("This run has ended. To go on, call subagent with `resume` and its session path.");
-        self.board.watch(id).ok_or_else(ended)?.steer(message)?;
+        self.board.watch(id).ok_or_else(ended)?.steer(message.into_string(), crate::runs::Actor::Model)?;
         Ok("The child will get it before its next model request.")
     }
 

@@ -1,7 +1,5 @@
 //! The `subagent` tool.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
 use serde_json::json;
 
@@ -11,8 +9,9 @@ use super::turn::arguments;
 use super::wire::{Details, Progress, ToolCall, ToolReply};
 use crate::delivery::Ledger;
 use crate::error::Result;
-use crate::store::{blocking, new_id};
-use crate::subagent::{Call, Ending, Plan, Receipt, Request, Status, Task, Watch, delegate, status_line};
+use crate::runs::{Handle, Waiter};
+use crate::store::blocking;
+use crate::subagent::{Call, Ending, Plan, Receipt, Request, Status, Task, delegate, status_line};
 use crate::text::Label;
 
 const LOST: &str = "Error: The host process ended, and the child with it.";
@@ -59,11 +58,11 @@ impl Server {
             return self.start_in_background(call, plan, task);
         }
 
-        let (watch, label) = (Watch::new(exchange.cancel.clone()), plan.label.clone());
-        let posting = self.board.post_child(&new_id(), plan.name(task.as_str()), &watch, false);
-        let work = delegate(&call, plan, task, watch.clone());
+        let label = plan.label.clone();
+        let watch = self.host.runs.register(plan.new_run(&task, Waiter::Foreground));
+        let work = watch.stopping_on(&exchange.cancel, delegate(&call, plan, task, &watch));
         let (ending, answer) = news::with_progress(self, exchange, work, || progress(label.as_ref(), &watch)).await;
-        drop(posting);
+        drop(watch);
 
         let mut receipt = Receipt::new(ending, answer, &call.config);
         let share = seat.share(receipt.claim(), receipt.frame_bytes()).await;
@@ -77,19 +76,15 @@ impl Server {
     }
 
     fn start_in_background(&self, call: Call, plan: Plan, task: Task) -> Result<ToolReply> {
-        let (id, label, session) = (new_id(), plan.label.clone(), plan.session.path().to_owned());
+        let new_run = plan.new_run(&task, Waiter::Background);
+        let (id, label, session) = (new_run.id.clone(), plan.label.clone(), plan.session.path().to_owned());
         let started = Ending { label: label.clone(), session: Some(session.clone()), ..Ending::default() };
         let pledge = Ledger::of(&self.host.agent_dir, &call.parent.session_id)?.open(&id, Some(started))?;
-        let watch = Watch::new(self.host.cancel_token());
-        let posting = self.board.post_child(&id, plan.name(task.as_str()), &watch, true);
-        let host = Arc::clone(&self.host);
+        let (run, board) = (self.host.runs.register(new_run), self.board.clone());
         self.host.tasks.spawn(async move {
-            let (mut ending, answer) = delegate(&call, plan, task, watch).await;
-            if ending.stats.status == Status::Aborted && host.is_shutting_down() {
-                ending.interrupt();
-            }
+            let (ending, answer) = delegate(&call, plan, task, &run).await;
             blocking(|| pledge.keep(ending, answer)).await;
-            drop(posting);
+            board.end_background(run);
         });
 
         let line = status_line(label.as_ref(), Status::Running, Some(&id), Some(&session));
@@ -101,12 +96,12 @@ impl Server {
     }
 }
 
-fn progress(label: Option<&Label>, watch: &Watch) -> Progress {
-    let session = watch.session();
+fn progress(label: Option<&Label>, watch: &Handle) -> Progress {
+    let session = watch.snapshot().session;
     let line = |status| status_line(label, status, None, session.as_deref());
     Progress {
-        text: format!("{}\n{}", line(Status::Running), watch.head()),
-        stats: watch.stats(),
+        text: format!("{}\n{}", line(Status::Running), watch.snapshot().head()),
+        stats: watch.snapshot().stats(),
         if_lost: format!("{}\n{LOST}", line(Status::Failed)),
     }
 }

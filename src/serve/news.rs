@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::server::{Exchange, Server};
 use super::wire::{Outbound, Progress};
-use crate::subagent::{PROGRESS_INTERVAL, Stats};
+use crate::runs::{PROGRESS_INTERVAL, Stats};
 
 const LIVE_INTERVAL: Duration = Duration::from_millis(250);
 

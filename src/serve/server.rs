@@ -50,7 +50,13 @@ pub struct Exchange {
 
 impl Server {
     pub fn new(host: Arc<Host>, outbox: Outbox) -> Self {
-        Self { host, board: Board::default(), outbox, dialogs: Dialogs::default(), state: Mutex::default() }
+        Self {
+            board: Board::new(host.runs.clone()),
+            host,
+            outbox,
+            dialogs: Dialogs::default(),
+            state: Mutex::default(),
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {

@@ -12,6 +12,7 @@ use super::wire::{Progress, ToolCall, ToolReply};
 use crate::delivery::Ledger;
 use crate::error::Result;
 use crate::parent::Mode;
+use crate::runs::{StatusLine, Waiter};
 use crate::subagent::{Call, Stats, Status};
 use crate::workflow::{Params, PhaseView, Workflow, WorkflowView, guide};
 
@@ -45,8 +46,8 @@ impl Server {
         }
 
         let monitor = workflow.monitor();
-        let posting = self.board.post_workflow(workflow.id(), monitor.clone(), &exchange.cancel, false);
-        let work = workflow.run(exchange.cancel.clone());
+        let posting = self.host.runs.register(workflow.new_run(Waiter::Foreground));
+        let work = posting.stopping_on(&exchange.cancel, workflow.run(&posting));
         let completion = news::with_progress(self, exchange, work, || progress(&monitor.view())).await;
         drop(posting);
 
@@ -57,19 +58,19 @@ impl Server {
 
     fn run_in_background(&self, workflow: Workflow, ledger: &Ledger) -> Result<ToolReply> {
         let line = status_line(Status::Running, workflow.id(), workflow.dir());
-        let (pledge, cancel) = (ledger.open(workflow.id(), None)?, self.host.cancel_token());
-        let posting = self.board.post_workflow(workflow.id(), workflow.monitor(), &cancel, true);
+        let pledge = ledger.open(workflow.id(), None)?;
+        let (run, board) = (self.host.runs.register(workflow.new_run(Waiter::Background)), self.board.clone());
         self.host.tasks.spawn(async move {
-            workflow.run(cancel).await;
+            workflow.run(&run).await;
             drop(pledge);
-            drop(posting);
+            board.end_background(run);
         });
         Ok(ToolReply::text(line))
     }
 }
 
 fn status_line(status: Status, id: &str, dir: &Path) -> String {
-    format!("[status={status} workflow={id} dir={}]", dir.display())
+    StatusLine::Workflow { status, id, counts: "", dir }.to_string()
 }
 
 fn progress(WorkflowView { id, dir, elapsed_ms, usage, phases, .. }: &WorkflowView) -> Progress {

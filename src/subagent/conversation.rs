@@ -12,9 +12,10 @@ use futures_util::stream::FuturesUnordered;
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::{Call, Outcome, Status, Structured, Watch};
+use super::{Call, ChildResult, Structured};
 use crate::backend::{Assignment, Child, Happening, REPLY_PATIENCE};
 use crate::events::{Dialog, HelperReport, Response, STRUCTURED_TOOL, Signal, StopReason, TextStore};
+use crate::runs::{Outcome, Run, Stop};
 use crate::store::sessions::Session;
 use crate::text::{one_line, some_of};
 
@@ -28,14 +29,14 @@ const OUTPUT_LIMIT_NOTE: &str = "[Incomplete: the model reached its output limit
 enum End {
     Settled,
     /// The child may still be working.
-    Stopped(Status),
+    Stopped(Stop),
     Failed(String),
 }
 
 pub(super) struct Conversation<'a> {
     call: &'a Call,
     child: &'a mut Child,
-    watch: &'a Watch,
+    watch: &'a Run,
     /// Whose dialogs these are, for the person who sees them.
     name: String,
     structured: Option<Structured>,
@@ -51,26 +52,29 @@ impl<'a> Conversation<'a> {
     pub fn new(
         call: &'a Call,
         child: &'a mut Child,
-        watch: &'a Watch,
+        watch: &'a Run,
         name: String,
         structured: Option<Structured>,
     ) -> Self {
         let (unanswered_prompts, has_taken_task, is_settled, report) = (0, false, false, None);
-        let exposed = watch.session().map(Session::at);
+        let exposed = watch.snapshot().session.map(Session::at);
         Self { call, child, watch, name, structured, unanswered_prompts, has_taken_task, is_settled, report, exposed }
     }
 
-    pub async fn hold(mut self, assignment: &Assignment, mut task: String, limit: Option<Duration>) -> Outcome {
+    pub async fn hold(mut self, assignment: &Assignment, mut task: String, limit: Option<Duration>) -> ChildResult {
         let config = &self.call.config;
         self.child.collector.begin(config.event_bytes, config.progress_bytes, self.structured.is_some());
-        for message in self.watch.take_messages(!self.child.takes_commands()) {
+        if !self.child.takes_commands() {
+            self.watch.close_inbox();
+        }
+        for (_, message) in self.watch.take_steering() {
             task.extend(["\n\n", &message]);
         }
         self.prompt(Some(assignment), &task);
         drop(task);
 
         let end = self.follow(limit).await;
-        self.watch.take_messages(true);
+        self.watch.close_inbox();
         if self.has_taken_task && !self.is_settled {
             self.child.abort().await;
         }
@@ -90,8 +94,8 @@ impl<'a> Conversation<'a> {
         loop {
             let end = tokio::select! {
                 biased;
-                () = self.watch.cancel.cancelled() => Some(End::Stopped(Status::Aborted)),
-                () = until(deadline) => Some(End::Stopped(Status::Timeout)),
+                stop = self.watch.stop_requested() => Some(End::Stopped(stop)),
+                () = until(deadline) => Some(End::Stopped(Stop::Timeout)),
                 () = until(start_deadline), if !self.has_taken_task => {
                     Some(End::Failed(format!("The child did not start within {} s.", REPLY_PATIENCE.as_secs())))
                 }
@@ -119,7 +123,7 @@ impl<'a> Conversation<'a> {
     }
 
     fn send_steering(&mut self) {
-        for message in self.watch.take_messages(false) {
+        for (_, message) in self.watch.take_steering() {
             self.prompt(None, &message);
         }
     }
@@ -128,7 +132,7 @@ impl<'a> Conversation<'a> {
         match happening {
             Happening::Output => {
                 self.has_taken_task |= !self.child.takes_commands();
-                self.watch.show(&self.child.collector.activity);
+                self.watch.show(&self.child.collector.activity, None);
                 self.exposed.take_if(|session| session.make_private());
             }
             Happening::Signal(Signal::Response(response)) => return self.note_response(response),
@@ -176,7 +180,7 @@ impl<'a> Conversation<'a> {
         if !self.is_settled || self.unanswered_prompts > 0 {
             return None;
         }
-        if self.watch.has_messages() {
+        if futures_util::FutureExt::now_or_never(self.watch.steered()).is_some() {
             self.send_steering();
             return None;
         }
@@ -198,35 +202,35 @@ impl<'a> Conversation<'a> {
         }
     }
 
-    fn conclude(self, end: End) -> Outcome {
+    fn conclude(self, end: End) -> ChildResult {
         let reply = self.child.collector.take_reply();
-        self.watch.show(&self.child.collector.activity);
+        self.watch.show(&self.child.collector.activity, None);
         let activity = mem::take(&mut self.child.collector.activity);
         let mut outcome = match (end, reply.stop) {
-            (End::Stopped(status), _) => Outcome::with_status(status),
-            (End::Failed(cause), _) => Outcome::failed(&cause),
-            (End::Settled, Some(StopReason::Stop | StopReason::ToolUse)) => Outcome::with_status(Status::Done),
+            (End::Stopped(stop), _) => ChildResult::of(Outcome::Stopped(stop)),
+            (End::Failed(cause), _) => ChildResult::failed(&cause),
+            (End::Settled, Some(StopReason::Stop | StopReason::ToolUse)) => ChildResult::of(Outcome::Done),
             (End::Settled, Some(StopReason::Length)) => {
-                Outcome { notes: vec![OUTPUT_LIMIT_NOTE.to_owned()], ..Outcome::with_status(Status::Done) }
+                ChildResult { notes: vec![OUTPUT_LIMIT_NOTE.to_owned()], ..ChildResult::of(Outcome::Done) }
             }
             (End::Settled, Some(_)) => {
-                Outcome::failed(reply.error.as_deref().unwrap_or("The child's reply was cut off."))
+                ChildResult::failed(reply.error.as_deref().unwrap_or("The child's reply was cut off."))
             }
-            (End::Settled, None) => Outcome::failed("The child settled without a reply to this task."),
+            (End::Settled, None) => ChildResult::failed("The child settled without a reply to this task."),
         };
         // Text from before the last message is not the answer, unless that message was the structured one.
-        if outcome.status != Status::Done || reply.text_is_final || self.structured.is_some() {
+        if outcome.outcome != Outcome::Done || reply.text_is_final || self.structured.is_some() {
             outcome.answer = reply.text;
         }
         let stderr = self.child.take_stderr();
-        if outcome.status == Status::Failed && outcome.answer.is_empty() {
+        if outcome.outcome == Outcome::Failed && outcome.answer.is_empty() {
             outcome.stderr = stderr;
         }
         if let (Some(HelperReport::MissingTools(names)), 1..) = (&self.report, activity.turns) {
             outcome.notes.push(format!("[Tools of the agent file that the child does not have: {}]", tool_list(names)));
         }
         let structured = self.structured.and_then(|structured| structured.value);
-        Outcome { structured, usage: activity.usage, tool_calls: activity.tool_calls, ..outcome }
+        ChildResult { structured, usage: activity.usage, tool_calls: activity.tool_calls, ..outcome }
     }
 }
 

@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::events::Dialog;
 use crate::parent::Parent;
 use crate::policy::Policy;
+use crate::runs::Registry;
 use crate::store::AgentDir;
 use crate::store::sessions::Session;
 
@@ -25,6 +26,7 @@ pub struct Host {
     pub agent_dir: AgentDir,
     /// Work that must finish before the process exits, such as ending a child.
     pub tasks: TaskTracker,
+    pub runs: Registry,
     pub(super) slots: Slots,
     starts: Semaphore,
     questions: Option<mpsc::Sender<Question>>,
@@ -46,6 +48,7 @@ impl Host {
         Arc::new(Self {
             agent_dir,
             tasks: TaskTracker::new(),
+            runs: Registry::default(),
             slots: Slots::default(),
             starts: Semaphore::new(available_parallelism().map_or(1, usize::from) * STARTS_PER_CORE),
             questions,
@@ -58,12 +61,9 @@ impl Host {
         self.shutdown.child_token()
     }
 
-    pub fn is_shutting_down(&self) -> bool {
-        self.shutdown.is_cancelled()
-    }
-
     /// Stops every run, and returns when no child is left.
     pub async fn shut_down(&self) {
+        self.runs.shut_down();
         self.shutdown.cancel();
         self.tasks.close();
         self.tasks.wait().await;

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Outcome, Stats, Status};
+use super::ChildResult;
 use crate::budget::{Claim, Excerpt, Keep, Limit, MARKER_BYTES};
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::runs::{Outcome, Stats, Status, StatusLine, Stop};
 use crate::store::sessions::Session;
 use crate::store::{Answer, PAGEABLE_LINE_BYTES, wrapped_copy_of};
 use crate::text::{Label, one_line, printable};
@@ -37,14 +38,18 @@ pub struct Ending {
 }
 
 impl Ending {
-    pub(super) fn of(outcome: Outcome, label: Option<Label>, stats: Stats) -> (Self, Answer) {
-        let Outcome { error, answer, stderr, notes, session, usage, .. } = outcome;
-        (Self { label, session, error, stderr, notes, usage, stats }, answer)
+    pub(super) fn of(result: ChildResult, label: Option<Label>, stats: Stats) -> (Self, Answer) {
+        let ChildResult { outcome, error, answer, stderr, notes, session, usage, .. } = result;
+        let mut ending = Self { label, session, error, stderr, notes, usage, stats };
+        if outcome == Outcome::Stopped(Stop::Shutdown) {
+            ending.interrupt();
+        }
+        (ending, answer)
     }
 
     pub fn failed(cause: &impl Display) -> Self {
-        let Outcome { status, error, .. } = Outcome::failed(&cause.to_string());
-        Self { error, stats: Stats { status, ..Stats::default() }, ..Self::default() }
+        let ChildResult { error, .. } = ChildResult::failed(&cause.to_string());
+        Self { error, stats: Stats { status: Status::Failed, ..Stats::default() }, ..Self::default() }
     }
 
     pub fn lose_answer(&mut self, error: &Error) {
@@ -54,7 +59,7 @@ impl Ending {
 
     /// For a run that nobody asked to stop.
     pub fn interrupt(&mut self) {
-        self.stats.status = Status::Interrupted;
+        self.stats.status = Outcome::HOST_DIED.status();
         self.session.take_if(|path| !Session::at(&*path).exists());
         let note = if self.session.is_some() { RESUME_NOTE } else { RESTART_NOTE };
         self.notes.push(note.to_owned());
@@ -63,13 +68,7 @@ impl Ending {
 
 /// `session` is last, so that its path may hold spaces.
 pub fn status_line(label: Option<&Label>, status: Status, id: Option<&str>, session: Option<&Path>) -> String {
-    let fields = [
-        label.map(|label| format!("label={label}")),
-        Some(format!("status={status}")),
-        id.map(|id| format!("id={id}")),
-        session.map(|path| format!("session={}", path.display())),
-    ];
-    format!("[{}]", fields.into_iter().flatten().collect::<Vec<_>>().join(" "))
+    StatusLine::Child { label, status, id, session }.to_string()
 }
 
 #[derive(Debug)]

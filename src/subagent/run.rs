@@ -4,11 +4,13 @@ use std::mem;
 
 use super::conversation::Conversation;
 use super::plan::Origin;
-use super::{Call, Ending, Outcome, Plan, Pool, Status, Structured, Task, Watch};
+use super::{Call, ChildResult, Ending, Plan, Pool, Structured, Task};
+use crate::admission::Spending;
 use crate::backend::{Assignment, Child, Failure};
 use crate::error::Result;
 use crate::events::STRUCTURED_TOOL;
 use crate::model::Model;
+use crate::runs::{Outcome, Run, State, Stop};
 use crate::store::{Answer, Lock, Metadata};
 use crate::text::{one_line, some_of};
 use crate::tree::Process;
@@ -23,24 +25,30 @@ pub struct Job<'a> {
     pub structured: Option<Structured>,
     /// Where to look for an idle child, and to leave this one.
     pub pool: Option<&'a Pool>,
-    pub watch: Watch,
+    /// A cost limit that it shares with other children.
+    pub spending: Option<Spending>,
 }
 
 /// A `subagent` call: it waits for a slot, and its ending is ready for a receipt.
-pub async fn delegate(call: &Call, plan: Plan, task: Task, watch: Watch) -> (Ending, Answer) {
-    let _slot = watch.cancel.run_until_cancelled(call.host.slots.take(call.config.max_children)).await;
+pub async fn delegate(call: &Call, plan: Plan, task: Task, run: &Run) -> (Ending, Answer) {
+    let _slot = run.cancel_token().run_until_cancelled_owned(call.host.slots.take(call.config.max_children)).await;
     let label = plan.label.clone();
-    let job = Job { plan, structured: None, pool: None, watch: watch.clone() };
-    let outcome = run(call, job, |_| Ok(task.into_string())).await;
-    Ending::of(outcome, label, watch.stats())
+    let job = Job { plan, structured: None, pool: None, spending: None };
+    let outcome = self::run(call, run, job, |_| Ok(task.into_string())).await;
+    Ending::of(outcome, label, run.snapshot().stats())
 }
 
 /// `task` is given the context window of the child's model, when that is known.
-pub async fn run(call: &Call, mut job: Job<'_>, task: impl FnOnce(Option<u64>) -> Result<String>) -> Outcome {
-    let mut outcome = match job.attempt(call, task).await {
+pub async fn run(
+    call: &Call,
+    run: &Run,
+    mut job: Job<'_>,
+    task: impl FnOnce(Option<u64>) -> Result<String>,
+) -> ChildResult {
+    let mut outcome = match job.attempt(call, run, task).await {
         Ok(outcome) => outcome,
-        Err(Failure::Cancelled) => Outcome::with_status(Status::Aborted),
-        Err(Failure::Broken { cause, stderr }) => Outcome { stderr, ..Outcome::failed(&cause) },
+        Err(Failure::Cancelled) => ChildResult::of(Outcome::Stopped(run.stop_cause().unwrap_or(Stop::Cancelled))),
+        Err(Failure::Broken { cause, stderr }) => ChildResult { stderr, ..ChildResult::failed(&cause) },
     };
     let session = &job.plan.session;
     if session.make_private() {
@@ -48,20 +56,35 @@ pub async fn run(call: &Call, mut job: Job<'_>, task: impl FnOnce(Option<u64>) -
     } else {
         session.remove_unused();
     }
-    job.watch.end(outcome.status);
+    run.end(outcome.outcome);
     outcome
+}
+
+impl Plan {
+    pub fn new_run(&self, task: &Task, waiter: crate::runs::Waiter) -> crate::runs::NewRun {
+        let (id, name) = (crate::store::new_id(), self.name(task.as_str()));
+        crate::runs::NewRun {
+            id,
+            kind: crate::runs::Kind::Child,
+            label: self.label.clone(),
+            name,
+            parent: None,
+            waiter,
+        }
+    }
 }
 
 impl Job<'_> {
     async fn attempt(
         &mut self,
         call: &Call,
+        run: &Run,
         task: impl FnOnce(Option<u64>) -> Result<String>,
-    ) -> Result<Outcome, Failure> {
-        if self.watch.cancel.is_cancelled() {
+    ) -> Result<ChildResult, Failure> {
+        if run.stop_cause().is_some() {
             return Err(Failure::Cancelled);
         }
-        self.watch.start();
+        run.enter(State::Starting);
         let (lock, spare, saved) = match mem::replace(&mut self.plan.origin, Origin::New) {
             Origin::Resumed { lock, metadata } => (lock, None, Some(*metadata)),
             Origin::Early(spare) => (self.plan.session.lock().await?, Some(spare), None),
@@ -70,7 +93,7 @@ impl Job<'_> {
                 (self.plan.session.lock().await?, None, None)
             }
         };
-        let (plan, cancel) = (&self.plan, &self.watch.cancel);
+        let (plan, cancel) = (&self.plan, &run.cancel_token());
         if let Some(worktree) = &plan.worktree {
             worktree.create(&plan.cwd).await?;
         }
@@ -96,15 +119,20 @@ impl Job<'_> {
         let (mut child, calls, task) = match obtained.await {
             Ok(obtained) => obtained,
             Err(failure) => {
-                self.conclude_worktree(&mut Outcome::default(), false).await;
+                self.conclude_worktree(&mut ChildResult::default(), false).await;
                 return Err(failure);
             }
         };
 
-        self.watch.assign(&child, plan.session.path().to_owned());
+        run.assign(
+            plan.session.path().to_owned(),
+            child.model.as_ref().map(|model| one_line(&model.name(), 100)),
+            child.thinking,
+        );
+        run.enter(State::Working);
         let name = plan.name(&task);
         let assignment = self.assignment(call);
-        let conversation = Conversation::new(call, &mut child, &self.watch, name, self.structured.take());
+        let conversation = Conversation::new(call, &mut child, run, name, self.structured.take());
         let mut outcome = conversation.hold(&assignment, task, self.plan.timeout).await;
         self.see_off(call, child, calls + 1, lock, &mut outcome).await;
         Ok(outcome)
@@ -151,8 +179,8 @@ impl Job<'_> {
     }
 
     /// A child that has answered exits while its receipt is on the way. Any other is gone first.
-    async fn see_off(&self, call: &Call, mut child: Child, calls: u32, lock: Lock, outcome: &mut Outcome) {
-        let is_done = outcome.status == Status::Done;
+    async fn see_off(&self, call: &Call, mut child: Child, calls: u32, lock: Lock, outcome: &mut ChildResult) {
+        let is_done = outcome.outcome == Outcome::Done;
         let leftovers = if is_done && outcome.tool_calls > 0 { child.leftovers().await } else { Vec::new() };
         let spare_leftovers = !leftovers.is_empty() && !call.config.kill_leftovers;
         if spare_leftovers {
@@ -176,7 +204,7 @@ impl Job<'_> {
         }
     }
 
-    async fn conclude_worktree(&self, outcome: &mut Outcome, is_in_use: bool) {
+    async fn conclude_worktree(&self, outcome: &mut ChildResult, is_in_use: bool) {
         let Some(worktree) = &self.plan.worktree else { return };
         // What cannot be inspected is kept.
         let work = worktree.conclude(is_in_use).await.unwrap_or_else(|error| {

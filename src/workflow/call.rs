@@ -24,8 +24,9 @@ use super::sandbox::AgentCall;
 use crate::agents::Agents;
 use crate::budget::{Excerpt, Keep, Limit};
 use crate::error::{Result, refuse};
+use crate::runs::{Handle, Kind, NewRun, Waiter};
 use crate::store::blocking;
-use crate::subagent::{self, Call, Job, Plan, Pool, Request, Status, Structured, Watch};
+use crate::subagent::{self, Call, Job, Plan, Pool, Request, Status, Structured};
 use crate::text::one_line;
 
 const STDERR_BYTES: usize = 400;
@@ -77,10 +78,15 @@ impl Shared {
 
     /// Gives the call's id and its reply. The only error is a journal that cannot be written,
     /// which ends the run, since no further work could be kept.
-    pub async fn perform(self: Arc<Self>, agent: Agent, request: AgentCall) -> Result<(usize, Reply)> {
+    pub async fn perform(
+        self: Arc<Self>,
+        workflow: Handle,
+        agent: Agent,
+        request: AgentCall,
+    ) -> Result<(usize, Reply)> {
         let id = request.id;
         let mut entry = Entry::new(agent);
-        let reply = self.attempt(&mut entry, request).await.unwrap_or_else(|error| {
+        let reply = self.attempt(&workflow, &mut entry, request).await.unwrap_or_else(|error| {
             entry.agent.fail(Status::Failed, &error.to_string());
             Reply::default()
         });
@@ -93,7 +99,7 @@ impl Shared {
         written.map(|()| (id, reply.about(entry.agent, reference)))
     }
 
-    async fn attempt(&self, entry: &mut Entry, request: AgentCall) -> Result<Reply> {
+    async fn attempt(&self, workflow: &Handle, entry: &mut Entry, request: AgentCall) -> Result<Reply> {
         if let Some(reason) = request.refusal {
             refuse!("{reason}");
         }
@@ -120,7 +126,9 @@ impl Shared {
             return match self.replay(entry, &task, key, replay).await {
                 Some(reply) => Ok(reply),
                 // A child that is kept for reuse also keeps its session locked, so operators use none.
-                None => self.delegate(entry, task, self.call.config.reuse_children.then_some(&self.pool)).await,
+                None => {
+                    self.delegate(workflow, entry, task, self.call.config.reuse_children.then_some(&self.pool)).await
+                }
             };
         };
         entry.agent.replay = self.earlier.as_ref().map(|_| Verdict::Operator);
@@ -129,7 +137,7 @@ impl Shared {
             Some(conversation) => (conversation.request(&setup, request)?, conversation.setup.clone()),
             None => (setup.request(request), setup),
         };
-        let reply = self.delegate(entry, task(self.call.plan(request).await?, &setup)?, None).await;
+        let reply = self.delegate(workflow, entry, task(self.call.plan(request).await?, &setup)?, None).await;
         if let Some(session) = entry.agent.session.clone() {
             *turn = Some(Conversation { session, setup });
         }
@@ -182,7 +190,7 @@ impl Shared {
         Some(reply)
     }
 
-    async fn delegate(&self, entry: &mut Entry, task: Task, pool: Option<&Pool>) -> Result<Reply> {
+    async fn delegate(&self, workflow: &Handle, entry: &mut Entry, task: Task, pool: Option<&Pool>) -> Result<Reply> {
         let Task { plan, cwd, mut prompt, contract, structured, inputs } = task;
         entry.can_write = plan.tools.can_write();
         let Some(_slot) = self.stop.run_until_cancelled(self.slots.acquire()).await else {
@@ -197,11 +205,19 @@ impl Shared {
         self.repositories.around(&cwd, false).await;
         let inputs = self.read_inputs(inputs).await?;
 
-        let watch = Watch::new(self.stop.child_token());
-        self.monitor.ledger().start(&mut entry.agent, watch.clone());
+        let label = entry.agent.label.clone();
+        let run = self.call.host.runs.register(NewRun {
+            id: format!("{}/{}", workflow.id(), entry.agent.id),
+            kind: Kind::Child,
+            name: label.to_string(),
+            label: Some(label),
+            parent: Some(workflow.clone()),
+            waiter: Waiter::Foreground,
+        });
+        self.monitor.ledger().start(&mut entry.agent, run.handle());
         let readable = plan.tools.has("read").then_some(results.as_path());
-        let job = Job { plan, structured, pool, watch };
-        let outcome = subagent::run(&self.call, job, |window| {
+        let job = Job { plan, structured, pool, spending: None };
+        let outcome = subagent::run(&self.call, &run, job, |window| {
             prompt += &contract.instructions();
             if !inputs.is_empty() {
                 let budget = Budget::new(config.handoff_bytes, window, prompt.len());
@@ -220,7 +236,7 @@ impl Shared {
         let (mut findings, objection) = contract.read(outcome.answer, outcome.structured);
         (agent.session, agent.usage, agent.worktree) = (outcome.session, outcome.usage, outcome.worktree);
         agent.notes = outcome.notes.iter().map(|note| one_line(note, LINE_BYTES)).collect();
-        match (outcome.status, outcome.error.or(objection)) {
+        match (outcome.outcome.status(), outcome.error.or(objection)) {
             (Status::Done, None) => agent.status = Status::Done,
             (Status::Done | Status::Failed, reason) => {
                 agent.fail(Status::Failed, &format!("{} {}", reason.unwrap_or_default(), last_words(&outcome.stderr)));

@@ -10,8 +10,8 @@ use super::record::{Agent, Record, now};
 use super::results::Stored;
 use super::view::{Live, WorkflowDetail, WorkflowView};
 use crate::error::{Result, refuse};
+use crate::runs::Handle;
 use crate::store;
-use crate::subagent::Watch;
 use crate::text::{Label, one_line};
 
 /// Of the reason that a handoff gives for a failed input.
@@ -20,7 +20,7 @@ const REASON_BYTES: usize = 300;
 pub struct Ledger {
     pub record: Record,
     /// By agent id.
-    running: HashMap<usize, Watch>,
+    running: HashMap<usize, Handle>,
     /// By ref: the agent's id and its files.
     results: HashMap<String, (usize, Stored)>,
 }
@@ -37,7 +37,7 @@ impl Ledger {
         &mut self.record.agents[id - 1]
     }
 
-    pub fn start(&mut self, agent: &mut Agent, watch: Watch) {
+    pub fn start(&mut self, agent: &mut Agent, watch: Handle) {
         agent.started_at = Some(now());
         self.update(agent);
         self.running.insert(agent.id, watch);
@@ -60,7 +60,8 @@ impl Ledger {
 
     /// Counts what running children have spent so far.
     pub fn cost(&self) -> f64 {
-        self.record.usage.cost.total + self.running.values().map(|watch| watch.activity().usage.cost.total).sum::<f64>()
+        self.record.usage.cost.total
+            + self.running.values().map(|watch| watch.snapshot().activity.usage.cost.total).sum::<f64>()
     }
 
     pub fn resolve(&mut self, inputs: Vec<Given>) -> Result<Vec<Upstream>> {
@@ -91,7 +92,7 @@ impl Ledger {
     }
 
     fn live(&self) -> Live {
-        self.running.iter().map(|(&id, watch)| (id, (watch.activity(), watch.session()))).collect()
+        self.running.iter().map(|(&id, watch)| (id, (watch.snapshot().activity, watch.snapshot().session))).collect()
     }
 }
 

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
 
 use super::call::Shared;
 use super::completion::Completion;
@@ -19,6 +18,7 @@ use super::reply::Reply;
 use super::results::ResultFiles;
 use super::sandbox::{AgentCall, Command, Limits, Message, Returned, Sandbox};
 use crate::error::{Result, refuse};
+use crate::runs::{Handle, Kind, NewRun, Outcome, Run, State, Stop, Waiter};
 use crate::store::blocking;
 use crate::subagent::{Call, Status};
 
@@ -47,7 +47,7 @@ pub struct Workflow {
 enum Ending {
     Returned(Returned),
     Failed(String),
-    Cancelled,
+    Stopped(Stop),
 }
 
 impl Workflow {
@@ -99,8 +99,20 @@ impl Workflow {
         self.shared.monitor.clone()
     }
 
-    pub async fn run(mut self, cancel: CancellationToken) -> Completion {
-        let ending = cancel.run_until_cancelled(self.serve_script()).await.unwrap_or(Ending::Cancelled);
+    pub fn new_run(&self, waiter: Waiter) -> NewRun {
+        let kind = Kind::Workflow(Arc::new(self.monitor()));
+        NewRun { id: self.id().to_owned(), kind, label: None, name: "workflow".to_owned(), parent: None, waiter }
+    }
+
+    pub async fn run(mut self, run: &Run) -> Completion {
+        run.enter(State::Working);
+        let ending = tokio::select! {
+            biased;
+            stop = run.stop_requested() => Ending::Stopped(stop),
+            ending = self.serve_script(run) => ending,
+        };
+        // Its children stop with it.
+        run.stop(Stop::Parent);
         let Self { shared, sandbox, calls, _alive, .. } = self;
         drop(sandbox);
         shared.stop.cancel();
@@ -108,16 +120,23 @@ impl Workflow {
         shared.pool.close().await;
         let repositories = shared.repositories.look_again().await;
         shared.monitor.ledger().record.repositories = repositories;
-        blocking(move || conclude(&shared, ending, unrecorded.map(|error| error.to_string()))).await
+        let stop = if let Ending::Stopped(stop) = ending { Some(stop) } else { None };
+        let completion = blocking(move || conclude(&shared, ending, unrecorded.map(|error| error.to_string()))).await;
+        run.end(match completion.status() {
+            Status::Done => Outcome::Done,
+            Status::Failed => Outcome::Failed,
+            _ => stop.map_or(Outcome::Failed, Outcome::Stopped),
+        });
+        completion
     }
 
-    async fn serve_script(&mut self) -> Ending {
+    async fn serve_script(&mut self, run: &Handle) -> Ending {
         let config = &self.shared.call.config;
         let limits = Limits { concurrency: config.workflow_concurrency, max_agent_calls: config.workflow_max_calls };
         self.sandbox.send(&Command::Start { args: &self.args, limits }).await;
         loop {
             let ending = tokio::select! {
-                message = self.sandbox.receive() => self.on_message(message).await,
+                message = self.sandbox.receive() => self.on_message(run, message).await,
                 Some(settled) = self.calls.join_next() => match settled {
                     Ok(Ok((id, reply))) => self.answer(id, reply).await,
                     Ok(Err(error)) => Some(Ending::Failed(error.to_string())),
@@ -130,12 +149,12 @@ impl Workflow {
         }
     }
 
-    async fn on_message(&mut self, message: Message) -> Option<Ending> {
+    async fn on_message(&mut self, run: &Handle, message: Message) -> Option<Ending> {
         let monitor = &self.shared.monitor;
         match message {
             Message::Returned(value) => return Some(Ending::Returned(value)),
             Message::Failed(reason) => return Some(Ending::Failed(reason)),
-            Message::Agent(request) => return self.on_call(request).await,
+            Message::Agent(request) => return self.on_call(run, request).await,
             Message::Compiled => {}
             Message::Phase(title) => monitor.ledger().record.announce_phase(&title, ""),
             Message::Log(line) => monitor.ledger().record.logs.push(&line),
@@ -162,7 +181,7 @@ impl Workflow {
         None
     }
 
-    async fn on_call(&mut self, request: AgentCall) -> Option<Ending> {
+    async fn on_call(&mut self, run: &Handle, request: AgentCall) -> Option<Ending> {
         let limit = self.shared.call.config.workflow_max_calls;
         let (mut agent, over_limit) = {
             let record = &mut self.shared.monitor.ledger().record;
@@ -175,7 +194,7 @@ impl Workflow {
             (agent, record.calls_over_limit)
         };
         if over_limit == 0 {
-            self.calls.spawn(Arc::clone(&self.shared).perform(agent, request));
+            self.calls.spawn(Arc::clone(&self.shared).perform(run.clone(), agent, request));
             return None;
         }
         let reason = format!("The run has made all of its {limit} calls (`workflowMaxCalls`).");
@@ -209,8 +228,7 @@ fn conclude(shared: &Shared, ending: Ending, unrecorded: Option<String>) -> Comp
             (if error.is_some() { Status::Failed } else { Status::Done }, error)
         }
         Ending::Failed(reason) => (Status::Failed, Some(reason)),
-        Ending::Cancelled if call.host.is_shutting_down() => (Status::Interrupted, None),
-        Ending::Cancelled => (Status::Aborted, None),
+        Ending::Stopped(stop) => (Outcome::Stopped(stop).status(), None),
     };
     record.close(status, error, now());
     let mut completion = Completion::new(folder, &record);
