@@ -8,7 +8,7 @@ mod projection;
 mod shares;
 
 pub use excerpt::Excerpt;
-pub use projection::{Keep, Limit, MARKER_BYTES, prefix};
+pub use projection::{Keep, Limit, MARKER_BYTES, prefix, suffix};
 pub use shares::{Claim, water_fill};
 
 /// Lower than the usual four, because code and CJK text take more tokens than English prose.

@@ -118,7 +118,7 @@ pub fn prefix(text: &str, max_bytes: usize) -> &str {
 }
 
 /// The longest end of `text` that is whole grapheme clusters within `max_bytes`.
-pub(super) fn suffix(text: &str, max_bytes: usize) -> &str {
+pub fn suffix(text: &str, max_bytes: usize) -> &str {
     let at = text.ceil_char_boundary(text.len().saturating_sub(max_bytes));
     let mut cursor = GraphemeCursor::new(at, text.len(), true);
     match cursor.is_boundary(text, 0) {

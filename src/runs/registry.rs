@@ -96,7 +96,7 @@ impl Run {
             if matches!(shared.snapshot.state, State::Ended(_)) || shared.snapshot.state == state {
                 return false;
             }
-            tracing::debug!(parent: &self.span, ?state);
+            tracing::debug!(parent: &self.span, ?state, "entered");
             shared.snapshot.state = state;
             let started = *shared.started.get_or_insert_with(Instant::now);
             if let State::Ended(_) = state {

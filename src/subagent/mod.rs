@@ -4,6 +4,7 @@
 //! plan a child and never fails: whatever happens is a [`ChildResult`]. A [`Receipt`] is that result
 //! cut to its share of the parent's context. Workflows use the same plan and the same run.
 
+mod assignment;
 mod batch;
 mod conversation;
 pub mod fork;

@@ -6,17 +6,14 @@ use super::conversation::Conversation;
 use super::plan::Origin;
 use super::{Call, ChildResult, Ending, Plan, Pool, Structured, Task};
 use crate::admission::Spending;
-use crate::backend::{Assignment, Child, Failure};
+use crate::backend::{Child, Failure};
 use crate::error::Result;
-use crate::events::STRUCTURED_TOOL;
 use crate::model::Model;
 use crate::runs::{Outcome, Run, State, Stop};
 use crate::store::{Answer, Lock, Metadata};
 use crate::text::{one_line, some_of};
 use crate::tree::Process;
 
-const BRIEFING: &str = "You are a subagent: work alone, and put all that the caller needs in your last message. \
-    If you are blocked, end with the question.";
 const LEFTOVERS_IN_A_NOTE: usize = 8;
 const PROCESS_NAME_BYTES: usize = 32;
 
@@ -131,7 +128,7 @@ impl Job<'_> {
         );
         run.enter(State::Working);
         let name = plan.name(&task);
-        let assignment = self.assignment(call);
+        let assignment = super::assignment::assignment(call, plan, self.structured.as_ref());
         let conversation = Conversation::new(call, &mut child, run, name, self.structured.take());
         let mut outcome = conversation.hold(&assignment, task, self.plan.timeout).await;
         self.see_off(call, child, calls + 1, lock, &mut outcome).await;
@@ -159,23 +156,6 @@ impl Job<'_> {
             },
         };
         plan.session.save_metadata(&metadata)
-    }
-
-    fn assignment(&self, call: &Call) -> Assignment {
-        let tools = self.plan.tools.clone();
-        let structured_tool = self.structured.as_ref().map(|_| STRUCTURED_TOOL.to_owned());
-        let submit = structured_tool.as_ref().map(|tool| format!("Submit your answer by calling {tool}."));
-        let prompts = [Some(BRIEFING), self.plan.agent_prompt.as_deref(), submit.as_deref()];
-        Assignment {
-            tools: tools.active.into_iter().chain(structured_tool).collect(),
-            indirect_tools: tools.indirect,
-            denied_tools: tools.denied,
-            expected_tools: tools.expected,
-            required_tools: tools.required,
-            system_prompt: prompts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
-            output_schema: self.structured.as_ref().map(|structured| structured.schema.clone()),
-            api_keys: call.parent.api_keys.clone(),
-        }
     }
 
     /// A child that has answered exits while its receipt is on the way. Any other is gone first.
