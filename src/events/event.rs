@@ -215,4 +215,6 @@ pub enum HelperReport {
     /// Tools that were asked for by name and do not exist in the child.
     MissingTools(Vec<String>),
     Failure(String),
+    /// For the receipt.
+    Note(String),
 }

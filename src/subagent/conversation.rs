@@ -172,6 +172,7 @@ impl<'a> Conversation<'a> {
             HelperReport::MissingTools(names) => {
                 format!("The child has no tool named {}. Correct `tools`; names are case-sensitive.", tool_list(names))
             }
+            HelperReport::Note(_) => return None,
             HelperReport::Failure(cause) => format!("The child could not be set up for its task: {cause}"),
         })
     }

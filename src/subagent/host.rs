@@ -85,6 +85,12 @@ impl Call {
         Ok(Self { host: Arc::clone(host), parent, config, policy })
     }
 
+    /// Reads the config and the policy off the runtime's thread.
+    pub async fn load(host: &Arc<Host>, parent: Parent) -> Result<Self> {
+        let host = Arc::clone(host);
+        crate::store::blocking(move || Self::new(&host, parent)).await
+    }
+
     pub(super) async fn start_child(
         &self,
         launch: &Launch,

@@ -130,7 +130,7 @@ impl Job<'_> {
         let name = plan.name(&task);
         let assignment = super::assignment::assignment(call, plan, self.structured.as_ref());
         let conversation = Conversation::new(call, &mut child, run, name, self.structured.take());
-        let mut outcome = conversation.hold(&assignment, task, self.plan.timeout).await;
+        let mut outcome = conversation.hold(&assignment, task, self.plan.limits.timeout).await;
         self.see_off(call, child, calls + 1, lock, &mut outcome).await;
         Ok(outcome)
     }
@@ -138,23 +138,7 @@ impl Job<'_> {
     /// Saves the model that Pi resolved, not the pattern, so that a resume cannot drift to another.
     fn save_metadata(&self, child: &Child, saved: Option<Metadata>) -> Result<()> {
         let plan = &self.plan;
-        let metadata = match saved {
-            Some(saved) if saved.label == plan.label => return Ok(()),
-            Some(saved) => Metadata { label: plan.label.clone(), ..saved },
-            None => Metadata {
-                version: Metadata::VERSION,
-                label: plan.label.clone(),
-                cwd: plan.cwd.clone(),
-                model: child.model.as_ref().map(Model::name).or_else(|| plan.choice.model.clone()),
-                thinking: child.thinking.or(plan.choice.thinking),
-                tools: plan.tools.active.clone(),
-                indirect_tools: plan.tools.indirect.clone(),
-                denied_tools: plan.tools.denied.clone(),
-                agent_prompt: plan.agent_prompt.clone(),
-                worktree: plan.worktree.clone(),
-                unknown: Default::default(),
-            },
-        };
+        let metadata = plan.metadata(saved, child.model.as_ref().map(Model::name), child.thinking);
         plan.session.save_metadata(&metadata)
     }
 

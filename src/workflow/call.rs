@@ -21,7 +21,6 @@ use super::record::{Agent, LINE_BYTES, now};
 use super::replay::{Earlier, Offer, Repositories, Verdict};
 use super::reply::Reply;
 use super::sandbox::AgentCall;
-use crate::agents::Agents;
 use crate::budget::{Excerpt, Keep, Limit};
 use crate::error::{Result, refuse};
 use crate::runs::{Handle, Kind, NewRun, Waiter};
@@ -146,12 +145,7 @@ impl Shared {
 
     /// Takes the options as given, not as resolved, so that a parent with another model or other tools can resume.
     fn key(&self, task: &Task, setup: Setup, input_digests: &[Option<Digest>]) -> Result<Digest> {
-        let definition = |name: &String| {
-            Agents::load(&self.call.host.agent_dir, &self.call.parent).get(name).map(|file| {
-                Digest::of(&(&file.prompt, &file.model, file.thinking, &file.tools, &file.denied_tools, file.isolate))
-            })
-        };
-        let definition = setup.agent.as_ref().map(definition).transpose()?;
+        let definition = task.plan.agent_identity.as_ref().map(Digest::of);
         let setup = Setup { cwd: Some(task.cwd.to_string_lossy().into_owned()), ..setup };
         let mut inputs = input_digests.to_vec();
         inputs.sort();
