@@ -1,6 +1,7 @@
 // Runs every check and test. A failing step does not stop the others, so that one run shows all that is wrong.
 //
 //   node scripts/check.mjs [STEP...]
+//   node scripts/check.mjs quick        all but clippy and the real-Pi tests, of which it runs one file
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -11,6 +12,12 @@ import { buildDebug, installPackages } from "./toolchain.mjs";
 
 /** One file more than there are cores, since tests also wait. The cap bounds memory: a test may run a dozen Pis. */
 const FILES_AT_ONCE = Math.min(availableParallelism() + 1, 8);
+
+const piTests = (files) => ({
+  command: [NODE, "--test", "--test-reporter=spec", `--test-concurrency=${FILES_AT_ONCE}`, files],
+  passed: /^ℹ pass (\d+)/gm,
+  failed: /^ℹ (?:fail|cancelled) (\d+)/gm,
+});
 
 /** `passed` and `failed` find a test runner's counts in its output. */
 const STEPS = {
@@ -23,12 +30,12 @@ const STEPS = {
     passed: /^test result: .*?(\d+) passed/gm,
     failed: /^test result: .*?(\d+) failed/gm,
   },
-  pi: {
-    command: [NODE, "--test", "--test-reporter=spec", `--test-concurrency=${FILES_AT_ONCE}`, "tests/pi/*.test.mjs"],
-    passed: /^ℹ pass (\d+)/gm,
-    failed: /^ℹ (?:fail|cancelled) (\d+)/gm,
-  },
+  pi: piTests("tests/pi/*.test.mjs"),
+  smoke: piTests("tests/pi/footprint.test.mjs"),
 };
+
+const FULL = ["rustfmt", "clippy", "biome", "tsc", "rust", "pi"];
+const QUICK = ["rustfmt", "biome", "tsc", "rust", "smoke"];
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const counts = (passed, failed) => `${passed} passed, ${failed} failed`;
@@ -56,10 +63,11 @@ async function run(name) {
   return { ok, passed, failed, line: line.join(" ") };
 }
 
-const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(STEPS);
+const asked = process.argv.slice(2).flatMap((name) => (name === "quick" ? QUICK : name));
+const names = asked.length > 0 ? asked : FULL;
 const unknown = names.find((name) => !Object.hasOwn(STEPS, name));
 if (unknown !== undefined) {
-  console.error(`There is no step "${unknown}". The steps are ${Object.keys(STEPS).join(", ")}.`);
+  console.error(`There is no step "${unknown}". The steps are ${Object.keys(STEPS).join(", ")} and quick.`);
   process.exit(2);
 }
 

@@ -3,12 +3,14 @@
 //   await until(() => value, "what is awaited")   // polls until truthy, and returns the value
 //   isAlive(pid)                                   // a zombie is not
 //   kill(pid, signal = "SIGKILL")                  // does nothing when it has gone
-//   processesWith("NAME=value")                    // [{ pid, ppid, args }] by environment; finds none without /proc
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+//   processesWith("NAME=value")                    // [{ pid, ppid, args }] by environment; throws where it cannot see them
+import { readdirSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 /** Long enough for a machine that is busy with other work. Only a failing test waits it out. */
 export const DEADLINE_MS = 90_000;
+/** The product promises to end a tree within 3 s. The rest is for a busy machine to notice. */
+export const PROMISED_END_MS = 3500;
 const POLL_MS = 20;
 
 export async function until(condition, what = String(condition), deadlineMs = DEADLINE_MS) {
@@ -32,8 +34,13 @@ export function kill(pid, signal = "SIGKILL") {
 
 export const isAlive = (pid) => stat(pid)[0] !== "Z" && kill(pid, 0);
 
+/** False without /proc, and where it hides environments or belongs to another pid namespace. */
+export const canSeeProcesses = () =>
+  proc("self", "stat").startsWith(`${process.pid} `) && proc("self", "environ") !== "";
+
 export function processesWith(variable) {
-  return (existsSync("/proc") ? readdirSync("/proc") : [])
+  if (!canSeeProcesses()) throw new Error("This test looks at processes, and needs Linux's /proc to see them");
+  return readdirSync("/proc")
     .filter((name) => /^\d+$/.test(name) && proc(name, "environ").split("\0").includes(variable))
     .map((pid) => ({
       pid: Number(pid),

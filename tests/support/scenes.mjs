@@ -14,7 +14,8 @@
 //   fixture(path), addSession(world, name, folder?), addAllowlist(world, content), addReloadCommand(world)
 //   hostOf(world), childPis(world), othersThan(world, ...programs)    // processes
 //   await sleepers(world, count)                   // waits for that many `sleep` processes
-//   await allEnd(processes)
+//   await allEnd(processes)                        // however long that takes
+//   await allEndInTime(processes), await nothingIsLeft(world)         // within the promised 3 s
 //
 //   assertDone(receipt, body?), assertRefused(result, ...patterns), assertIncludes(text, ...parts)
 import assert from "node:assert/strict";
@@ -23,7 +24,7 @@ import { join } from "node:path";
 import test from "node:test";
 import { play, tool } from "./model.mjs";
 import { PIS, ROOT } from "./paths.mjs";
-import { isAlive, until } from "./processes.mjs";
+import { isAlive, PROMISED_END_MS, until } from "./processes.mjs";
 import { createWorld } from "./world.mjs";
 
 export const scene = (name, body, options) => test(name, async (t) => body(await createWorld(t, options), t));
@@ -104,8 +105,15 @@ export function sleepers(world, count) {
   }, `${count} sleep processes`);
 }
 
-export const allEnd = (processes) =>
-  until(() => !processes.some(({ pid }) => isAlive(pid)), `the end of ${JSON.stringify(processes)}`);
+export function allEnd(processes, deadlineMs) {
+  assert.ok(processes.length > 0, "No process was found whose end could be awaited");
+  return until(() => !processes.some(({ pid }) => isAlive(pid)), `the end of ${JSON.stringify(processes)}`, deadlineMs);
+}
+
+export const allEndInTime = (processes) => allEnd(processes, PROMISED_END_MS);
+
+export const nothingIsLeft = (world) =>
+  until(() => world.processes().length === 0, "every process to end", PROMISED_END_MS);
 
 export function assertIncludes(text, ...parts) {
   for (const part of parts) {

@@ -37,7 +37,7 @@ import { delimiter, dirname, join, resolve } from "node:path";
 import { only, Pi, PROMPT, Program, RpcPi } from "./drivers.mjs";
 import { PRICES, play, queue, startModel, tool } from "./model.mjs";
 import { binary, NODE, PI, ROOT } from "./paths.mjs";
-import { kill, processesWith, until } from "./processes.mjs";
+import { canSeeProcesses, kill, processesWith, until } from "./processes.mjs";
 
 export const SMALL_WINDOW = 32_000;
 
@@ -189,7 +189,8 @@ class World {
 
   async close() {
     for (const program of this.#programs) program.kill();
-    await until(() => this.processes().filter(({ pid }) => kill(pid)).length === 0, "the world's processes to end");
+    const killAll = () => this.processes().filter(({ pid }) => kill(pid));
+    if (canSeeProcesses()) await until(() => killAll().length === 0, "the world's processes to end");
     this.model.close();
     rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
   }
