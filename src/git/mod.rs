@@ -1,14 +1,17 @@
 //! The little that we ask of git.
 
+#[path = "../store/worktree.rs"]
+mod record;
 mod worktree;
 
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+pub use record::{Isolation, Worktree};
 use tokio::process::Command;
 use tokio::time::timeout;
-pub use worktree::{Work, Worktree};
+pub use worktree::{Work, plan_worktree};
 
 use crate::error::{Error, Result};
 use crate::text::one_line;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{PATIENCE, line, run};
+use super::{Isolation, PATIENCE, Worktree, line, run};
 use crate::error::{Result, refusal};
 use crate::store::{AgentDir, Lock, create_private_dir, new_id};
 use crate::text::{Label, one_line, some_of};
@@ -17,13 +17,14 @@ const FILES_IN_A_RESULT: usize = 1000;
 const FILE_NAME_BYTES: usize = 120;
 const BRANCH_LABEL_CHARS: usize = 32;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Worktree {
-    repository: PathBuf,
-    path: PathBuf,
-    branch: String,
-    /// The commit that it started from.
-    base: String,
+pub async fn plan_worktree(
+    cwd: &Path,
+    agent_dir: &AgentDir,
+    label: Option<&Label>,
+    isolation: Isolation,
+) -> Result<(Worktree, PathBuf)> {
+    let (worktree, inside) = Worktree::plan(cwd, agent_dir, label).await?;
+    Ok((Worktree { isolation, ..worktree }, inside))
 }
 
 /// What a child left in its worktree.
@@ -54,7 +55,10 @@ impl Worktree {
         let name: String = label.chars().take(BRANCH_LABEL_CHARS).map(ref_safe).collect();
         let path = agent_dir.own().join("worktrees").join(&id);
         let cwd = path.components().chain(Path::new(&below_root).components()).collect();
-        Ok((Self { repository, path, branch: format!("pi-subagent/{name}-{id}"), base }, cwd))
+        Ok((
+            Self { repository, path, branch: format!("pi-subagent/{name}-{id}"), base, isolation: Isolation::Worktree },
+            cwd,
+        ))
     }
 
     /// Makes the worktree unless it is there, on its branch if that still exists.
