@@ -1,6 +1,5 @@
 //! The little that we ask of git.
 
-#[path = "../store/worktree.rs"]
 mod record;
 mod worktree;
 
