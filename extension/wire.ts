@@ -41,7 +41,19 @@ expectedTools: Array<string>,
 /**
  * The task is not started if the child lacks one.
  */
-requiredTools: Array<string>, systemPrompt: string, outputSchema: JsonValue | null, apiKeys: { [key in string]: string }, };
+requiredTools: Array<string>,
+/**
+ * Added to Pi's system prompt.
+ */
+systemPrompt: string,
+/**
+ * Takes the place of Pi's own part of the system prompt.
+ */
+replacementPrompt: string | null,
+/**
+ * The names of skills whose text goes into the prompt.
+ */
+skills: Array<string>, hidesSkillList: boolean, hidesContextFiles: boolean, worktree: WorktreeBounds | null, outputSchema: JsonValue | null, apiKeys: { [key in string]: string }, };
 
 export type Catalog = Array<Model>;
 
@@ -168,3 +180,5 @@ export type Usage = { input: number, output: number, cacheRead: number, cacheWri
 export type WorkflowDetail = { run: WorkflowView, agents: Array<AgentView>, };
 
 export type WorkflowView = { id: string, name: string, status: Status, dir: string, elapsedMs: number, usage: Usage, phases: Array<PhaseView>, };
+
+export type WorktreeBounds = { checkout: string, path: string, };

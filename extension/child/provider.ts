@@ -2,6 +2,7 @@
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Child } from "./child.ts";
+import { loosen } from "./strict.ts";
 
 /** Where `--api-key` puts a key. Pi offers extensions no public way there. */
 interface KeyHolder {
@@ -34,6 +35,8 @@ export function provider(pi: ExtensionAPI, child: Child): void {
       await (ctx.modelRegistry as unknown as KeyHolder).runtime.setRuntimeApiKey(name, key);
     }
   });
+
+  pi.on("before_provider_request", ({ payload }) => loosen(payload));
 
   // A child that waits to be reused must not spend money on its finished conversation.
   pi.on("cache_warming_decision", (_event, ctx) => (ctx.isIdle() ? { action: "stop" } : undefined));

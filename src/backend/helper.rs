@@ -6,11 +6,14 @@
 mod files;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
 pub(super) use files::install;
+
+use crate::git::Worktree;
 
 /// An invisible character that is not white space, which JSON mode would trim.
 const SEAL: char = '\u{2063}';
@@ -28,9 +31,31 @@ pub struct Assignment {
     pub expected_tools: Vec<String>,
     /// The task is not started if the child lacks one.
     pub required_tools: Vec<String>,
+    /// Added to Pi's system prompt.
     pub system_prompt: String,
+    /// Takes the place of Pi's own part of the system prompt.
+    pub replacement_prompt: Option<String>,
+    /// The names of skills whose text goes into the prompt.
+    pub skills: Vec<String>,
+    pub hides_skill_list: bool,
+    pub hides_context_files: bool,
+    pub worktree: Option<WorktreeBounds>,
     pub output_schema: Option<Value>,
     pub api_keys: BTreeMap<String, String>,
+}
+
+/// A child in the worktree at `path` may not write or edit in the user's `checkout`.
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct WorktreeBounds {
+    pub checkout: PathBuf,
+    pub path: PathBuf,
+}
+
+impl From<&Worktree> for WorktreeBounds {
+    fn from(worktree: &Worktree) -> Self {
+        Self { checkout: worktree.repository.clone(), path: worktree.path.clone() }
+    }
 }
 
 /// A command for the feature of the helper that handles `name`. The model is sent nothing.

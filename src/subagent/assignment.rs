@@ -11,7 +11,8 @@ pub(super) fn assignment(call: &Call, plan: &Plan, structured: Option<&Structure
     let tools = plan.tools.clone();
     let structured_tool = structured.map(|_| STRUCTURED_TOOL.to_owned());
     let submit = structured_tool.as_ref().map(|tool| format!("Submit your answer by calling {tool}."));
-    let prompts = [Some(BRIEFING), plan.agent_prompt.as_deref(), submit.as_deref()];
+    let agent_prompt = plan.agent_prompt.as_deref();
+    let prompts = [Some(BRIEFING), agent_prompt.filter(|_| !plan.prompt.replaces), submit.as_deref()];
     Assignment {
         tools: tools.active.into_iter().chain(structured_tool).collect(),
         indirect_tools: tools.indirect,
@@ -19,6 +20,11 @@ pub(super) fn assignment(call: &Call, plan: &Plan, structured: Option<&Structure
         expected_tools: tools.expected,
         required_tools: tools.required,
         system_prompt: prompts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
+        replacement_prompt: agent_prompt.filter(|_| plan.prompt.replaces).map(str::to_owned),
+        skills: plan.prompt.skills.clone(),
+        hides_skill_list: plan.prompt.hides_skill_list,
+        hides_context_files: plan.prompt.hides_context_files,
+        worktree: plan.worktree.as_ref().map(Into::into),
         output_schema: structured.map(|structured| structured.schema.clone()),
         api_keys: call.parent.api_keys.clone(),
     }

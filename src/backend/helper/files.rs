@@ -15,7 +15,7 @@ macro_rules! carry {
     };
 }
 
-/// The name and the text of each file.
+/// The relative path and the text of each file.
 const FILES: &[(&str, &str)] = carry![
     "child.ts",
     "ending.ts",
@@ -25,6 +25,7 @@ const FILES: &[(&str, &str)] = carry![
     "pacing.ts",
     "prompt.ts",
     "provider.ts",
+    "strict.ts",
     "structured.ts",
     "tools.ts",
     "worktree.ts",
@@ -43,7 +44,7 @@ pub fn install(agent_dir: &AgentDir) -> Result<PathBuf> {
     for (name, text) in FILES {
         let path = folder.join(name);
         if !fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
-            create_private_dir(&folder)?;
+            create_private_dir(path.parent().unwrap_or(&folder))?;
             write_atomic(&path, text.as_bytes())?;
         }
     }
@@ -52,14 +53,19 @@ pub fn install(agent_dir: &AgentDir) -> Result<PathBuf> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+    use std::path::Path;
+
+    use walkdir::{DirEntry, WalkDir};
+
     use super::*;
 
     #[test]
     fn every_file_of_the_helper_is_carried() {
-        let source = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/extension/child")).unwrap();
-        let mut names: Vec<_> = source.map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
-        names.sort();
-        assert_eq!(names, FILES.iter().map(|(name, _)| *name).collect::<Vec<_>>());
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("extension/child");
+        let files = WalkDir::new(&source).into_iter().map(Result::unwrap).filter(|found| found.file_type().is_file());
+        let found: BTreeSet<_> = files.map(DirEntry::into_path).collect();
+        assert_eq!(found, FILES.iter().map(|(name, _)| source.join(name)).collect());
     }
 
     #[test]

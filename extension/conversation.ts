@@ -1,0 +1,37 @@
+// What a fork needs to know of this Pi's conversation.
+
+import { existsSync } from "node:fs";
+import type { BeforeProviderRequestEvent, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
+import { loosen } from "./child/strict.ts";
+
+/** The system prompt of each session's last request. One that an extension replaced is in no transcript. */
+const lastPrompts = new WeakMap<object, string>();
+
+export function beforeRequest({ payload }: BeforeProviderRequestEvent, ctx: ExtensionContext): void {
+  loosen(payload);
+  lastPrompts.set(ctx.sessionManager, ctx.getSystemPrompt());
+}
+
+/** Leaves out a reply whose tool calls are still running, so that the branch ends where the last request did. */
+function settledPart(branch: SessionEntry[]): SessionEntry[] {
+  const messages = branch.map((entry) => (entry.type === "message" ? entry.message : undefined));
+  const at = messages.findLastIndex((message) => message?.role === "assistant");
+  const reply = messages[at];
+  if (reply?.role !== "assistant" || reply.stopReason === "aborted" || reply.stopReason === "error") return branch;
+  const calls = reply.content.filter(({ type }) => type === "toolCall");
+  const results = messages.slice(at).filter((message) => message?.role === "toolResult");
+  return results.length < calls.length ? branch.slice(0, at) : branch;
+}
+
+export function conversationOf(ctx: ExtensionContext) {
+  const { sessionManager: session } = ctx;
+  const branch = settledPart(session.getBranch());
+  const file = session.getSessionFile();
+  const lines = (): string => [session.getHeader(), ...branch].map((entry) => JSON.stringify(entry)).join("\n");
+  return {
+    transcript: file && branch.length > 0 && existsSync(file) ? { file } : { lines: lines() },
+    leaf: branch.at(-1)?.id ?? null,
+    tokens: ctx.getContextUsage()?.tokens ?? null,
+    systemPrompt: lastPrompts.get(session) ?? null,
+  };
+}
