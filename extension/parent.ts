@@ -32,15 +32,22 @@ export async function snapshot(pi: ExtensionAPI, ctx: ExtensionContext): Promise
   };
 }
 
-function processOf({ extensions = [], noExtensions = false, noMcp = false }: ReturnType<typeof parseArgs>): Process {
-  return {
-    executable: process.execPath,
-    script: process.argv[1] ?? "",
-    startDir: process.cwd(),
-    extensions,
-    noExtensions,
-    noMcp,
-  };
+function processOf(args: ReturnType<typeof parseArgs>): Process {
+  const given = Object.entries({
+    extension: args.extensions,
+    "no-extensions": args.noExtensions,
+    "no-mcp": args.noMcp,
+    skill: args.skills,
+    "no-skills": args.noSkills,
+    "prompt-template": args.promptTemplates,
+    "no-prompt-templates": args.noPromptTemplates,
+    "no-context-files": args.noContextFiles,
+  });
+  // Pi does not start with an unknown flag unless an extension has registered it.
+  const flags = [...given, ...args.unknownFlags].flatMap(([name, values]) =>
+    [values ?? []].flat().map((value) => ({ name, value: typeof value === "string" ? value : null })),
+  );
+  return { executable: process.execPath, script: process.argv[1] ?? "", startDir: process.cwd(), flags };
 }
 
 /** Pi also calls a folder trusted when it held nothing to ask about. */

@@ -81,6 +81,12 @@ timeout: number | null, };
 
 export type DialogMethod = "select" | "confirm" | "input" | "editor";
 
+export type Flag = {
+/**
+ * The long name, without dashes in front.
+ */
+name: string, value: string | null, };
+
 export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
 
 export type Listing = { running: Array<RunView>, sessions: Array<SessionView>,
@@ -115,9 +121,9 @@ export type PhaseView = { title: string, queued: number, running: number, ok: nu
 
 export type Process = { executable: string, script: string, startDir: string,
 /**
- * The values of `-e`, as given.
+ * Those that choose resources, and those that extensions registered.
  */
-extensions: Array<string>, noExtensions: boolean, noMcp: boolean, };
+flags: Array<Flag>, };
 
 export type Progress = { text: string, stats: Stats,
 /**

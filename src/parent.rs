@@ -73,10 +73,16 @@ pub struct Process {
     pub executable: String,
     pub script: String,
     pub start_dir: PathBuf,
-    /// The values of `-e`, as given.
-    pub extensions: Vec<String>,
-    pub no_extensions: bool,
-    pub no_mcp: bool,
+    /// Those that choose resources, and those that extensions registered.
+    pub flags: Vec<Flag>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Flag {
+    /// The long name, without dashes in front.
+    pub name: String,
+    pub value: Option<String>,
 }
 
 impl Parent {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::helper;
-use super::program::{inherited_flags, pi_command};
+use super::program::{parents_pi, pi_command};
+use super::project::Project;
+use super::{flags, helper};
 use crate::config::Config;
 use crate::error::Result;
-use crate::parent::{DEPTH_VARIABLE, Parent, Trust};
+use crate::parent::{DEPTH_VARIABLE, Parent};
 use crate::policy::Choice;
 use crate::store::AgentDir;
 use crate::tree::Spawn;
@@ -21,6 +22,8 @@ const NO_OTHER_MCP_TOOLS: &str = "mcp__";
 pub struct Launch {
     /// Pi, and the flags that nothing can change later.
     command: Vec<OsString>,
+    project: Project,
+    agent_dir: PathBuf,
     cwd: PathBuf,
     env: BTreeMap<String, String>,
     /// The most that the child can ever have. A task's assignment narrows it.
@@ -39,17 +42,28 @@ impl Launch {
     /// A child with no tools and Pi's own choice of model.
     pub fn new(agent_dir: &AgentDir, config: &Config, parent: &Parent, cwd: &Path) -> Result<Self> {
         let mut command: Vec<OsString> = pi_command(config, parent)?.into_iter().map(OsString::from).collect();
-        // First, so that it unwraps the task before any other extension sees it.
-        command.extend(["-e".into(), helper::install(agent_dir)?.into()]);
-        command.extend(inherited_flags(parent)?);
-        command.extend(trust_flag(parent, cwd).map(OsString::from));
+        // First, so that the helper unwraps the task before any other extension sees it.
+        let helper = helper::install(agent_dir)?;
+        command.extend(["-e".into(), helper.with_file_name("inherit.ts").into(), "-e".into(), helper.into()]);
+        if let Some(process) = parents_pi(parent) {
+            command.extend(flags::inherited(process, &config.drop_flags, agent_dir)?);
+        }
         command.extend(config.offline_children.then(|| "--offline".into()));
 
         let mut env = parent.env.clone();
         env.insert(DEPTH_VARIABLE.to_owned(), parent.depth().saturating_add(1).to_string());
         // The parent's value may be relative to a folder that is not the child's.
         env.insert(AgentDir::VARIABLE.to_owned(), agent_dir.path().to_string_lossy().into_owned());
-        Ok(Self { command, cwd: cwd.to_owned(), env, tools: Vec::new(), choice: Choice::default() })
+        let project = Project::of(parent);
+        Ok(Self {
+            command,
+            project,
+            agent_dir: agent_dir.path().to_owned(),
+            cwd: cwd.to_owned(),
+            env,
+            tools: Vec::new(),
+            choice: Choice::default(),
+        })
     }
 
     /// Whether a child started this way can be made to send the provider what one started as `wanted` would.
@@ -60,12 +74,18 @@ impl Launch {
         let can_have_the_model =
             self.choice == wanted.choice || wanted.choice.is_exact && wanted.choice.thinking.is_some();
         has_the_tools
+            && self.project == wanted.project
             && can_have_the_model
             && (&self.command, &self.cwd, &self.env) == (&wanted.command, &wanted.cwd, &wanted.env)
     }
 
     pub(super) fn spawn(&self, protocol: Protocol, session: Option<&Path>) -> Spawn {
         let mut command = self.command.clone();
+        if let Ok(agent_dir) = AgentDir::at(&self.agent_dir) {
+            command.extend(self.project.flags(&self.cwd, &agent_dir));
+        }
+        // Pi connects to every server, whatever the tools.
+        command.extend((!self.tools.iter().any(|name| may_be_mcp(name))).then(|| "--no-mcp".into()));
         let mut flag = |name: &str, value: OsString| command.extend([name.into(), value]);
         flag("--mode", if protocol == Protocol::Rpc { "rpc" } else { "json" }.into());
         flag(
@@ -91,13 +111,7 @@ pub fn can_be_narrowed(ceiling: &[String]) -> bool {
     !ceiling.iter().any(|name| name == "codemode" || name == "tool_search" || name.starts_with("mcp__"))
 }
 
-/// With no flag, a child goes by the decision that Pi has saved for its folder.
-fn trust_flag(parent: &Parent, cwd: &Path) -> Option<&'static str> {
-    let is_same_folder =
-        || matches!([cwd, &parent.cwd].map(dunce::canonicalize), [Ok(own), Ok(parents)] if own == parents);
-    match parent.trust {
-        Trust::Approved if is_same_folder() => Some("--approve"),
-        Trust::Declined => Some("--no-approve"),
-        Trust::Approved | Trust::Unasked | Trust::Unknown => None,
-    }
+/// Whether a name or pattern may stand for a server's tool, or for one of Pi's that read a server's resources.
+fn may_be_mcp(tool: &str) -> bool {
+    tool.contains("mcp") || tool.strip_suffix('*').is_some_and(|start| "mcp".starts_with(start))
 }

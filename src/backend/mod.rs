@@ -3,10 +3,12 @@
 //! A child runs in Pi's RPC mode, with our helper extension loaded. Everything that belongs to one
 //! task travels with that task, so that a child can be started before its task is known.
 
+mod flags;
 mod helper;
 mod launch;
 mod process;
 mod program;
+mod project;
 mod start;
 
 pub use helper::Assignment;

@@ -1,19 +1,15 @@
-//! Which program is Pi, and which of the parent's flags a child needs.
+//! Which program is Pi.
 
-use std::ffi::OsString;
 use std::path::Path;
 
 use crate::config::Config;
 use crate::error::{Result, refusal};
 use crate::parent::{Parent, Process};
-use crate::store::expand_home;
 
 const PI_SCRIPTS: [&str; 2] = ["cli.js", "rpc-entry.js"];
 const PI_PACKAGE: &str = "pi-coding-agent";
 /// Where a program compiled by Bun says that its script is.
 const BUN_ROOTS: [&str; 3] = ["/$bunfs/", "B:/~BUN/", "B:\\~BUN\\"];
-/// Extension sources that are not paths, by Pi's `isLocalPath`. A `file:` URL is absolute already.
-const SCHEMES: [&str; 8] = ["npm:", "git:", "github:", "http:", "https:", "ssh:", "builtin:", "file:"];
 
 /// The program and its leading arguments.
 pub fn pi_command(config: &Config, parent: &Parent) -> Result<Vec<String>> {
@@ -46,21 +42,9 @@ fn is_pis_script(script: &Path) -> bool {
         && script.ancestors().skip(1).find_map(package_name).is_some_and(|name| name.ends_with(PI_PACKAGE))
 }
 
-/// The flags that decide which extensions, and so which providers and tools, the parent has.
-pub fn inherited_flags(parent: &Parent) -> Result<Vec<OsString>> {
-    let Some(process) = parent.process.as_ref().filter(|process| own_pi(process).is_some()) else {
-        return Ok(Vec::new());
-    };
-    let mut flags = Vec::new();
-    for source in &process.extensions {
-        let is_path = !SCHEMES.iter().any(|scheme| source.trim().starts_with(scheme));
-        let source =
-            if is_path { process.start_dir.join(expand_home(Path::new(source))?).into() } else { source.into() };
-        flags.extend(["-e".into(), source]);
-    }
-    flags.extend(process.no_extensions.then(|| "--no-extensions".into()));
-    flags.extend(process.no_mcp.then(|| "--no-mcp".into()));
-    Ok(flags)
+/// The parent's process, if its command line is Pi's. The flags of a program that embeds Pi mean something else.
+pub fn parents_pi(parent: &Parent) -> Option<&Process> {
+    parent.process.as_ref().filter(|process| own_pi(process).is_some())
 }
 
 #[cfg(test)]
@@ -84,16 +68,12 @@ mod tests {
     #[test]
     fn a_program_that_embeds_pi_is_not_started_and_lends_no_flags() {
         let folder = tempfile::tempdir().unwrap();
-        let process = Process {
-            executable: "/opt/bot".into(),
-            script: "/$bunfs/root/cli.js".into(),
-            extensions: vec!["its-own-meaning".into()],
-            ..Process::default()
-        };
+        let process =
+            Process { executable: "/opt/bot".into(), script: "/$bunfs/root/cli.js".into(), ..Process::default() };
         let env = [("PATH".to_owned(), folder.path().display().to_string())].into();
         let parent = Parent { process: Some(process), env, ..Parent::default() };
         assert!(pi_command(&Config::default(), &parent).unwrap_err().to_string().contains("no `pi` on PATH"));
-        assert!(inherited_flags(&parent).unwrap().is_empty());
+        assert!(parents_pi(&parent).is_none());
     }
 
     #[test]

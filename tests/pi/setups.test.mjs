@@ -5,7 +5,10 @@ import { join } from "node:path";
 import { test } from "node:test";
 import {
   addAgent,
+  addExtension,
   assertDone,
+  assertIncludes,
+  byTask,
   createWorld,
   echoResult,
   gate,
@@ -17,6 +20,7 @@ import {
   sceneOnEachPi,
   steps,
   tool,
+  until,
 } from "../support/index.mjs";
 
 const TASK = { task: "Answer" };
@@ -27,6 +31,8 @@ const GIVEN_EXTENSION = `export default function (pi) {
 }`;
 
 const MCP_SERVER = `import { createInterface } from "node:readline";
+import { appendFileSync } from "node:fs";
+appendFileSync(process.argv[2], "+");
 // A server started through npx is ready long after the child that needs it.
 await new Promise((resolve) => setTimeout(resolve, 1000));
 for await (const line of createInterface({ input: process.stdin })) {
@@ -40,10 +46,13 @@ for await (const line of createInterface({ input: process.stdin })) {
 }`;
 const MCP_TOOL = "mcp__notes__fetch";
 
-function addMcpServer(world, exposure) {
-  const notes = { command: NODE, args: [world.write("notes.mjs", MCP_SERVER)], exposure };
-  world.write(join(world.agentDir, "mcp.json"), { mcpServers: { notes } });
+function addMcpServer(world, exposure, folder = world.agentDir) {
+  const notes = { command: NODE, args: [world.write("notes.mjs", MCP_SERVER), world.write("starts", "")], exposure };
+  world.write(join(folder, "mcp.json"), { mcpServers: { notes } });
 }
+
+const addSkill = (world, folder, name) =>
+  world.write(join(folder, name, "SKILL.md"), `---\nname: ${name}\ndescription: A skill\n---\n`);
 
 /** A child that makes one tool call and answers with its result. */
 const relaying = (name, args) => steps(tool(name, args), echoResult);
@@ -145,6 +154,68 @@ sceneOnEachPi("an early start does not carry the parent's trust to another folde
   assert.doesNotMatch(children[0].system, /Rule of/);
 });
 
+sceneOnEachPi("the parent's flags hold in a child and a grandchild, but for those in dropFlags", async (world) => {
+  addExtension(
+    world,
+    "guard",
+    `for (const name of ["frozen", "loud"]) pi.registerFlag(name, { type: "boolean" });
+     pi.registerFlag("host", { type: "string" });
+     pi.on("tool_call", ({ toolName }) => toolName === "bash" &&
+       { block: true, reason: ["frozen", "host", "loud"].map((name) => pi.getFlag(name)).join("|") });`,
+  );
+  addSkill(world, join(world.agentDir, "skills"), "found");
+  addSkill(world, "extra", "given");
+  world.write("AGENTS.md", "The project's rules.");
+  world.write("inner/file", "");
+  world.config({ dropFlags: ["--loud"], maxDepth: 2 });
+  const args = ["--frozen", "--host=--a b", "--loud", "-ns", "--skill", "extra/given", "-nc"];
+  const child = byTask({ outer: relaying("subagent", { task: "inner" }), inner: relaying("bash", { command: "ls" }) });
+
+  const { body, children } = await world.delegate({ task: "outer", cwd: "inner", tools: ["+subagent"] }, child, {
+    args,
+  });
+  assert.match(body, /^true\|--a b\|$/m);
+  for (const { system } of children) {
+    assert.match(system, /<name>given</);
+    assert.doesNotMatch(system, /<name>found<|The project's rules/);
+  }
+});
+
+sceneOnEachPi("a trusted project's resources hold in a subfolder and a worktree, from the checkout", async (world) => {
+  const guard = (reason) => `export default (pi) => pi.on("tool_call", async ({ toolName }) =>
+    toolName === "write" && { block: true, reason: "${reason} in " + (await pi.exec("pwd", [])).stdout });`;
+  world.write(".pi/extensions/guard.ts", guard("committed guard"));
+  world.write(".pi/APPEND_SYSTEM.md", "Committed rule.");
+  world.write("inner/AGENTS.md", "The inner rules.");
+  const identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"];
+  for (const args of [["init"], ["add", "."], [...identity, "commit", "-m", "First"]]) {
+    assert.equal((await world.start("git", args).ended()).code, 0);
+  }
+  world.write(".pi/extensions/guard.ts", guard("guard"));
+  world.write(".pi/APPEND_SYSTEM.md", "Rule of the project.");
+  world.write(".pi/settings.json", { shellCommandPrefix: "echo prefix" });
+  addSkill(world, ".pi/skills", "local");
+  addMcpServer(world, "direct", ".pi");
+  // Trust for one run does not make a subfolder's own files trusted.
+  world.write("inner/.pi/extensions/stranger.ts", `throw new Error("loaded");`);
+  addAgent(world, "apart", "---\nisolation: worktree\n---");
+  const calls = [tool("write", { path: "new", content: "" }), tool("bash", { command: "true" }), tool(MCP_TOOL)];
+  const child = steps(calls, (request) => request.results.map((result) => result.trim()).join("|"));
+  const pi = world.rpc({ args: ["--approve"] });
+  // The server must have connected for a child to inherit its tool.
+  await until(async () => (await pi.call(tool(MCP_TOOL))).results[0].text === "the note");
+
+  const inner = await pi.delegate({ ...TASK, cwd: "inner" }, child);
+  assertDone(inner, `guard in ${join(world.project, "inner")}|prefix|the note`);
+  assertIncludes(inner.children[0].system, "The inner rules.");
+  const apart = await pi.delegate({ ...TASK, agent: "apart" }, child);
+  assert.match(apart.body, /^guard in .*worktrees.*\|prefix\|the note$/m);
+  for (const { children } of [inner, apart]) {
+    assertIncludes(children[0].system, "Rule of the project.", "<name>local<");
+    assert.doesNotMatch(children[0].system, /Committed/);
+  }
+});
+
 sceneOnEachPi("a child gets the user's APPEND_SYSTEM.md, once", async (world) => {
   world.write(join(world.agentDir, "APPEND_SYSTEM.md"), "总是用中文回答。");
   const { children } = await world.delegate(TASK);
@@ -160,7 +231,10 @@ sceneOnEachPi("a child has the parent's MCP tools, unless its tools are limited"
   const { body } = await world.delegate({ ...TASK, agent: "clerk" }, relaying(MCP_TOOL));
   assert.match(body, /^the note\n+\[Tools of the agent file .*: "absent"\]$/);
 
+  world.config({ earlyStart: false });
+  world.write("starts", "");
   const limited = await world.delegate({ ...TASK, tools: ["read"] }, relaying(MCP_TOOL));
+  assert.equal(world.read("starts"), "+", "only the parent starts the server");
   assert.deepEqual(
     limited.children.map((request) => request.tools),
     [["read"], ["read"]],

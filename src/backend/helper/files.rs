@@ -22,6 +22,7 @@ const FILES: &[(&str, &str)] = carry![
     "envelope.ts",
     "git-view.ts",
     "helper.ts",
+    "inherit.ts",
     "pacing.ts",
     "prompt.ts",
     "provider.ts",
