@@ -26,6 +26,7 @@ mod reply;
 mod results;
 mod run;
 mod sandbox;
+mod script;
 mod view;
 
 pub use completion::Completion;
@@ -33,6 +34,7 @@ pub use folder::stored_record;
 pub use ledger::Monitor;
 pub use run::{Params, Workflow};
 pub use sandbox::main as sandbox_main;
+pub use script::saved;
 pub use view::{PhaseView, WorkflowDetail, WorkflowView, detail, recent};
 
 const SKILL: &str = include_str!("../../extension/skills/workflow/SKILL.md");
@@ -40,4 +42,10 @@ const SKILL: &str = include_str!("../../extension/skills/workflow/SKILL.md");
 /// The skill without its frontmatter.
 pub fn guide() -> &'static str {
     SKILL.splitn(3, "---").last().unwrap_or(SKILL).trim()
+}
+
+/// The guide, followed by the scripts that can be run by name.
+pub fn guide_with(saved: &[saved::Saved]) -> String {
+    const LISTING_BYTES: usize = 8192;
+    format!("{}\n\n{}", guide(), saved::listing(saved, LISTING_BYTES)).trim_end().to_owned()
 }

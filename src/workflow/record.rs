@@ -6,6 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
+use super::folder::{Dialect, DialectRule};
 use super::handoff::Report;
 use super::replay::{Repository, Verdict};
 use super::results::ResultFiles;
@@ -31,6 +32,10 @@ pub struct Record {
     pub run_id: String,
     pub name: String,
     pub description: String,
+    #[serde(default)]
+    pub dialect: Dialect,
+    #[serde(default)]
+    pub dialect_rule: DialectRule,
     pub status: Status,
     pub error: Option<String>,
     pub started_at: u64,
@@ -129,6 +134,8 @@ impl Record {
             run_id,
             name: String::new(),
             description: String::new(),
+            dialect: Dialect::default(),
+            dialect_rule: DialectRule::default(),
             status: Status::Running,
             error: None,
             started_at: now(),

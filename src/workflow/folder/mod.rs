@@ -4,12 +4,15 @@
 //! between. The host holds a lock throughout, so a record that says `running` while nobody holds the
 //! lock belongs to a host that died.
 
+mod dialect;
+
 use std::cmp::Reverse;
 use std::fs::{self, File};
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
+pub use self::dialect::{Dialect, DialectRule};
 use super::journal;
 use super::record::{Record, VERSION};
 use crate::error::{FileContext, Result, refusal, refuse};

@@ -1,0 +1,115 @@
+//! A script before it runs: where it is saved, and which dialect it is written in.
+
+mod meta;
+pub mod saved;
+mod signs;
+mod tokens;
+
+use serde::Serialize;
+
+use self::meta::Meta;
+use self::signs::Signs;
+use self::tokens::Tokens;
+use super::folder::{Dialect, DialectRule};
+use crate::error::{Result, refuse};
+
+const MAX_KIB: usize = 512;
+
+/// A script as the sandbox gets it.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Script {
+    /// With no code fence around it. Every line has the number that it had inside one.
+    pub code: String,
+    pub dialect: Dialect,
+    pub on_doubt: OnDoubt,
+}
+
+/// What happens when a script does something that has a different meaning in each dialect, such as
+/// reading `.ok` of a result whose structured value has an `ok` too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnDoubt {
+    /// The dialect is certain.
+    Proceed,
+    /// The dialect is a guess, and the script may be one that has always run this way.
+    Warn,
+    Fail,
+}
+
+impl Script {
+    /// The dialect is `given`, or else the one in `meta`, or else what `rule` makes of the code.
+    pub fn new(text: &str, given: Option<Dialect>, rule: DialectRule) -> Result<Self> {
+        if text.len() > MAX_KIB << 10 {
+            refuse!("The script has {} bytes, and the limit is {MAX_KIB} KiB. Pass data in `args`.", text.len());
+        }
+        let code = without_fence(text);
+        let tokens = Tokens::of(&code);
+        let meta = Meta::find(&tokens);
+        let declared = meta.as_ref().map(declared_dialect).transpose()?.flatten();
+        let (dialect, on_doubt) = match given.or(declared) {
+            Some(dialect) => (dialect, OnDoubt::Proceed),
+            None => guess(&Signs::of(&tokens.list), meta.as_ref(), rule),
+        };
+        Ok(Self { code, dialect, on_doubt })
+    }
+}
+
+fn declared_dialect(meta: &Meta) -> Result<Option<Dialect>> {
+    match meta.field("dialect") {
+        None if meta.has("dialect") => {
+            refuse!("`meta.dialect` is read before the script runs. Write it out as \"results\" or \"answers\".")
+        }
+        field => field.map(|field| field.text.parse()).transpose(),
+    }
+}
+
+fn guess(signs: &Signs, meta: Option<&Meta>, rule: DialectRule) -> (Dialect, OnDoubt) {
+    let could_be_answers = meta.is_some() && !signs.point_to_results();
+    let is_answers = match rule {
+        DialectRule::Saved => could_be_answers || (signs.uses_answers_api && !signs.point_to_results()),
+        _ => signs.uses_answers_api || (could_be_answers && signs.has_agent_type_key),
+    };
+    match rule {
+        _ if is_answers => (Dialect::Answers, OnDoubt::Fail),
+        _ if signs.uses_results_api => (Dialect::Results, OnDoubt::Proceed),
+        DialectRule::Saved => (Dialect::Results, OnDoubt::Fail),
+        _ => (Dialect::Results, OnDoubt::Warn),
+    }
+}
+
+/// A Markdown fence around a script would parse, as a call of an empty template.
+fn without_fence(text: &str) -> String {
+    let inside = || {
+        let (before, fenced) = text.split_once("```").filter(|(before, _)| before.trim().is_empty())?;
+        let (_language, body) = fenced.trim_end().strip_suffix("```")?.split_once('\n')?;
+        Some(format!("{before}\n{body}"))
+    };
+    inside().unwrap_or_else(|| text.to_owned())
+}
+
+/// The script with `dialect` written into its `meta`, so that no rule has to guess it again.
+fn with_dialect(text: &str, name: &str, dialect: Dialect) -> Result<String> {
+    let mut code = without_fence(text);
+    let tokens = Tokens::of(&code);
+    let meta = Meta::find(&tokens);
+    let declared = meta.as_ref().and_then(|meta| meta.field("dialect"));
+    let is_meta_free = !tokens.list.contains(&tokens::Token::Word("meta"));
+    let (place, addition) = match (declared, meta.and_then(|meta| meta.opening())) {
+        (Some(field), _) => (field.span, format!("\"{dialect}\"")),
+        (None, Some(at)) => (at..at, format!(" dialect: \"{dialect}\",")),
+        (None, None) if is_meta_free => {
+            (0..0, format!("export const meta = {{ name: \"{name}\", dialect: \"{dialect}\" }};\n"))
+        }
+        (None, None) if Script::new(text, None, DialectRule::Saved)?.dialect == dialect => return Ok(code),
+        (None, None) => refuse!(
+            "The script would lose its dialect. Give it `export const meta = {{ dialect: \"{dialect}\" }}`, and run it \
+             again."
+        ),
+    };
+    code.replace_range(place, &addition);
+    Ok(code)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,186 @@
+//! Scripts that people keep under a name. Everything here reads or writes files, and so blocks.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::meta::Meta;
+use super::tokens::Tokens;
+use super::{with_dialect, without_fence};
+use crate::error::{FileContext, Result, refusal, refuse};
+use crate::parent::Parent;
+use crate::store::{self, AgentDir};
+use crate::text::{one_line, some_of};
+use crate::workflow::folder::stored_record;
+
+/// In a project, the first that has a name wins.
+const PROJECT_FOLDERS: [&str; 3] = [".pi", ".agents", ".claude"];
+const FOLDER: &str = "workflows";
+const EXTENSIONS: [&str; 2] = ["js", "mjs"];
+const NAME_BYTES: usize = 64;
+const DESCRIPTION_BYTES: usize = 200;
+const NAMES_IN_AN_ERROR: usize = 20;
+
+#[derive(Clone, Debug)]
+pub struct Saved {
+    /// The file's name without its extension.
+    pub name: String,
+    /// One line. For a file that cannot be read, the reason.
+    pub description: String,
+    pub path: PathBuf,
+    /// `meta.name`, by which other tools know the script.
+    alias: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Project,
+    User,
+}
+
+/// By name.
+pub fn list(agent_dir: &AgentDir, parent: &Parent) -> Vec<Saved> {
+    let folders = trusted_roots(parent).into_iter().flat_map(|root| project_folders(&root));
+    list_in(folders.chain([user_folder(agent_dir)]))
+}
+
+/// A heading and a line for each script that fits in `max_bytes`. Empty when there are none.
+pub fn listing(saved: &[Saved], max_bytes: usize) -> String {
+    const ROOM_FOR_THE_COUNT: usize = 24;
+    if saved.is_empty() {
+        return String::new();
+    }
+    let mut text = "Saved workflows, for workflow({ name, args }):".to_owned();
+    for (shown, Saved { name, description, .. }) in saved.iter().enumerate() {
+        let line = if description.is_empty() { format!("\n- {name}") } else { format!("\n- {name}: {description}") };
+        if text.len() + line.len() + ROOM_FOR_THE_COUNT > max_bytes {
+            return format!("{text}\n- and {} more", saved.len() - shown);
+        }
+        text += &line;
+    }
+    text
+}
+
+/// The text of the script that `name` stands for: a saved one, or the path of a `.js` file.
+pub fn read(agent_dir: &AgentDir, parent: &Parent, name: &str) -> Result<String> {
+    let name = name.trim();
+    let path = parent.cwd.join(store::expand_home(Path::new(name))?);
+    if is_script(&path) {
+        return read_file(&path);
+    }
+    let saved = list(agent_dir, parent);
+    if let Some(found) = find(&saved, name) {
+        return read_file(&found.path);
+    }
+    let shown = one_line(name, DESCRIPTION_BYTES);
+    if let Some(untrusted) = find(&list_in(project_folders(&parent.cwd)), name) {
+        let path = untrusted.path.display();
+        refuse!("{path} is in a project that is not trusted. Trust the project in Pi, or give that path.");
+    }
+    if saved.is_empty() {
+        let folder = user_folder(agent_dir);
+        refuse!(
+            "There is no saved workflow or script file \"{shown}\". Save scripts as NAME.js in .pi/{FOLDER} of a \
+             trusted project, or in {}.",
+            folder.display()
+        );
+    }
+    let known = some_of(saved.iter().map(|saved| &saved.name), NAMES_IN_AN_ERROR);
+    refuse!("There is no saved workflow or script file \"{shown}\". Saved workflows: {known}.")
+}
+
+pub fn read_file(path: &Path) -> Result<String> {
+    match store::read_edited(path)? {
+        Some(script) if script.trim().is_empty() => refuse!("{} is empty.", path.display()),
+        script => script.ok_or_else(|| refusal!("There is no script at {}.", path.display())),
+    }
+}
+
+/// Whether a file lies in a folder for saved scripts, of any project.
+pub fn is_in_a_saved_folder(agent_dir: &AgentDir, file: &Path) -> bool {
+    let Some(folder) = file.parent().and_then(|folder| dunce::canonicalize(folder).ok()) else { return false };
+    PROJECT_FOLDERS.iter().any(|name| folder.ends_with(Path::new(name).join(FOLDER)))
+        || dunce::canonicalize(user_folder(agent_dir)).is_ok_and(|own| own == folder)
+}
+
+/// Saves the script of a run, with its dialect. Another script of that name is never replaced or hidden.
+pub fn save(agent_dir: &AgentDir, parent: &Parent, run_id: &str, name: &str, place: Place) -> Result<PathBuf> {
+    let name = name.trim().trim_end_matches(".js");
+    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    if !is_plain || !name.starts_with(char::is_alphanumeric) || name.len() > NAME_BYTES {
+        refuse!("A name starts with a letter or digit, may also have - _ and ., and is at most {NAME_BYTES} bytes.");
+    }
+    let (run, record) = stored_record(agent_dir, run_id)?;
+    let script = with_dialect(&run.script()?, name, record.dialect)?;
+    let folder = match place {
+        Place::User => user_folder(agent_dir),
+        Place::Project if trusted_roots(parent).is_empty() => {
+            refuse!("This project is not trusted, so its workflows are not run. Save it for your user instead.")
+        }
+        Place::Project => parent.cwd.join(PROJECT_FOLDERS[0]).join(FOLDER),
+    };
+    let path = folder.join(format!("{name}.js"));
+    let namesake = find(&list(agent_dir, parent), name).map(|saved| saved.path.clone());
+    for other in namesake.iter().chain([&path]) {
+        if store::read_edited(other)?.is_some_and(|text| text != script) {
+            refuse!("{} already has another script. Choose another name, or delete that file.", other.display());
+        }
+    }
+    fs::create_dir_all(&folder).during("create the folder", &folder)?;
+    fs::write(&path, script).during("write", &path)?;
+    Ok(path)
+}
+
+fn trusted_roots(parent: &Parent) -> Vec<PathBuf> {
+    parent.trusted_project_dir().map(|_| parent.cwd.clone()).into_iter().collect()
+}
+
+fn project_folders(root: &Path) -> [PathBuf; 3] {
+    PROJECT_FOLDERS.map(|name| root.join(name).join(FOLDER))
+}
+
+fn user_folder(agent_dir: &AgentDir) -> PathBuf {
+    agent_dir.path().join(FOLDER)
+}
+
+fn find<'a>(saved: &'a [Saved], name: &str) -> Option<&'a Saved> {
+    let by_file = |saved: &&Saved| saved.name == name || saved.path.file_name().is_some_and(|file| file == name);
+    saved.iter().find(by_file).or_else(|| saved.iter().find(|saved| saved.alias.as_deref() == Some(name)))
+}
+
+fn list_in(folders: impl IntoIterator<Item = PathBuf>) -> Vec<Saved> {
+    let mut by_name = BTreeMap::new();
+    for folder in folders {
+        let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path()).collect();
+        paths.sort();
+        for path in paths.into_iter().filter(|path| is_script(path)) {
+            let name = one_line(&path.file_stem().unwrap_or_default().to_string_lossy(), NAME_BYTES);
+            if !name.starts_with('.') {
+                by_name.entry(name.clone()).or_insert_with(|| Saved::describe(name, path));
+            }
+        }
+    }
+    by_name.into_values().collect()
+}
+
+fn is_script(path: &Path) -> bool {
+    let is_known = |found: &std::ffi::OsStr| EXTENSIONS.iter().any(|known| found.eq_ignore_ascii_case(known));
+    path.extension().is_some_and(is_known) && path.is_file()
+}
+
+impl Saved {
+    fn describe(name: String, path: PathBuf) -> Self {
+        let code = match read_file(&path) {
+            Ok(text) => without_fence(&text),
+            Err(error) => {
+                let description = one_line(&format!("Cannot run. {error}"), DESCRIPTION_BYTES);
+                return Self { name, description, path, alias: None };
+            }
+        };
+        let tokens = Tokens::of(&code);
+        let meta = Meta::find(&tokens);
+        let field = |key| Some(meta.as_ref()?.field(key)?.text);
+        let description = one_line(&field("description").unwrap_or_default(), DESCRIPTION_BYTES);
+        Self { name, description, path, alias: field("name") }
+    }
+}
