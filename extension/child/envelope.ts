@@ -43,7 +43,7 @@ export function openEnvelopes(pi: ExtensionAPI): Child {
     try {
       return await (text.startsWith(ORDER) ? obey(text, ctx) : unwrap(text, ctx));
     } catch (error) {
-      report({ failure: String(error) });
+      report({ failure: error instanceof Error ? error.message : String(error) });
       return { action: "handled" };
     }
   });

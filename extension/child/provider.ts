@@ -1,8 +1,14 @@
 // Readies the child's line to its model: keys, and Pi's client for the provider.
 
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
 import type { Child } from "./child.ts";
 import { loosen } from "./strict.ts";
+
+/** Pi allows a token refresh 15 s. */
+const REFRESH_MS = 16_000;
+const REFRESH_POLL_MS = 50;
 
 /** Where `--api-key` puts a key. Pi offers extensions no public way there. */
 interface KeyHolder {
@@ -27,6 +33,21 @@ async function rehearse({ model }: ExtensionContext): Promise<void> {
   await client.streamSimple(model, context, options).result();
 }
 
+/** Pi holds this lock from asking for a new token until it has saved it. An older lock was left by a killed Pi. */
+function mayBeRefreshing(): boolean {
+  const lock = statSync(join(getAgentDir(), "auth.json.lock"), { throwIfNoEntry: false });
+  return lock !== undefined && Date.now() - lock.mtimeMs < REFRESH_MS;
+}
+
+/** A refresh spends the old token. A Pi that exits before it has saved the new one logs the user out. */
+async function letRefreshFinish({ model, modelRegistry }: ExtensionContext): Promise<void> {
+  if (!model || !modelRegistry.isUsingOAuth(model)) return;
+  const deadline = Date.now() + REFRESH_MS;
+  while (mayBeRefreshing() && Date.now() < deadline) {
+    await new Promise((resolve) => setTimeout(resolve, REFRESH_POLL_MS));
+  }
+}
+
 export function provider(pi: ExtensionAPI, child: Child): void {
   child.onOrder("rehearse", (_details, ctx) => rehearse(ctx).catch(() => {}));
 
@@ -37,6 +58,8 @@ export function provider(pi: ExtensionAPI, child: Child): void {
   });
 
   pi.on("before_provider_request", ({ payload }) => loosen(payload));
+
+  pi.on("session_shutdown", (_event, ctx) => letRefreshFinish(ctx));
 
   // A child that waits to be reused must not spend money on its finished conversation.
   pi.on("cache_warming_decision", (_event, ctx) => (ctx.isIdle() ? { action: "stop" } : undefined));

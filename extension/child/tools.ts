@@ -13,6 +13,9 @@ function matches(pattern: string, name: string): boolean {
 }
 
 export function tools(pi: ExtensionAPI, child: Child): void {
+  const shutdown = new AbortController();
+  let gateCallId: string | undefined;
+
   function allows(name: string): boolean {
     const { assignment } = child;
     if (!assignment) return true;
@@ -66,7 +69,16 @@ export function tools(pi: ExtensionAPI, child: Child): void {
   pi.on("agent_start", () => void reportLacking(child.assignment?.expectedTools.splice(0) ?? []));
 
   // Codemode can call a tool that is not active.
-  pi.on("tool_call", ({ toolName }) => {
-    if (!allows(toolName)) return { block: true, reason: `The tool ${toolName} is not available for this task.` };
+  pi.on("tool_call", ({ toolName, toolCallId }) => {
+    if (allows(toolName) || toolCallId === gateCallId) return;
+    return { block: true, reason: `The tool ${toolName} is not available for this task.` };
   });
+
+  // A gate is the workflow's command and not the child's, so it runs also where the child may use no shell.
+  child.onOrder("gate", async (command: string, ctx) => {
+    const { runGate } = await import("./gate.ts");
+    gateCallId = `gate_${crypto.randomUUID()}`;
+    child.report({ gate: await runGate({ id: gateCallId, command, signal: shutdown.signal }, ctx) });
+  });
+  pi.on("session_shutdown", () => shutdown.abort());
 }

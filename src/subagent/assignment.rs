@@ -10,7 +10,7 @@ const BRIEFING: &str = "You are a subagent: work alone, and put all that the cal
 pub(super) fn assignment(call: &Call, plan: &Plan, structured: Option<&Structured>) -> Assignment {
     let tools = plan.tools.clone();
     let structured_tool = structured.map(|_| STRUCTURED_TOOL.to_owned());
-    let submit = structured_tool.as_ref().map(|tool| format!("Submit your answer by calling {tool}."));
+    let submit = structured.map(Structured::instructions);
     let agent_prompt = plan.agent_prompt.as_deref();
     let prompts = [Some(BRIEFING), agent_prompt.filter(|_| !plan.prompt.replaces), submit.as_deref()];
     Assignment {
@@ -25,7 +25,7 @@ pub(super) fn assignment(call: &Call, plan: &Plan, structured: Option<&Structure
         hides_skill_list: plan.prompt.hides_skill_list,
         hides_context_files: plan.prompt.hides_context_files,
         worktree: plan.worktree.as_ref().map(Into::into),
-        output_schema: structured.map(|structured| structured.schema.clone()),
+        output_schema: structured.map(|structured| structured.parameters.clone()),
         api_keys: call.parent.api_keys.clone(),
     }
 }

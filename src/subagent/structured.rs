@@ -1,7 +1,10 @@
 //! An answer that must match a JSON Schema, and how many tries a child gets at it.
 
+mod portable;
+
 use serde_json::Value;
 
+use self::portable::Portable;
 use crate::error::{Result, refusal};
 use crate::events::STRUCTURED_TOOL;
 use crate::text::{one_line, some_of};
@@ -12,12 +15,17 @@ const FAULT_BYTES: usize = 200;
 
 #[derive(Debug)]
 pub struct Structured {
-    pub(super) schema: Value,
+    /// The tool's parameters, in a form that every provider takes.
+    pub(super) parameters: Value,
+    /// The schema as it was given, when the parameters say less.
+    fuller_schema: Option<Value>,
     validator: jsonschema::Validator,
     pub(super) value: Option<Value>,
     bad_attempts: u32,
     /// A fault that Pi let through, so that the child has not heard of it.
     untold_fault: Option<String>,
+    /// What Pi told the child when it rejected the last call.
+    rejection: Option<String>,
     was_reminded: bool,
 }
 
@@ -27,7 +35,28 @@ impl Structured {
         let validator = jsonschema::validator_for(&schema).map_err(|fault| {
             refusal!("`schema` is not a valid JSON Schema: {}.", one_line(&fault.to_string(), FAULT_BYTES))
         })?;
-        Ok(Self { schema, validator, value: None, bad_attempts: 0, untold_fault: None, was_reminded: false })
+        let Portable { parameters, says_less } = Portable::of(&schema);
+        Ok(Self {
+            parameters,
+            fuller_schema: says_less.then_some(schema),
+            validator,
+            value: None,
+            bad_attempts: 0,
+            untold_fault: None,
+            rejection: None,
+            was_reminded: false,
+        })
+    }
+
+    /// For the child's prompt.
+    pub(super) fn instructions(&self) -> String {
+        let rest = self.fuller_schema.as_ref().map(|schema| format!(" Its arguments must match this schema: {schema}"));
+        format!("Submit your answer by calling {STRUCTURED_TOOL}.{}", rest.unwrap_or_default())
+    }
+
+    /// Pi's reason comes just before the submission that it rejected.
+    pub(super) fn note_rejection(&mut self, reason: &str) {
+        self.rejection = Some(one_line(reason, FAULTS_SHOWN * FAULT_BYTES));
     }
 
     /// `None` is a call that Pi itself rejected. The error is the cause for giving up.
@@ -37,8 +66,11 @@ impl Structured {
                 self.value = Some(value);
                 return Ok(());
             }
-            Some(Err(fault)) => self.untold_fault.insert(fault).as_str(),
-            None => "its arguments did not match the schema",
+            Some(Err(fault)) => self.untold_fault.insert(fault).clone(),
+            None => match self.rejection.take() {
+                Some(reason) => format!("Pi rejected the call: {}", reason.trim_end_matches('.')),
+                None => "its arguments did not match the schema".to_owned(),
+            },
         };
         self.bad_attempts += 1;
         if self.value.is_none() && self.bad_attempts >= MAX_ATTEMPTS {
@@ -68,5 +100,36 @@ impl Structured {
             return Err(format!("The child gave no valid {STRUCTURED_TOOL} call, even after a reminder."));
         }
         Ok(format!("You have not submitted your answer. Call {STRUCTURED_TOOL} with it now."))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn one_of_two() -> Structured {
+        let branch = |name: &str| json!({ "properties": { name: { "type": "boolean" } }, "required": [name] });
+        Structured::new(json!({ "type": "object", "oneOf": [branch("bug"), branch("clean")] })).unwrap()
+    }
+
+    #[test]
+    fn an_answer_is_judged_by_the_whole_schema_which_the_child_is_shown() {
+        let mut structured = one_of_two();
+        assert!(structured.instructions().contains("oneOf") && structured.parameters.get("oneOf").is_none());
+        structured.submit(Some(r#"{"bug":true,"clean":true}"#)).unwrap();
+        assert!(structured.value.is_none() && structured.next_prompt().unwrap().contains("more than one"));
+        structured.submit(Some(r#"{"clean":true}"#)).unwrap();
+        assert_eq!(structured.value, Some(json!({ "clean": true })));
+    }
+
+    #[test]
+    fn giving_up_names_the_fault_that_pi_found() {
+        let mut structured = one_of_two();
+        structured.submit(None).unwrap();
+        structured.submit(None).unwrap();
+        structured.note_rejection("Validation failed:\n  - bug: must be boolean");
+        assert!(structured.submit(None).unwrap_err().ends_with("bug: must be boolean."));
     }
 }

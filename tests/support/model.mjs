@@ -1,4 +1,4 @@
-// A scripted OpenAI chat-completions server on loopback.
+// A scripted model on loopback, in the wire shape of each of APIS. A world speaks chat completions until `speak`.
 //
 //   const model = await startModel();      // model.url, model.close()
 //   model.script = (request) => reply;     // may be async; see `play` for the short forms
@@ -11,6 +11,7 @@
 //   request.system                         // all system text
 //   request.task, request.users            // the last user message; all of them
 //   request.tools                          // the names of the declared tools
+//   request.declared                       // by name: each as sent, with its parameters as `schema`
 //   request.results                        // the texts of the tool results since the last assistant message
 //   request.step                           // assistant messages since the last user message: 0 for a fresh task
 //   request.body, request.headers          // as sent
@@ -24,17 +25,43 @@
 //   { hold: promise }                      // stream, then stay open until it settles (`forever`, `gate().opened`)
 //   { finish: "length" }
 //   { usage: { input, output } }           // default USAGE; `cost(usage)` is its price in dollars
-//   { status: 400, error: "message" }
+//   { status: 400, error: "message", headers }
+//   { parts: [{ text, phase: "commentary" }], endTurn: false }          // Responses and Codex only
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { json } from "node:stream/consumers";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { zstdDecompressSync } from "node:zlib";
+import * as anthropic from "./shapes/anthropic.mjs";
+import * as completions from "./shapes/completions.mjs";
+import * as gemini from "./shapes/gemini.mjs";
+import * as responses from "./shapes/responses.mjs";
+
+export { textOf } from "./shapes/text.mjs";
 
 export const PARENT = "PARENT";
 export const USAGE = { input: 100, output: 10 };
 /** Dollars for a million tokens, the same for every model. */
 export const PRICES = { input: 2, output: 10, cacheRead: 0, cacheWrite: 0 };
 
+/** Pi's names for the APIs. */
+export const APIS = {
+  completions: "openai-completions",
+  anthropic: "anthropic-messages",
+  responses: "openai-responses",
+  codex: "openai-codex-responses",
+  gemini: "google-generative-ai",
+};
+
+const SHAPES_BY_PATH = {
+  "/completions": completions,
+  "/messages": anthropic,
+  "/responses": responses,
+  "/models/": gemini,
+};
+/** Pi reads the account from a Codex key, so that one must look like a token. */
+const CODEX_KEY = `made.${btoa(JSON.stringify({ "https://api.openai.com/auth": { chatgpt_account_id: "made-up" } }))}.up`;
 const SLOW_PIECES = 10;
 
 export const cost = ({ input, output }) => (input * PRICES.input + output * PRICES.output) / 1e6;
@@ -67,20 +94,40 @@ export const queue =
   (request) =>
     play(scripts.shift() ?? "ok", request);
 
-/** The text of a message's content, in the provider's form or in Pi's. */
-export const textOf = (content) =>
-  typeof content === "string" ? content : (content ?? []).map((block) => block.text ?? "").join("");
+/** Has a world's models speak one of APIS from the next Pi on. `fields` go over those of their provider. */
+export function speak(world, api, fields) {
+  const file = join(world.agentDir, "models.json");
+  const { providers } = JSON.parse(world.read(file));
+  const baseUrl = api === APIS.anthropic ? new URL(world.model.url).origin : world.model.url;
+  const apiKey = api === APIS.codex ? CODEX_KEY : "scripted";
+  world.write(file, { providers: { ...providers, mock: { ...providers.mock, api, baseUrl, apiKey, ...fields } } });
+}
+
+async function bodyOf(incoming) {
+  const bytes = await buffer(incoming);
+  return JSON.parse(incoming.headers["content-encoding"] === "zstd" ? zstdDecompressSync(bytes) : bytes);
+}
 
 export async function startModel() {
   const server = createServer(async (incoming, response) => {
-    const body = await json(incoming).catch(() => undefined);
-    if (!body) return response.destroy(); // The client was killed while it wrote.
-    const request = describe(body, incoming.headers);
+    const body = await bodyOf(incoming).catch(() => undefined);
+    // The client was killed while it wrote, or it is Codex trying a WebSocket first.
+    if (!body) return response.destroy();
+    const [, shape] = Object.entries(SHAPES_BY_PATH).find(([path]) => incoming.url.includes(path));
+    const request = { ...describe(shape.read(body, incoming.url)), body, headers: incoming.headers, closed: false };
     response.on("close", () => {
       request.closed = true;
     });
-    model.requests.push(request);
-    await respond(response, normalize(await play(model.script, request)), `call_${model.requests.indexOf(request)}`);
+    const idPrefix = `call_${model.requests.push(request) - 1}`;
+    const reply = normalize(await play(model.script, request));
+    if (reply.status) return refuse(response, reply);
+    response.writeHead(200, { "content-type": "text/event-stream" });
+    await stream(
+      shape.writer((data) => response.write(eventOf(data)), request),
+      reply,
+      idPrefix,
+    );
+    response.end();
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const model = {
@@ -101,24 +148,21 @@ export async function startModel() {
   return model;
 }
 
-function describe(body, headers) {
-  const { messages } = body;
-  const texts = (list, ...roles) => list.filter((m) => roles.includes(m.role)).map((m) => textOf(m.content));
+function describe({ model, thinking, messages, declared }) {
+  const texts = (list, role) => list.filter((m) => m.role === role).map((m) => m.text);
   const sinceLast = (role) => messages.slice(messages.findLastIndex((m) => m.role === role) + 1);
   const users = texts(messages, "user");
   return {
     isParent: users.some((text) => text.startsWith(PARENT)),
-    model: body.model,
-    thinking: body.reasoning_effort,
-    system: texts(messages, "system", "developer").join("\n"),
+    model,
+    thinking,
+    system: texts(messages, "system").join("\n"),
     task: users.at(-1),
     users,
-    tools: (body.tools ?? []).map((declared) => declared.function.name),
+    tools: declared.map(({ name }) => name),
+    declared: Object.fromEntries(declared.map((tool) => [tool.name, tool])),
     results: texts(sinceLast("assistant"), "tool"),
     step: texts(sinceLast("user"), "assistant").length,
-    body,
-    headers,
-    closed: false,
   };
 }
 
@@ -130,38 +174,34 @@ function normalize(reply) {
   return { parts: [...(thinking ? [{ thinking }] : []), ...(text ? [{ text }] : []), ...tools], ...reply };
 }
 
-async function respond(response, { parts, streamMs, hold, finish, usage = USAGE, status, error }, idPrefix) {
-  if (status) {
-    response.writeHead(status, { "content-type": "application/json" });
-    return response.end(JSON.stringify({ error: { message: error ?? "scripted error" } }));
-  }
-  response.writeHead(200, { "content-type": "text/event-stream" });
-  const send = (chunk) => response.write(`data: ${JSON.stringify({ id: "scripted", ...chunk })}\n\n`);
-  const delta = (fields) => send({ choices: [{ index: 0, delta: fields }] });
-  const stream = async (text, wrap) => {
-    if (!streamMs) return delta(wrap(text));
-    const size = Math.ceil(text.length / SLOW_PIECES);
+function refuse(response, { status, error = "scripted error", headers }) {
+  response.writeHead(status, { "content-type": "application/json", ...headers });
+  response.end(JSON.stringify({ error: { message: error } }));
+}
+
+function eventOf(data) {
+  const name = data.type ? `event: ${data.type}\n` : "";
+  return `${name}data: ${typeof data === "string" ? data : JSON.stringify(data)}\n\n`;
+}
+
+async function stream(writer, { parts, streamMs, hold, finish, endTurn, usage = USAGE }, idPrefix) {
+  let calls = 0;
+  for (const [at, given] of parts.entries()) {
+    if (given.wait) {
+      await given.wait;
+      continue;
+    }
+    const part = { id: given.name ? `${idPrefix}_${calls++}` : `${idPrefix}_text_${at}`, ...given };
+    const text = part.name ? JSON.stringify(part.args) : (part.thinking ?? part.text);
+    const write = writer.open(part);
+    const size = streamMs ? Math.ceil(text.length / SLOW_PIECES) : text.length;
     for (let start = 0; start < text.length; start += size) {
       const piece = text.slice(start, start + size);
-      await sleep((streamMs * piece.length) / text.length / parts.length);
-      delta(wrap(piece));
+      if (streamMs) await sleep((streamMs * piece.length) / text.length / parts.length);
+      write(piece);
     }
-  };
-
-  delta({ role: "assistant" });
-  let calls = 0;
-  for (const part of parts) {
-    if (part.wait) await part.wait;
-    else if (part.thinking) await stream(part.thinking, (piece) => ({ reasoning_content: piece }));
-    else if (part.name) {
-      const index = calls++;
-      const opening = { index, id: `${idPrefix}_${index}`, type: "function", function: { name: part.name } };
-      delta({ tool_calls: [opening] });
-      await stream(JSON.stringify(part.args), (piece) => ({ tool_calls: [{ index, function: { arguments: piece } }] }));
-    } else await stream(part.text, (piece) => ({ content: piece }));
+    writer.close?.(part);
   }
   await hold;
-  send({ choices: [{ index: 0, delta: {}, finish_reason: finish ?? (calls ? "tool_calls" : "stop") }] });
-  send({ choices: [], usage: { prompt_tokens: usage.input, completion_tokens: usage.output } });
-  response.end("data: [DONE]\n\n");
+  writer.end({ finish, endTurn, usage });
 }
