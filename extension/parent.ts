@@ -1,11 +1,17 @@
 // Reads what only this Pi knows. The host decides what it means.
 
 import {
+  DefaultPackageManager,
   type ExtensionAPI,
   type ExtensionContext,
+  getAgentDir,
   hasTrustRequiringProjectResources,
   parseArgs,
+  SettingsManager,
 } from "@earendil-works/pi-coding-agent";
+import { otherExtensions } from "./child/worker/extensions.ts";
+import { conversationOf } from "./conversation.ts";
+import { commandKeys } from "./keys.ts";
 import type { Model, Parent, Process, Trust } from "./wire.ts";
 
 type PiModel = NonNullable<ExtensionContext["model"]>;
@@ -13,6 +19,7 @@ type PiModel = NonNullable<ExtensionContext["model"]>;
 export async function snapshot(pi: ExtensionAPI, ctx: ExtensionContext): Promise<Parent> {
   const flags = parseArgs(process.argv.slice(2));
   const available = ctx.modelRegistry.getAvailable();
+  const providers = new Set(available.map(({ provider }) => provider));
   const usage = ctx.getContextUsage();
   return {
     sessionId: ctx.sessionManager.getSessionId(),
@@ -28,7 +35,10 @@ export async function snapshot(pi: ExtensionAPI, ctx: ExtensionContext): Promise
     catalog: available.map(modelOf),
     policySettings: Object(pi.getSettings()).subagent ?? null,
     freeTokens: usage?.tokens == null ? null : Math.max(usage.contextWindow - usage.tokens, 0),
-    apiKeys: await runtimeKeys(ctx, new Set(available.map(({ provider }) => provider))),
+    conversation: conversationOf(ctx),
+    apiKeys: await runtimeKeys(ctx, providers),
+    commandKeys: await commandKeys(ctx, providers),
+    otherExtensions: await loadedExtensions(ctx, flags),
   };
 }
 
@@ -48,6 +58,17 @@ function processOf(args: ReturnType<typeof parseArgs>): Process {
     [values ?? []].flat().map((value) => ({ name, value: typeof value === "string" ? value : null })),
   );
   return { executable: process.execPath, script: process.argv[1] ?? "", startDir: process.cwd(), flags };
+}
+
+let extensions: Promise<string[] | null> | undefined;
+
+/** Pi does not say which it has loaded, so they are looked up as it did. That takes too long to do for each call. */
+function loadedExtensions(ctx: ExtensionContext, args: ReturnType<typeof parseArgs>): Promise<string[] | null> {
+  if (extensions) return extensions;
+  const place = { cwd: ctx.cwd, agentDir: getAgentDir() };
+  const settingsManager = SettingsManager.create(place.cwd, place.agentDir, { projectTrusted: ctx.isProjectTrusted() });
+  extensions = otherExtensions(new DefaultPackageManager({ ...place, settingsManager }), args).catch(() => null);
+  return extensions;
 }
 
 /** Pi also calls a folder trusted when it held nothing to ask about. */

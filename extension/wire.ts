@@ -57,6 +57,16 @@ skills: Array<string>, hidesSkillList: boolean, hidesContextFiles: boolean, work
 
 export type Catalog = Array<Model>;
 
+export type Conversation = { transcript: Transcript,
+/**
+ * The last entry that a fork copies.
+ */
+leaf: string | null, tokens: number | null,
+/**
+ * Of the last request.
+ */
+systemPrompt: string | null, };
+
 export type Cost = { input: number, output: number, cacheRead: number, cacheWrite: number, total: number, };
 
 export type Coverage = { included: number, partial: number, omitted: number, failed: number, };
@@ -115,7 +125,19 @@ apiKeys: { [key in string]: string },
 /**
  * `subagent` in the settings that Pi has loaded.
  */
-policySettings: JsonValue | null, freeTokens: number | null, };
+policySettings: JsonValue | null, freeTokens: number | null,
+/**
+ * `None` on the command line.
+ */
+conversation: Conversation | null,
+/**
+ * By provider: keys from a `!command`, for a child in which the command fails. They may change between calls.
+ */
+commandKeys: { [key in string]: string },
+/**
+ * The loaded extensions that are neither Pi's nor ours. `None` when that is not known.
+ */
+otherExtensions: Array<string> | null, };
 
 export type PhaseView = { title: string, queued: number, running: number, ok: number, failed: number, tool: string | null, tokens: number, cost: number, elapsedMs: number, };
 
@@ -178,6 +200,8 @@ export type ToolReply = { texts: Array<string>, details: Details, usage: Usage |
  * What a script gets in place of the text.
  */
 structured: JsonValue | null, };
+
+export type Transcript = { "file": string } | { "lines": string };
 
 export type Trust = "approved" | "declined" | "unasked" | "unknown";
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -39,6 +40,34 @@ pub struct Parent {
     /// `subagent` in the settings that Pi has loaded.
     pub policy_settings: Option<Value>,
     pub free_tokens: Option<f64>,
+    /// `None` on the command line.
+    pub conversation: Option<Conversation>,
+    /// By provider: keys from a `!command`, for a child in which the command fails. They may change between calls.
+    pub command_keys: BTreeMap<String, String>,
+    /// The loaded extensions that are neither Pi's nor ours. `None` when that is not known.
+    pub other_extensions: Option<Vec<PathBuf>>,
+}
+
+/// What a fork continues from.
+#[derive(Clone, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Conversation {
+    pub transcript: Transcript,
+    /// The last entry that a fork copies.
+    pub leaf: Option<String>,
+    pub tokens: Option<f64>,
+    /// Of the last request.
+    pub system_prompt: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum Transcript {
+    File(PathBuf),
+    /// Of a session that has no file.
+    Lines(Arc<str>),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::parent::{DEPTH_VARIABLE, Parent};
 use crate::policy::Choice;
 use crate::store::AgentDir;
-use crate::tree::Spawn;
+use crate::tree::{REPRIEVE_VARIABLE, Spawn};
 
 /// Pi keeps every MCP tool unless an entry of `--tools` has the MCP prefix. This one names no tool.
 const NO_OTHER_MCP_TOOLS: &str = "mcp__";
@@ -54,6 +54,11 @@ impl Launch {
         env.insert(DEPTH_VARIABLE.to_owned(), parent.depth().saturating_add(1).to_string());
         // The parent's value may be relative to a folder that is not the child's.
         env.insert(AgentDir::VARIABLE.to_owned(), agent_dir.path().to_string_lossy().into_owned());
+        // A Pi that is killed while it refreshes a login loses the new token, and the old one is spent.
+        env.insert(
+            REPRIEVE_VARIABLE.to_owned(),
+            agent_dir.path().join("auth.json.lock").to_string_lossy().into_owned(),
+        );
         let project = Project::of(parent);
         Ok(Self {
             command,

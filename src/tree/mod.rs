@@ -5,6 +5,9 @@
 //! Windows a Job Object does that work. Both offer the same [`Tree`], and neither knows anything
 //! of what Pi says on its pipes. `docs/platforms.md` has the limits of each.
 
+#[cfg_attr(not(target_os = "linux"), path = "no_branch.rs")]
+mod branch;
+pub mod json_lines;
 mod table;
 #[cfg(unix)]
 mod unix;
@@ -21,6 +24,9 @@ use std::{env, io};
 use serde::{Deserialize, Serialize};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
+pub use branch::Branch;
+#[cfg(target_os = "linux")]
+pub use branch::run_tagged;
 #[cfg(unix)]
 pub use unix::{Tree, keep};
 #[cfg(windows)]
@@ -28,6 +34,13 @@ pub use windows::Tree;
 
 /// How long [`Tree::end`] waits for a tree to be gone, so that one process that cannot be killed holds up no receipt.
 const END_DEADLINE: Duration = Duration::from_millis(1500);
+
+/// Set it in a [`Spawn`]'s environment to a lock file that the program holds while it must not be killed.
+/// When the tree ends, all else goes on time. The program is asked to end, and has [`REPRIEVE`] while the file exists.
+pub const REPRIEVE_VARIABLE: &str = "PI_SUBAGENT_REPRIEVE";
+/// Pi allows the refresh of a login 15 s.
+#[cfg(unix)]
+const REPRIEVE: Duration = Duration::from_secs(20);
 
 /// Not `Debug`, so that its environment cannot reach a log.
 pub struct Spawn {

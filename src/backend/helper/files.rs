@@ -32,6 +32,13 @@ const FILES: &[(&str, &str)] = carry![
     "strict.ts",
     "structured.ts",
     "tools.ts",
+    "worker/connection.ts",
+    "worker/dialogs.ts",
+    "worker/extensions.ts",
+    "worker/modules.ts",
+    "worker/scope.ts",
+    "worker/sessions.ts",
+    "worker/worker.ts",
     "worktree.ts",
 ];
 const ENTRY: &str = "helper.ts";

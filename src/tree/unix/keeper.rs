@@ -10,6 +10,7 @@ use std::fs::{self, File};
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{self, Command, ExitCode};
 use std::time::Duration;
 use std::{env, io};
@@ -19,21 +20,22 @@ use rustix::process::{Signal, WaitOptions, WaitStatus, wait};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::sweep::{Targets, sweep};
 use super::tracker::{MARKER_VARIABLE, Tracker};
 use super::wire::{self, Report, Request, SOCKET_VARIABLE};
 use crate::tree::table::{Identity, Processes, Table};
-use crate::tree::{Exit, Process, split_command};
+use crate::tree::{Exit, Process, REPRIEVE, REPRIEVE_VARIABLE, split_command};
 
 /// Makes a keeper on Linux work as it must on macOS, so that tests can run that code.
 #[cfg(target_os = "linux")]
-const TRACKING_VARIABLE: &str = "PI_SUBAGENT_FORCE_TRACKING";
+pub const TRACKING_VARIABLE: &str = "PI_SUBAGENT_FORCE_TRACKING";
 /// Tracking rests this many times as long as a look took, so that it uses about 1% of a core.
 const REST_FACTOR: u32 = 100;
 const SHORTEST_REST: Duration = Duration::from_millis(250);
 const LONGEST_REST: Duration = Duration::from_secs(2);
+const REPRIEVE_POLL: Duration = Duration::from_millis(50);
 
 /// The body of the hidden subcommand `keep`. It must be called outside any async runtime.
 pub fn keep(command: Vec<OsString>) -> ExitCode {
@@ -64,6 +66,8 @@ async fn serve(command: &[OsString]) -> io::Result<()> {
             request = requests.receive() => match request {
                 Some(Request::Leftovers) => reports.send(Report::Leftovers(keeper.leftovers())).await,
                 Some(Request::Memory) => reports.send(Report::Memory(keeper.memory_bytes())).await,
+                #[cfg(target_os = "linux")]
+                Some(Request::Release(tag)) => keeper.released.push(tag),
                 Some(Request::End { spare_leftovers }) => break spare_leftovers,
                 None => break false,
             },
@@ -82,7 +86,7 @@ async fn serve(command: &[OsString]) -> io::Result<()> {
         }
     };
     let spared = if spare_leftovers { std::mem::take(&mut keeper.reported) } else { HashSet::new() };
-    sweep(|| keeper.targets(&spared)).await;
+    keeper.end(&spared).await;
     reports.send(Report::Ended).await;
     Ok(())
 }
@@ -101,7 +105,8 @@ fn inherited_socket() -> io::Result<UnixStream> {
 fn start(command: &[OsString]) -> io::Result<Pid> {
     let (program, arguments) = split_command(command)?;
     // With a group of its own, Pi can signal that group without hitting us.
-    match Command::new(program).args(arguments).env_remove(SOCKET_VARIABLE).process_group(0).spawn() {
+    let mut command = Command::new(program);
+    match command.args(arguments).env_remove(SOCKET_VARIABLE).env_remove(REPRIEVE_VARIABLE).process_group(0).spawn() {
         Ok(pi) => Ok(Pid::from_u32(pi.id())),
         Err(error) => Err(io::Error::new(error.kind(), format!("{}: {error}", program.display()))),
     }
@@ -135,6 +140,9 @@ struct Keeper {
     tracker: Option<Tracker>,
     /// The leftovers that the host was last told of.
     reported: HashSet<Identity>,
+    /// Of the sessions whose leftovers live on.
+    #[cfg(target_os = "linux")]
+    released: Vec<crate::tree::branch::Tag>,
 }
 
 struct Reaped {
@@ -147,7 +155,15 @@ impl Keeper {
         let us = Pid::from_u32(process::id());
         let marker = env::var(MARKER_VARIABLE).map_err(io::Error::other)?;
         let tracker = (!become_subreaper()).then(|| Tracker::new(&marker, Some(us)));
-        Ok(Self { us, pi: None, table: Table::new()?, tracker, reported: HashSet::new() })
+        Ok(Self {
+            us,
+            pi: None,
+            table: Table::new()?,
+            tracker,
+            reported: HashSet::new(),
+            #[cfg(target_os = "linux")]
+            released: Vec::new(),
+        })
     }
 
     fn reap(&mut self) -> Reaped {
@@ -196,16 +212,50 @@ impl Keeper {
         self.table.memory_bytes(self.pi.as_slice())
     }
 
-    fn targets(&mut self, spared: &HashSet<Identity>) -> Targets {
+    async fn end(&mut self, spared: &HashSet<Identity>) {
+        let lock = env::var_os(REPRIEVE_VARIABLE);
+        let deadline = Instant::now() + REPRIEVE;
+        let is_reprieved = || Instant::now() < deadline && lock.as_ref().is_some_and(|lock| Path::new(lock).exists());
+        let mut is_first_look = true;
+        let mut was_reprieved = false;
+        sweep(|| {
+            // The first look is for SIGTERM, which Pi gets in any case.
+            was_reprieved |= !std::mem::take(&mut is_first_look) && is_reprieved();
+            self.targets(spared, if was_reprieved { self.pi } else { None })
+        })
+        .await;
+        if was_reprieved {
+            while self.reap().pi.is_none() && self.pi.is_some() && is_reprieved() {
+                sleep(REPRIEVE_POLL).await;
+            }
+            sweep(|| self.targets(spared, None)).await;
+        }
+    }
+
+    fn targets(&mut self, spared: &HashSet<Identity>, reprieved: Option<Pid>) -> Targets {
         if !self.reap().children_remain && self.tracker.is_none() {
             return Targets::default();
         }
+        let is_released = self.is_released();
         let (all, members) = self.read();
-        let mut targets =
-            Targets::new(&all, &members.without_family(|process| spared.contains(&Identity::of(process))));
+        let doomed =
+            members.without_family(|process| spared.contains(&Identity::of(process)) || is_released(process.pid()));
+        let mut targets = Targets::new(&all, &doomed.only(|process| Some(process.pid()) != reprieved));
         // A process that keeps forking into new sessions has moved on by the time that the table is read.
-        targets.add_newborn(own_children().into_iter().flatten().filter(|child| !all.has(*child)));
         targets
+            .add_newborn(own_children().into_iter().flatten().filter(|child| !all.has(*child) && !is_released(*child)));
+        targets
+    }
+
+    #[cfg(target_os = "linux")]
+    fn is_released(&self) -> impl Fn(Pid) -> bool + use<> {
+        let tags = self.released.clone();
+        move |pid| tags.iter().any(|tag| tag.is_on(pid))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn is_released(&self) -> fn(Pid) -> bool {
+        |_| false
     }
 }
 

@@ -24,8 +24,10 @@ use tokio::time::timeout;
 
 use super::table::Table;
 use super::{END_DEADLINE, Exit, Pipes, Process, Spawn, own_program};
+#[cfg(target_os = "linux")]
+pub(super) use keeper::TRACKING_VARIABLE;
 pub use keeper::keep;
-use sweep::{Targets, sweep};
+pub(super) use sweep::{Targets, sweep};
 use tracker::{MARKER_VARIABLE, Tracker};
 use wire::{Receiver, Report, Request, SOCKET_VARIABLE, Sender};
 
@@ -35,6 +37,8 @@ const ANSWER_DEADLINE: Duration = Duration::from_secs(5);
 /// Dropping it ends the tree.
 #[derive(Debug)]
 pub struct Tree {
+    #[cfg(target_os = "linux")]
+    pub(super) keeper: Pid,
     requests: Sender<Request>,
     answers: mpsc::Receiver<Report>,
     exit: watch::Receiver<Option<Exit>>,
@@ -64,8 +68,15 @@ impl Tree {
 
         let (answer_sender, answers) = mpsc::channel(1);
         let (exit_sender, exit) = watch::channel(None);
-        let guard = tokio::spawn(guard(keeper, marker, reports, answer_sender, exit_sender));
-        Ok((Self { requests, answers, exit, guard }, pipes))
+        let tree = Self {
+            #[cfg(target_os = "linux")]
+            keeper: Pid::from_u32(keeper.id().expect("it has not been waited for")),
+            requests,
+            answers,
+            exit,
+            guard: tokio::spawn(guard(keeper, marker, reports, answer_sender, exit_sender)),
+        };
+        Ok((tree, pipes))
     }
 
     /// Waits for Pi itself, not for its pipes. Cancel-safe, and may be called again.
@@ -97,6 +108,11 @@ impl Tree {
         if timeout(END_DEADLINE, self.guard).await.is_err() {
             tracing::warn!("a child's processes are slow to end, and its keeper goes on trying");
         }
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(super) async fn release(&mut self, tag: super::branch::Tag) {
+        self.requests.send(Request::Release(tag)).await;
     }
 
     async fn ask(&mut self, request: Request) -> Option<Report> {

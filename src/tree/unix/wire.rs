@@ -6,10 +6,10 @@ use std::os::unix::net;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
+use crate::tree::json_lines::{self, Reader};
 use crate::tree::{Exit, Process};
 
 /// Tells a keeper which of its descriptors is the socket.
@@ -19,7 +19,12 @@ pub const SOCKET_VARIABLE: &str = "PI_SUBAGENT_KEEPER_SOCKET";
 pub enum Request {
     Leftovers,
     Memory,
-    End { spare_leftovers: bool },
+    /// Processes with this tag are never ended.
+    #[cfg(target_os = "linux")]
+    Release(crate::tree::branch::Tag),
+    End {
+        spare_leftovers: bool,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,7 +39,7 @@ pub enum Report {
 pub fn open<S, R>(socket: net::UnixStream) -> io::Result<(Sender<S>, Receiver<R>)> {
     socket.set_nonblocking(true)?;
     let (reader, writer) = UnixStream::from_std(socket)?.into_split();
-    Ok((Sender(writer, PhantomData), Receiver(BufReader::new(reader).lines(), PhantomData)))
+    Ok((Sender(writer, PhantomData), Receiver(Reader::new(reader), PhantomData)))
 }
 
 /// Dropping it ends the other side's [`Receiver`].
@@ -44,18 +49,16 @@ pub struct Sender<T>(OwnedWriteHalf, PhantomData<T>);
 impl<T: Serialize> Sender<T> {
     /// A failure means that the other side is gone, which each side learns from its [`Receiver`].
     pub async fn send(&mut self, message: T) {
-        let mut line = serde_json::to_vec(&message).expect("messages are plain data");
-        line.push(b'\n');
-        let _ = self.0.write_all(&line).await;
+        let _ = json_lines::write(&mut self.0, &message).await;
     }
 }
 
 #[derive(Debug)]
-pub struct Receiver<T>(Lines<BufReader<OwnedReadHalf>>, PhantomData<T>);
+pub struct Receiver<T>(Reader<OwnedReadHalf>, PhantomData<T>);
 
 impl<T: DeserializeOwned> Receiver<T> {
     /// `None` when the other side is gone or makes no sense. Cancel-safe.
     pub async fn receive(&mut self) -> Option<T> {
-        serde_json::from_str(&self.0.next_line().await.ok()??).ok()
+        self.0.next().await?.ok()
     }
 }
