@@ -1,151 +1,78 @@
-//! One agent file: YAML frontmatter, and a body that is added to the child's system prompt.
+//! One agent: what its file says, and what the config changes in it.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
-use crate::error::{Result, refusal};
+use super::grant::GIT_VIEW;
+use super::keys;
+use super::settings::{ExtensionTools, PromptSettings, Settings};
+use crate::git::Isolation;
 use crate::model::Thinking;
-use crate::text::one_line;
+use crate::text::some_of;
 
-const FENCE: &str = "---";
-const DESCRIPTION_BYTES: usize = 160;
+const KEYS_IN_A_NOTE: usize = 8;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Agent {
+    /// Empty for one that is built in.
     pub path: PathBuf,
     pub name: Option<String>,
+    pub aliases: Vec<String>,
+    /// One short line.
     pub description: String,
+    pub full_description: String,
     pub model: Option<String>,
     pub thinking: Option<Thinking>,
-    /// `None` inherits the parent's.
+    /// As written, here and in `denied_tools`: [`Agent::grant`] gives Pi's names. `None` inherits the parent's.
     pub tools: Option<Vec<String>>,
     pub denied_tools: Vec<String>,
-    pub isolate: bool,
+    pub isolation: Option<Isolation>,
+    pub forks_parent: bool,
     pub prompt: String,
+    pub settings: Settings,
+    pub is_disabled: bool,
+    /// What the file asks to be run by, when that is not Pi.
+    pub other_program: Option<String>,
     pub ignored_keys: Vec<String>,
+    /// Clauses that say where a known key could not be honoured.
+    pub caveats: Vec<String>,
 }
 
-type Parsed<T> = std::result::Result<T, String>;
-
 impl Agent {
-    pub fn parse(text: &str, path: &Path) -> Result<Self> {
-        let parsed = split(text).and_then(|(frontmatter, body)| {
-            let fields: Option<Map<String, Value>> = serde_saphyr::from_str(frontmatter)
-                .map_err(|error| format!("its frontmatter is not valid YAML ({})", first_line(&error.to_string())))?;
-            let mut agent = Self { path: path.to_owned(), prompt: body.trim().to_owned(), ..Self::default() };
-            for (key, value) in fields.iter().flatten().filter(|(_, value)| !value.is_null()) {
-                agent.set(key, value).map_err(|expected| format!("`{key}` must be {expected}"))?;
-            }
-            Ok(agent)
-        });
-        parsed.map_err(|fault| refusal!("The agent file {} is broken: {fault}. Correct it there.", path.display()))
+    /// Clauses that say where a child will not behave as the file is written, apart from its tools and model.
+    pub fn differences(&self) -> Vec<String> {
+        let keys: Vec<_> = self.ignored_keys.iter().filter(|key| !keys::is_decoration(key)).collect();
+        let ignored = (!keys.is_empty()).then(|| format!("these keys are ignored: {}", some_of(keys, KEYS_IN_A_NOTE)));
+        self.caveats.iter().cloned().chain(ignored).collect()
     }
 
     /// What a workflow's replay key holds of this agent.
+    ///
+    /// Stored keys hold six values. A seventh is added only where those do not give the agent's meaning.
+    /// Limits are left out, as they are for a call, and so is the view of git, which the reviewer once lacked.
     pub fn identity(&self) -> Value {
-        serde_json::json!([self.prompt, self.model, self.thinking, self.tools, self.denied_tools, self.isolate])
-    }
-
-    fn set(&mut self, key: &str, value: &Value) -> Parsed<()> {
-        match key {
-            "name" => self.name = text(value)?,
-            "description" => self.description = one_line(&text(value)?.unwrap_or_default(), DESCRIPTION_BYTES),
-            "model" => self.model = text(value)?.filter(|model| model != "inherit"),
-            // Older YAML reads a bare `off` as false.
-            "thinking" if *value == false => self.thinking = Some(Thinking::Off),
-            "thinking" => {
-                let level = text(value)?.map(|level| level.parse()).transpose();
-                self.thinking = level.map_err(|_| format!("one of {}", Thinking::list(&Thinking::ALL)))?;
-            }
-            "tools" => {
-                self.tools = match names(value)?.as_slice() {
-                    [only] if only == "all" || only == "*" => None,
-                    [only] if only == "none" => Some(Vec::new()),
-                    listed => Some(listed.to_vec()),
-                }
-            }
-            "excludeTools" | "disallowed_tools" | "disallowedTools" => self.denied_tools.extend(names(value)?),
-            "isolation" => {
-                self.isolate = match value.as_str() {
-                    Some("worktree") => true,
-                    Some("none" | "off" | "") => false,
-                    _ if *value == false => false,
-                    _ => return Err("worktree or none".to_owned()),
-                }
-            }
-            _ => self.ignored_keys.push(one_line(key, DESCRIPTION_BYTES)),
+        let tools = self.tools.as_ref().map(|tools| tools.iter().filter(|tool| *tool != GIT_VIEW).collect::<Vec<_>>());
+        let is_isolated = self.isolation.is_some();
+        let mut values = vec![
+            json!(self.prompt),
+            json!(self.model),
+            json!(self.thinking),
+            json!(tools),
+            json!(self.denied_tools),
+            json!(is_isolated),
+        ];
+        let grant = self.grant(&[]);
+        let is_translated = grant.allowed != self.tools || grant.denied != self.denied_tools;
+        let switches =
+            [is_translated, self.settings.is_read_only, self.forks_parent, self.isolation == Some(Isolation::Snapshot)];
+        let Settings { prompt, extension_tools, .. } = &self.settings;
+        if switches.contains(&true)
+            || *prompt != PromptSettings::default()
+            || *extension_tools != ExtensionTools::Inherited
+        {
+            values.push(json!([switches, prompt, extension_tools]));
         }
-        Ok(())
-    }
-}
-
-/// The frontmatter starts at the line end of its fence, so that YAML's line numbers are the file's.
-fn split(text: &str) -> Parsed<(&str, &str)> {
-    let text = text.trim_start();
-    let mut lines = text.split_inclusive('\n');
-    let Some(opening) = lines.next().filter(|line| line.trim_end() == FENCE) else { return Ok(("", text)) };
-    let mut at = opening.len();
-    for line in lines {
-        if line.trim_end() == FENCE {
-            return Ok((&text[opening.len() - 1..at], &text[at + line.len()..]));
-        }
-        at += line.len();
-    }
-    Err(format!("its frontmatter has no closing {FENCE} line"))
-}
-
-fn first_line(message: &str) -> String {
-    one_line(message.lines().next().unwrap_or_default(), DESCRIPTION_BYTES)
-}
-
-fn text(value: &Value) -> Parsed<Option<String>> {
-    let text = value.as_str().ok_or("text")?.trim();
-    Ok((!text.is_empty()).then(|| text.to_owned()))
-}
-
-fn names(value: &Value) -> Parsed<Vec<String>> {
-    let items: Option<Vec<&str>> = match value {
-        Value::String(list) => Some(list.split(',').collect()),
-        Value::Array(items) => items.iter().map(Value::as_str).collect(),
-        _ => None,
-    };
-    let items = items.ok_or("a list of tool names, or one string of them with commas between")?;
-    Ok(items.into_iter().map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn parse(text: &str) -> Result<Agent> {
-        Agent::parse(text, Path::new("a.md"))
-    }
-
-    #[test]
-    fn lists_read_the_same_in_every_spelling() {
-        let plain = parse("---\ntools: [read, ls]\nexcludeTools: [bash]\nthinking: 'off'\n---\nBody").unwrap();
-        let loose = parse("\n--- \n# why\ntools: read, ls,\ndisallowed_tools:\n  - bash\nthinking: off\n---\n\nBody\n");
-        assert_eq!(plain.tools, Some(vec!["read".to_owned(), "ls".to_owned()]));
-        assert_eq!(loose.unwrap(), plain);
-    }
-
-    #[test]
-    fn frontmatter_is_optional_and_other_keys_are_noted() {
-        assert_eq!(parse("Just a prompt").unwrap().prompt, "Just a prompt");
-        assert_eq!(parse("---\ncolor: red\n---\nA\n---\nB").unwrap().ignored_keys, ["color"]);
-    }
-
-    #[test]
-    fn a_broken_file_says_what_to_correct() {
-        for (text, expected) in [
-            ("---\nname: x\n", "no closing"),
-            ("---\ntools: [read\n---\n", "not valid YAML"),
-            ("---\ndisallowedTools: 3\n---\n", "`disallowedTools` must be a list"),
-            ("---\nisolation: worktre\n---\n", "worktree or none"),
-        ] {
-            let message = parse(text).unwrap_err().to_string();
-            assert!(message.contains(expected) && message.contains("a.md"), "{message}");
-        }
+        Value::Array(values)
     }
 }

@@ -3,8 +3,11 @@
 //! A policy that cannot be understood refuses every call: it never loosens. A fault in one entry
 //! blocks only the calls that choose that entry.
 
+mod names;
 mod parse;
 mod sources;
+
+pub use names::{Author, Meant};
 
 use crate::error::{Result, refusal, refuse};
 use crate::model::{Catalog, Model, Thinking};

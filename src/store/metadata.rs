@@ -10,7 +10,6 @@ use serde_json::{Map, Value};
 
 use super::read_edited_json;
 use crate::error::{Result, refusal, refuse};
-use crate::git::Worktree;
 use crate::model::Thinking;
 use crate::text::{Label, one_line};
 
@@ -33,7 +32,15 @@ pub struct Metadata {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_prompt: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub worktree: Option<Worktree>,
+    pub agent: Option<String>,
+    /// Plain JSON, like `worktree`, because its type belongs to a module above this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_settings: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<crate::git::Worktree>,
+    /// The id of the Pi session that last delegated to this child, within which its label names it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_session: Option<String>,
     /// Kept, so that saving a new label loses nothing.
     #[serde(flatten)]
     pub unknown: Map<String, Value>,
@@ -44,12 +51,11 @@ impl Metadata {
 
     /// The record of the child's worktree, as the type that wrote it.
     pub fn worktree<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        let record = serde_json::json!(self.worktree);
-        Option::deserialize(record).map_err(|error| {
-            refusal!(
-                "The session's record of its worktree is damaged: {error}. Restore its metadata, or start a new child."
-            )
-        })
+        part(self.worktree.as_ref().map(|it| serde_json::json!(it)).as_ref(), "worktree")
+    }
+
+    pub fn agent_settings<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        part(self.agent_settings.as_ref(), "agent")
     }
 
     pub fn read(path: &Path) -> Result<Self> {
@@ -70,6 +76,14 @@ impl Metadata {
         }
         serde_json::from_value(json).map_err(|error| damaged(error.to_string()))
     }
+}
+
+fn part<T: DeserializeOwned>(json: Option<&Value>, subject: &str) -> Result<Option<T>> {
+    json.map(T::deserialize).transpose().map_err(|error| {
+        refusal!(
+            "The session's record of its {subject} is damaged: {error}. Restore its metadata, or start a new child."
+        )
+    })
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Checks everything that a delegation needs. No check depends on another having passed.
 
+mod agents;
 mod package;
 mod programs;
 mod report;
@@ -8,7 +9,6 @@ use std::path::Path;
 
 use report::{Check, Level, Report};
 
-use crate::agents::Agents;
 use crate::config::Config;
 use crate::model::Catalog;
 use crate::parent::Parent;
@@ -27,7 +27,7 @@ pub async fn doctor(agent_dir: &AgentDir, parent: &Parent) -> Report {
     checks.extend(package::check(agent_dir, parent));
     checks.push(config_check);
     checks.extend(policy(agent_dir, parent, catalog.as_ref()));
-    checks.extend(agents(agent_dir, parent));
+    checks.extend(agents::check(agent_dir, &config, parent, catalog));
     checks.extend([Session::fresh(agent_dir).path(), &agent_dir.workflows()].map(writable));
     Report::new(checks)
 }
@@ -50,21 +50,6 @@ fn policy(agent_dir: &AgentDir, parent: &Parent, catalog: Option<&Catalog>) -> V
     let problems = catalog.into_iter().flat_map(|catalog| policy.problems(catalog));
     let warnings = problems.map(|problem| Check::new("policy", Level::Warning, problem));
     [Check::new("policy", Level::Ok, summary)].into_iter().chain(warnings).collect()
-}
-
-fn agents(agent_dir: &AgentDir, parent: &Parent) -> Vec<Check> {
-    let agents = Agents::load(agent_dir, parent);
-    let mut checks = vec![Check::new("agents", Level::Ok, format!("{} usable", agents.usable().count()))];
-    checks.extend(agents.problems().iter().map(|problem| Check::new("agents", Level::Warning, problem)));
-    checks.extend(agents.ignored_keys().iter().map(|(path, keys)| {
-        Check::new(
-            "agents",
-            Level::Warning,
-            format!("{} has keys that are ignored: {}.", path.display(), keys.join(", ")),
-        )
-        .fix("Remove them, unless another package reads this file.")
-    }));
-    checks
 }
 
 /// Tries the part of `path` that exists, so that a check creates no folder.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Request;
+use crate::agents::Settings;
 use crate::config::Config;
 use crate::error::{Result, refuse};
 
@@ -19,11 +20,15 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub(super) fn settle(request: &Request, config: &Config) -> Result<Self> {
+    /// The call wins over the agent, and the agent over the config.
+    pub(super) fn settle(request: &Request, agent: &Settings, config: &Config) -> Result<Self> {
+        if let Some(dollars) = request.max_cost.filter(|dollars| *dollars <= 0.0 || dollars.is_nan()) {
+            refuse!("`maxCost` must be a positive number of dollars, not {dollars}. Omit it for no limit.");
+        }
         Ok(Self {
-            timeout: request.timeout_ms.map(timeout).transpose()?.or(config.default_timeout),
-            max_turns: request.max_turns.or(config.default_max_turns),
-            max_cost: request.max_cost.or(config.default_max_cost),
+            timeout: request.timeout_ms.or(agent.timeout_ms).map(timeout).transpose()?.or(config.default_timeout),
+            max_turns: request.max_turns.or(agent.max_turns).or(config.default_max_turns),
+            max_cost: request.max_cost.or(agent.max_cost).or(config.default_max_cost),
             stop_loops: config.stop_loops,
         })
     }

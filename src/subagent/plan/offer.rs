@@ -1,16 +1,20 @@
 //! What a caller may choose from: the answer of `subagent_models`.
 
+use std::cmp::Reverse;
+
 use serde::Serialize;
 
-use super::Call;
-use crate::agents::Agents;
+use crate::agents::{Agent, Agents};
 use crate::budget::prefix;
 use crate::model::{Model, Thinking};
 use crate::policy::Policy;
+use crate::subagent::Call;
 use crate::text::one_line;
 
 const PROBLEM_BYTES: usize = 400;
 const NAME_BYTES: usize = 200;
+/// About 1,500 names.
+const ALL_NAMES_BYTES: usize = 32 * 1024;
 /// Room for the line that counts what did not fit.
 const REST_LINE_BYTES: usize = 24;
 
@@ -24,6 +28,8 @@ pub struct Offer {
     models: Vec<OfferedModel>,
     agents: Vec<OfferedAgent>,
     problems: Vec<String>,
+    #[serde(skip)]
+    query: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -42,7 +48,16 @@ struct OfferedAgent {
 
 impl Offer {
     pub fn new(call: &Call) -> Self {
-        let agents = Agents::load(&call.host.agent_dir, &call.parent);
+        Self::of(call, &Agents::load(&call.host.agent_dir, &call.config, &call.parent), None)
+    }
+
+    /// With a `query`, only the agents that have its words in their name or description, best match first.
+    pub async fn load(call: &Call, query: Option<&str>) -> Self {
+        Self::of(call, &Agents::gather(&call.host.agent_dir, &call.config, &call.parent).await, query)
+    }
+
+    fn of(call: &Call, agents: &Agents, query: Option<&str>) -> Self {
+        let query = query.map(|query| one_line(query, NAME_BYTES).to_lowercase()).filter(|query| !query.is_empty());
         let problems = call.policy.problems(&call.parent.catalog).into_iter().chain(agents.problems());
         let open = |model: &Model| OfferedModel {
             id: one_line(&model.name(), NAME_BYTES),
@@ -54,10 +69,8 @@ impl Offer {
             default_model: None,
             default_thinking: None,
             models: call.parent.catalog.0.iter().map(open).collect(),
-            agents: agents
-                .usable()
-                .map(|(name, agent)| OfferedAgent { name: name.to_owned(), description: agent.description.clone() })
-                .collect(),
+            agents: matching(agents, query.as_deref().unwrap_or_default()),
+            query,
             problems: problems.map(|problem| one_line(&problem, PROBLEM_BYTES)).collect(),
         };
         if let Policy::Restricted(list) = &call.policy {
@@ -86,16 +99,51 @@ impl Offer {
                 self.default_thinking.map_or("not set".to_owned(), |level| level.to_string()),
             ),
         };
-        let agents = self.agents.iter().map(|agent| described(&agent.name, &agent.description));
-        let agents = section("\nAgents:", agents, max_bytes / 3);
+        let agents = self.agents_section(max_bytes);
         let problems = section("\nProblems:", self.problems.iter().cloned(), max_bytes / 6);
         let models = self.models.iter().map(|model| match model.levels.as_slice() {
             [] => described(&model.id, &model.description),
             levels => described(&format!("{} ({})", model.id, Thinking::list(levels)), &model.description),
         });
-        let models = section("", models, max_bytes.saturating_sub(opening.len() + agents.len() + problems.len()));
-        prefix(&[opening, models, agents, problems].concat(), max_bytes).to_owned()
+        let used = opening.len() + agents.len().min(max_bytes / 3) + problems.len();
+        let models = section("", models, max_bytes.saturating_sub(used));
+        let all_bytes = max_bytes + agents.len().saturating_sub(max_bytes / 3);
+        prefix(&[opening, models, agents, problems].concat(), all_bytes).to_owned()
     }
+
+    /// An agent whose name is not listed cannot be found, so the names may exceed `max_bytes`.
+    fn agents_section(&self, max_bytes: usize) -> String {
+        let lines = || self.agents.iter().map(|agent| described(&agent.name, &agent.description));
+        match &self.query {
+            Some(query) if self.agents.is_empty() => {
+                format!("\nNo agent matches \"{query}\". Omit `query` for all names.")
+            }
+            Some(_) => section("\nMatching agents:", lines(), max_bytes / 2),
+            None if lines().map(|line| line.len() + 1).sum::<usize>() + 2 * REST_LINE_BYTES <= max_bytes / 3 => {
+                section("\nAgents:", lines(), max_bytes / 3)
+            }
+            None => {
+                let names = self.agents.iter().map(|agent| agent.name.clone());
+                section("\nAgents (`query` gives descriptions):", names, ALL_NAMES_BYTES)
+            }
+        }
+    }
+}
+
+fn matching(agents: &Agents, query: &str) -> Vec<OfferedAgent> {
+    let words: Vec<&str> = query.split([' ', ',']).filter(|word| !word.is_empty()).collect();
+    let hits = |text: &str| {
+        let text = text.to_lowercase();
+        words.iter().filter(|word| text.contains(**word)).count()
+    };
+    let scored = agents.usable().map(|(name, agent)| (2 * hits(name) + hits(&agent.full_description), name, agent));
+    let mut scored: Vec<_> = scored.filter(|(score, ..)| words.is_empty() || *score > 0).collect();
+    scored.sort_by_key(|(score, ..)| Reverse(*score));
+    let offered = |(_, name, agent): (_, &str, &Agent)| OfferedAgent {
+        name: name.to_owned(),
+        description: agent.description.clone(),
+    };
+    scored.into_iter().map(offered).collect()
 }
 
 fn described(name: &str, description: &str) -> String {

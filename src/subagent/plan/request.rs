@@ -2,6 +2,9 @@
 
 use crate::error::{Result, refuse};
 
+/// As `fork`, it overrides an agent file. As `isolation` it does not, since isolation is a restriction.
+pub(super) const NONE: &str = "none";
+
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub label: Option<String>,
@@ -15,7 +18,7 @@ pub struct Request {
     pub isolate: bool,
     /// `worktree`, `snapshot` or `none`.
     pub isolation: Option<String>,
-    /// `parent`, or the path of a child's session.
+    /// `parent`, `none`, or the path of a child's session.
     pub fork: Option<String>,
     pub max_turns: Option<u32>,
     pub max_cost: Option<f64>,
@@ -38,6 +41,13 @@ impl Request {
             (given.is_empty() || !names.is_empty()).then_some(names)
         });
         self.timeout_ms = self.timeout_ms.filter(|ms| *ms != 0.0);
+        self.max_turns = self.max_turns.filter(|turns| *turns != 0);
+        if self.resume.is_some() {
+            // Some providers make the model fill every field, and a list with `[]`.
+            self.tools = self.tools.filter(|tools| !tools.is_empty());
+            self.isolation = self.isolation.filter(|isolation| isolation != NONE);
+            self.fork = self.fork.filter(|fork| fork != NONE);
+        }
         self
     }
 }

@@ -1,19 +1,19 @@
 //! Which tools a child gets.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use crate::agents::Agent;
+use super::notes::Notes;
+use crate::agents::{Agent, ExtensionTools, GIT_VIEW, OWN_TOOLS, Settings, is_among, is_built_in, is_tool_name};
 use crate::error::{Result, refuse};
 use crate::events::STRUCTURED_TOOL;
 use crate::parent::Parent;
+use crate::store::Metadata;
 use crate::text::{one_line, some_of};
 
-/// Never inherited, so that a child delegates only when it is told that it may.
-pub const OWN_TOOLS: [&str; 4] = ["subagent", "subagent_models", "subagent_control", "workflow"];
-pub const BUILT_IN_TOOLS: [&str; 7] = ["read", "bash", "edit", "write", "grep", "find", "ls"];
-const READ_ONLY_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
-/// The most that a provider accepts.
-const NAME_BYTES: usize = 128;
+pub(super) const SHELLS: [&str; 2] = ["bash", "powershell"];
+const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 /// They go on a command line, which cmd.exe ends at 8,191 characters.
 const MAX_NAMED: usize = 256;
 const NAMES_IN_AN_ERROR: usize = 20;
@@ -29,6 +29,9 @@ pub struct ToolSet {
     pub expected: Vec<String>,
     /// Named by the call.
     pub required: Vec<String>,
+    /// Named by an agent file, and unknown to the parent.
+    #[serde(skip)]
+    doubtful: Vec<String>,
 }
 
 impl ToolSet {
@@ -38,34 +41,110 @@ impl ToolSet {
         Self { active: others(&parent.active_tools), indirect: others(&parent.indirect_tools), ..Self::default() }
     }
 
-    pub fn resolve(
-        given: Option<&[String]>,
-        agent: Option<&Agent>,
-        parent: &Parent,
-        may_delegate: bool,
-    ) -> Result<Self> {
-        let mut set = match agent.and_then(|agent| agent.tools.as_deref()) {
-            Some(names) => {
-                let (patterns, names): (Vec<_>, Vec<_>) = names.iter().cloned().partition(|name| name.ends_with('*'));
-                Self { active: names.clone(), indirect: patterns, expected: names, ..Self::default() }
-            }
-            None => Self::inherited(parent),
-        };
-        if let Some(given) = given {
-            set.apply(given, parent)?;
+    pub(super) fn saved(metadata: &Metadata) -> Self {
+        Self {
+            active: metadata.tools.clone(),
+            indirect: metadata.indirect_tools.clone(),
+            denied: metadata.denied_tools.clone(),
+            ..Self::default()
         }
-        if let Some(own) = set.required.iter().find(|name| !may_delegate && is_own(name)) {
-            refuse!("A workflow's children cannot delegate. Remove \"{own}\" from `tools`.");
-        }
-        set.denied.extend(agent.iter().flat_map(|agent| agent.denied_tools.iter().cloned()));
-        let Self { active, indirect, denied, expected, required } = &mut set;
-        for names in [active, indirect, expected, required] {
-            names.retain(|name| (may_delegate || !is_own(name)) && !is_among(denied, name));
-        }
-        Ok(set)
     }
 
-    fn apply(&mut self, given: &[String], parent: &Parent) -> Result<()> {
+    /// Takes the tools that an agent lists in place of these. Gives the names that it denies.
+    pub(super) fn adopt(&mut self, agent: &Agent, parent: &Parent, notes: &mut Notes) -> Vec<String> {
+        let grant = agent.grant(&[&parent.active_tools[..], &parent.indirect_tools[..]].concat());
+        notes.extend(grant.caveats);
+        match grant.allowed {
+            Some(allowed) => {
+                let (patterns, names): (Vec<_>, Vec<_>) = allowed.into_iter().partition(|name| name.ends_with('*'));
+                let matched = Self::inherited(parent).active.into_iter().filter(|name| is_among(&patterns, name));
+                *self = Self::default();
+                names.iter().cloned().chain(matched).for_each(|name| self.activate(name));
+                self.indirect = patterns;
+                self.expected = self.active.clone();
+                self.doubtful = grant.unknown;
+            }
+            None if agent.settings.is_read_only => {
+                *self = Self { active: READING_TOOLS.map(str::to_owned).into(), ..Self::default() };
+            }
+            None if agent.settings.extension_tools != ExtensionTools::Inherited => {
+                self.active.retain(|name| is_built_in(name));
+                self.indirect.clear();
+            }
+            None => {}
+        }
+        grant.denied
+    }
+
+    /// Takes away what no call can give back, and notes those of them that were asked for by name.
+    pub(super) fn restrict(&mut self, denied: &[String], settings: &Settings, notes: &mut Notes) {
+        // A ban on one shell is a ban on running commands.
+        let other_shell = denied.iter().any(|name| name.eq_ignore_ascii_case("bash")) && self.has("powershell");
+        for name in denied.iter().map(String::as_str).chain(other_shell.then_some("powershell")) {
+            if !self.denied.iter().any(|known| known == name) {
+                self.denied.push(name.to_owned());
+            }
+        }
+        let is_beyond_settings = |name: &str| match settings.extension_tools {
+            _ if settings.is_read_only => !only_reads(name),
+            ExtensionTools::None => !is_built_in(name) && !is_own(name),
+            ExtensionTools::Inherited | ExtensionTools::Named => false,
+        };
+        let expected = self.expected.iter().filter(|name| is_beyond_settings(name));
+        let required = self.required.iter().filter(|name| is_beyond_settings(name) || is_among(denied, name));
+        let withheld: BTreeSet<_> = expected.chain(required).collect();
+        if !withheld.is_empty() {
+            notes.add(format!("an agent's restrictions withhold {}", some_of(withheld, NAMES_IN_AN_ERROR)));
+        }
+        let denied = self.denied.clone();
+        self.retain(|name| !is_beyond_settings(name) && !is_among(&denied, name));
+    }
+
+    /// For a workflow's children.
+    pub(super) fn forbid_delegation(&mut self, notes: &mut Notes) -> Result<()> {
+        if let Some(own) = self.required.iter().find(|name| is_own(name)) {
+            refuse!("A workflow's children cannot delegate. Remove \"{own}\" from `tools`.");
+        }
+        if self.expected.iter().any(|name| is_own(name)) {
+            notes.add("a workflow's children cannot delegate".to_owned());
+        }
+        self.retain(|name| !is_own(name));
+        Ok(())
+    }
+
+    /// Makes sure that an agent whose list names tools does not run without any.
+    pub(super) fn insist_on_one(&mut self, agent: &str, written: &[String], parent: &Parent) -> Result<()> {
+        let mut names = self.active.iter().chain(&self.indirect);
+        if written.is_empty() || names.any(|name| !self.doubtful.contains(name)) {
+            return Ok(());
+        }
+        // A tool that the parent has switched off may be there. Pi's own tool names have no capitals.
+        let may_exist = |name: &String| parent.process.is_none() || !name.contains(char::is_uppercase);
+        let may_connect = parent.process.is_none() && !self.indirect.is_empty();
+        self.required = self.active.iter().filter(|name| may_exist(name)).cloned().collect();
+        if self.required.is_empty() && !may_connect {
+            let written = some_of(written.iter().map(|name| one_line(name, 80)), NAMES_IN_AN_ERROR);
+            refuse!(
+                "The agent \"{agent}\" would have no tool: none of {written} can be given here. Correct `tools` in its file, or give `tools` in the call."
+            );
+        }
+        Ok(())
+    }
+
+    fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
+        for names in [&mut self.active, &mut self.indirect, &mut self.expected, &mut self.required] {
+            names.retain(|name| is_kept(name));
+        }
+    }
+
+    fn activate(&mut self, name: String) {
+        if !self.has(&name) {
+            self.active.push(name);
+        }
+    }
+
+    /// A call's `tools`: an exact list, or changes.
+    pub(super) fn apply(&mut self, given: &[String], parent: &Parent) -> Result<()> {
         if given.len() > MAX_NAMED {
             refuse!("`tools` has more than {MAX_NAMED} entries. Omit it to inherit, or use +name and -name.");
         }
@@ -79,10 +158,7 @@ impl ToolSet {
         }
         for entry in given {
             let name = entry.strip_prefix(['+', '-']).unwrap_or(entry);
-            if name.is_empty()
-                || name.len() > NAME_BYTES
-                || name.contains(|c: char| !c.is_ascii_graphic() || ",*".contains(c))
-            {
+            if !is_tool_name(name) {
                 refuse!("\"{}\" is not a tool name. Give each name as its own entry of `tools`.", one_line(entry, 80));
             }
             if entry.starts_with('-') {
@@ -90,9 +166,7 @@ impl ToolSet {
             } else {
                 self.denied.retain(|denied| denied != name);
                 self.required.push(name.to_owned());
-                if !self.has(name) {
-                    self.active.push(name.to_owned());
-                }
+                self.activate(name.to_owned());
             }
         }
         Ok(())
@@ -104,7 +178,7 @@ impl ToolSet {
             || parent.active_tools.iter().any(|active| active == name)
             || is_among(&self.indirect, name)
             || is_own(name)
-            || BUILT_IN_TOOLS.contains(&name);
+            || is_built_in(name);
         if !is_known {
             refuse!(
                 "There is no tool \"{name}\" to remove. The child would inherit: {}.",
@@ -121,7 +195,7 @@ impl ToolSet {
 
     /// A tool that we do not know is taken to write.
     pub fn can_write(&self) -> bool {
-        self.active.iter().chain(&self.indirect).any(|name| !READ_ONLY_TOOLS.contains(&name.as_str()))
+        self.active.iter().chain(&self.indirect).any(|name| !only_reads(name))
     }
 
     /// What the child must be started with.
@@ -134,49 +208,6 @@ fn is_own(name: &str) -> bool {
     OWN_TOOLS.contains(&name)
 }
 
-/// Case is ignored, because agent files written for other tools deny `Bash` and mean `bash`.
-fn is_among(patterns: &[String], name: &str) -> bool {
-    let name = name.to_lowercase();
-    patterns.iter().map(|pattern| pattern.to_lowercase()).any(|pattern| match pattern.strip_suffix('*') {
-        Some(start) => name.starts_with(start),
-        None => pattern == name,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn names(list: &str) -> Vec<String> {
-        list.split_whitespace().map(str::to_owned).collect()
-    }
-
-    fn resolve(given: Option<&str>, agent: Option<&Agent>) -> String {
-        let parent = Parent { active_tools: names("read bash subagent workflow"), ..Parent::default() };
-        let set = ToolSet::resolve(given.map(names).as_deref(), agent, &parent, true);
-        set.map_or_else(|error| error.to_string(), |set| set.active.join(" "))
-    }
-
-    #[test]
-    fn a_list_replaces_the_inherited_tools_and_changes_amend_them() {
-        assert_eq!(resolve(None, None), "read bash");
-        assert_eq!(resolve(Some(""), None), "");
-        assert_eq!(resolve(Some("ls subagent ls"), None), "ls subagent");
-        assert_eq!(resolve(Some("-bash +grep -write"), None), "read grep");
-    }
-
-    #[test]
-    fn what_could_widen_the_set_by_mistake_is_refused() {
-        assert!(resolve(Some("read +grep"), None).contains("mixes"));
-        assert!(resolve(Some("read,bash"), None).contains("not a tool name"));
-        assert!(resolve(Some("*"), None).contains("not a tool name"));
-        assert!(resolve(Some("-bsh"), None).contains("no tool \"bsh\""));
-    }
-
-    #[test]
-    fn nothing_overrides_an_agents_deny_list() {
-        let agent = Agent { tools: Some(names("read grep")), denied_tools: names("Bash mcp__*"), ..Agent::default() };
-        assert_eq!(resolve(Some("+bash +ls"), Some(&agent)), "read grep ls");
-        assert_eq!(resolve(Some("bash mcp__db__drop edit"), Some(&agent)), "edit");
-    }
+fn only_reads(name: &str) -> bool {
+    READING_TOOLS.contains(&name) || name == GIT_VIEW
 }

@@ -1,0 +1,172 @@
+//! Turns the tool names of an agent file, which may be another program's, into Pi's.
+
+use super::definition::Agent;
+use super::values::squashed;
+use crate::text::{one_line, some_of};
+
+/// Never inherited, so that a child delegates only when it is told that it may.
+pub const OWN_TOOLS: [&str; 4] = ["subagent", "subagent_models", "subagent_control", "workflow"];
+pub const BUILT_IN_TOOLS: [&str; 7] = ["read", "bash", "edit", "write", "grep", "find", "ls"];
+/// The read-only view of git that `extension/child/git-view.ts` gives a child.
+pub const GIT_VIEW: &str = "git_view";
+/// The most that a provider accepts.
+const NAME_BYTES: usize = 128;
+const NAMES_IN_A_NOTE: usize = 8;
+
+/// Pi's tools, and the squashed names that Claude Code, OpenCode, Gemini CLI and Copilot have for the same job.
+const SAME_JOB: [(&[&str], &[&str]); 11] = [
+    (&["read"], &["read", "readfile", "readmanyfiles", "view"]),
+    (&["bash"], &["bash", "shell", "execute", "runshellcommand", "runcommands", "runinterminal"]),
+    (&["powershell"], &["powershell"]),
+    (&["edit"], &["edit", "multiedit", "editfile", "editfiles", "replace", "patch", "applypatch"]),
+    (&["write"], &["write", "writefile", "create", "createfile"]),
+    (&["grep"], &["grep", "grepsearch", "searchfilecontent", "textsearch"]),
+    (&["find"], &["find", "glob", "filesearch"]),
+    (&["ls"], &["ls", "list", "listdir", "listdirectory"]),
+    (&["read", "grep", "find"], &["search", "codebase"]),
+    (&["subagent"], &["subagent", "task", "agent", "runsubagent"]),
+    (&[GIT_VIEW], &["gitview", "changes"]),
+];
+
+/// An agent's tools under Pi's names. A name may end in `*`.
+#[derive(Debug, Default)]
+pub struct Grant {
+    /// `None` inherits the parent's.
+    pub allowed: Option<Vec<String>>,
+    pub denied: Vec<String>,
+    /// Those of `allowed` that neither Pi nor the parent is known to have. The child may have them all the same.
+    pub unknown: Vec<String>,
+    /// Clauses that say what could not be honoured.
+    pub caveats: Vec<String>,
+}
+
+impl Agent {
+    /// `present` are the parent's tools. One of them wins over another program's tool of the same name.
+    pub fn grant(&self, present: &[String]) -> Grant {
+        let mut grant = Grant { denied: self.denied_tools.clone(), ..Grant::default() };
+        let mut patterns = Vec::new();
+        for entry in &self.denied_tools {
+            let (name, is_partial) = without_pattern(entry);
+            patterns.extend(is_partial.then_some(entry));
+            grant.deny(name, present);
+        }
+        if let Some(entries) = &self.tools {
+            let (partial, whole): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| without_pattern(entry).1);
+            grant.allow(whole.into_iter().map(|entry| without_pattern(entry).0), present);
+            for entry in partial {
+                let name = without_pattern(entry).0;
+                let is_granted = |tool: &String| grant.allowed.iter().flatten().any(|allowed| allowed == tool);
+                if !matches_of(name, present).iter().any(is_granted) {
+                    patterns.push(entry);
+                    grant.deny(name, present);
+                }
+            }
+        }
+        if !patterns.is_empty() {
+            grant
+                .caveats
+                .push(format!("patterns are not enforced, so the whole tool is denied for {}", listed(patterns)));
+        }
+        grant
+    }
+}
+
+impl Grant {
+    fn allow<'a>(&mut self, names: impl Iterator<Item = &'a str>, present: &[String]) {
+        let mut allowed = Vec::new();
+        let mut unusable = Vec::new();
+        for name in names {
+            match matches_of(name, present) {
+                matches if !matches.is_empty() => allowed.extend(matches),
+                _ if is_tool_name(name.strip_suffix('*').unwrap_or(name)) => allowed.push(name.to_owned()),
+                _ => unusable.push(name),
+            }
+        }
+        if !unusable.is_empty() {
+            self.caveats.push(format!("Pi has no tool for {}", listed(unusable)));
+        }
+        self.unknown = allowed.iter().filter(|name| !is_known(name, present)).cloned().collect();
+        self.allowed = Some(allowed);
+    }
+
+    fn deny(&mut self, name: &str, present: &[String]) {
+        let matches = if name == "*" { Vec::new() } else { matches_of(name, present) };
+        for tool in matches.into_iter().chain([name.to_owned()]) {
+            if !self.denied.iter().any(|denied| denied.eq_ignore_ascii_case(&tool)) {
+                self.denied.push(tool);
+            }
+        }
+    }
+}
+
+fn is_known(name: &str, present: &[String]) -> bool {
+    let is_present = is_among(present, name) || present.iter().any(|tool| is_among(&[name], tool));
+    is_present || is_built_in(name) || OWN_TOOLS.contains(&name)
+}
+
+/// Whether a child has the tool with no extension of the user's.
+pub fn is_built_in(name: &str) -> bool {
+    BUILT_IN_TOOLS.contains(&name) || name == "powershell" || name == GIT_VIEW
+}
+
+/// A pattern may end in `*`. Case is ignored, because files written for other programs deny `Bash` and mean `bash`.
+pub fn is_among(patterns: &[impl AsRef<str>], name: &str) -> bool {
+    let name = name.to_lowercase();
+    patterns.iter().map(|pattern| pattern.as_ref().to_lowercase()).any(|pattern| match pattern.strip_suffix('*') {
+        Some(start) => name.starts_with(start),
+        None => pattern == name,
+    })
+}
+
+/// Whether it can go into Pi's `--tools` list.
+pub fn is_tool_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_graphic() && !",*".contains(c);
+    (1..=NAME_BYTES).contains(&name.len()) && name.chars().all(is_plain) && !name.starts_with(['+', '-'])
+}
+
+/// The tool of an entry such as `Bash(git diff:*)`, and whether the entry means only some of its uses.
+fn without_pattern(entry: &str) -> (&str, bool) {
+    match entry.split_once('(') {
+        Some((name, pattern)) => (name, !["*)", "**)", ":*)", "**/*)"].contains(&pattern)),
+        None => (entry, false),
+    }
+}
+
+/// Nothing, if no known tool answers to the name.
+fn matches_of(name: &str, present: &[String]) -> Vec<String> {
+    let owned = |names: &[&str]| names.iter().map(|name| (*name).to_owned()).collect();
+    if name == "*" {
+        return owned(&BUILT_IN_TOOLS);
+    }
+    if present.iter().any(|tool| tool == name) {
+        return owned(&[name]);
+    }
+    if let Some(rest) = name.strip_prefix("mcp:").or(name.strip_prefix("mcp__")) {
+        return mcp_matches(rest, present);
+    }
+    // `ext:package/tool` and `search/codebase` end in the tool's own name.
+    let own = squashed(name.rsplit('/').next().unwrap_or(name));
+    match SAME_JOB.iter().find(|(_, others)| others.contains(&own.as_str())) {
+        _ if name.ends_with('*') => Vec::new(),
+        Some((tools, _)) if !name.starts_with("ext:") => owned(tools),
+        _ => present.iter().filter(|tool| squashed(tool) == own).cloned().collect(),
+    }
+}
+
+/// For `server/tool`, `server__tool` or a whole `server`. Versions of Pi differ in whether a name keeps its hyphens.
+fn mcp_matches(rest: &str, present: &[String]) -> Vec<String> {
+    let name = format!("mcp__{}", rest.replacen('/', "__", 1));
+    let is_server = !rest.contains('/') && !rest.contains("__") && !rest.ends_with('*');
+    let name = if is_server { format!("{name}__*") } else { name };
+    let mut spellings = vec![name.replace('-', "_"), name];
+    spellings.dedup();
+    if !spellings[0].ends_with('*') && spellings.iter().any(|name| present.contains(name)) {
+        spellings.retain(|name| present.contains(name));
+    }
+    spellings.retain(|name| is_tool_name(name.trim_end_matches('*')));
+    spellings
+}
+
+fn listed(names: Vec<impl AsRef<str>>) -> String {
+    some_of(names.iter().map(|name| one_line(name.as_ref(), NAME_BYTES / 2)), NAMES_IN_A_NOTE)
+}

@@ -1,0 +1,41 @@
+//! The part of an agent that a session keeps, so that a resume needs no file.
+//!
+//! It is saved in metadata and digested in replay keys, so its JSON must stay as it is.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    pub prompt: PromptSettings,
+    pub is_read_only: bool,
+    pub extension_tools: ExtensionTools,
+    pub max_turns: Option<u32>,
+    /// In dollars.
+    pub max_cost: Option<f64>,
+    pub timeout_ms: Option<f64>,
+}
+
+/// Which tools of extensions and MCP servers a child may have, from most to fewest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ExtensionTools {
+    #[default]
+    Inherited,
+    /// Only those that the agent or the call names.
+    Named,
+    None,
+}
+
+/// What an agent changes in Pi's system prompt, besides adding its own text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PromptSettings {
+    /// The agent's text takes the place of Pi's own instructions.
+    pub replaces: bool,
+    /// The skills whose whole text is in the prompt.
+    pub skills: Vec<String>,
+    pub hides_skill_list: bool,
+    /// No AGENTS.md or CLAUDE.md.
+    pub hides_context_files: bool,
+}
