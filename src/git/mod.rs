@@ -1,41 +1,52 @@
-//! The little that we ask of git.
+//! A child's own git worktree, from its making to the return of its work.
+//!
+//! 1. [`plan_worktree`] names it, and [`make`] checks it out, furnishes it and records its start.
+//! 2. [`conclude`] removes it if it is proven the same as at its start, and otherwise describes the work.
+//! 3. [`diff`] shows the work, [`apply`] merges it into the user's files, and [`discard`] deletes it.
+//!
+//! Nothing here writes to the user's index or moves a branch of theirs.
 
+mod apply;
+mod backup;
+mod changes;
+mod command;
+mod discard;
+mod draft;
+mod files;
+mod furnish;
+mod make;
+mod quiet;
 mod record;
-mod worktree;
+mod removal;
+mod stamp;
+mod start;
+mod survey;
+#[cfg(all(test, unix))]
+mod tests;
+mod work;
 
-use std::path::Path;
-use std::process::Stdio;
-use std::time::Duration;
-
+pub use apply::apply;
+pub use command::Git;
+pub use discard::discard;
+pub use files::{bulk, listed};
+pub use make::{Made, Recipe, make, plan_worktree};
+pub use quiet::is_untouched_since;
 pub use record::{Isolation, Worktree};
-use tokio::process::Command;
-use tokio::time::timeout;
-pub use worktree::{Work, plan_worktree};
+pub use removal::finish_abandoned;
+pub use work::{Occupancy, Work, conclude, diff};
 
-use crate::error::{Error, Result};
-use crate::text::one_line;
+/// The earlier entry points, until their callers have moved.
+impl Worktree {
+    pub async fn create(&self, cwd: &std::path::Path) -> crate::error::Result<()> {
+        let agent_dir = &crate::store::AgentDir::from_env()?;
+        make(&Recipe { worktree: self, cwd, agent_dir, setup: None }, &Default::default()).await.map(drop)
+    }
 
-/// Enough to check out a very large repository.
-const PATIENCE: Duration = Duration::from_secs(600);
-const REASON_BYTES: usize = 400;
+    pub async fn conclude(&self, is_in_use: bool) -> crate::error::Result<Work> {
+        conclude(self, if is_in_use { Occupancy::InUse } else { Occupancy::Vacant }, &Default::default()).await
+    }
 
-/// Runs git in `dir` and returns what it printed.
-pub async fn run(dir: &Path, args: &[&str]) -> Result<Vec<u8>> {
-    let mut command = Command::new("git");
-    command.arg("--no-optional-locks").arg("-C").arg(dir).args(args).stdin(Stdio::null()).kill_on_drop(true);
-    // Inside a git hook these name a repository, and would win over `dir`.
-    command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    #[cfg(windows)]
-    command.creation_flags(windows_sys::Win32::System::Threading::CREATE_NO_WINDOW);
-    let reason = match timeout(PATIENCE, command.output()).await {
-        Ok(Ok(output)) if output.status.success() => return Ok(output.stdout),
-        Ok(Ok(output)) => one_line(&String::from_utf8_lossy(&output.stderr), REASON_BYTES),
-        Ok(Err(error)) => format!("git could not be started ({error}). Install it, or put it on PATH."),
-        Err(_) => format!("it did not finish within {}", humantime::format_duration(PATIENCE)),
-    };
-    Err(Error::Git { command: one_line(&args.join(" "), REASON_BYTES), reason })
-}
-
-async fn line(dir: &Path, args: &[&str]) -> Result<String> {
-    Ok(String::from_utf8_lossy(&run(dir, args).await?).trim_end_matches('\n').to_owned())
+    pub fn work(&self, changed: Vec<String>, removed: bool) -> Work {
+        Work { branch: self.branch.clone(), path: self.path.clone(), changed, removed, size: None }
+    }
 }

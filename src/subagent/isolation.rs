@@ -1,14 +1,16 @@
-//! The steps that a child with a worktree takes before and after its task.
+//! The steps that a child with a worktree takes before and after its task, and what can be done with its work.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Once;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Call;
-use crate::error::{Result, refuse};
-use crate::git::{Work, Worktree};
-use crate::store::blocking;
+use super::host::Call;
+use crate::error::{Result, refusal};
+pub use crate::git::Occupancy;
+use crate::git::{self, Isolation, Made, Recipe, Work, Worktree, listed};
 use crate::store::sessions::Session;
+use crate::store::{Lock, blocking};
 
 pub struct Prepared {
     /// For the child's system prompt: where it works, and what is missing there.
@@ -23,38 +25,95 @@ pub struct Concluded {
     pub note: String,
 }
 
-/// Whether processes that the child started were left running in its worktree.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Occupancy {
-    Vacant,
-    InUse,
+/// Makes the worktree unless it is there. A failure, or `cancel`, leaves nothing behind.
+pub async fn prepare(call: &Call, worktree: &Worktree, cwd: &Path, cancel: &CancellationToken) -> Result<Prepared> {
+    clear_away_once(call, worktree);
+    let recipe =
+        Recipe { worktree, cwd, agent_dir: &call.host.agent_dir, setup: call.config.worktree_setup.as_deref() };
+    let made = git::make(&recipe, cancel).await?;
+    let left_out = (!made.left_out.is_empty()).then(|| {
+        let names = listed(&made.left_out);
+        format!(
+            "[Worktree: made from HEAD, without the uncommitted changes to {names}; isolation \"snapshot\" has them]"
+        )
+    });
+    Ok(Prepared { briefing: briefing(worktree, &made), notes: left_out.into_iter().collect() })
 }
 
-pub async fn prepare(_call: &Call, worktree: &Worktree, cwd: &Path, _cancel: &CancellationToken) -> Result<Prepared> {
-    worktree.create(cwd).await?;
-    Ok(Prepared { briefing: String::new(), notes: Vec::new() })
+/// A host that was killed may have left a worktree half made.
+fn clear_away_once(call: &Call, worktree: &Worktree) {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| drop(call.host.tasks.spawn(git::finish_abandoned(worktree.home().to_owned()))));
 }
 
-pub async fn conclude(worktree: &Worktree, _id: &str, occupancy: Occupancy, _cancel: &CancellationToken) -> Concluded {
-    let work = worktree.conclude(occupancy == Occupancy::InUse).await;
-    let work = work.unwrap_or_else(|_| worktree.work(Vec::new(), false));
-    Concluded { note: format!("[Worktree: {work}]"), work }
+fn briefing(worktree: &Worktree, made: &Made) -> String {
+    let origin = match worktree.isolation {
+        Isolation::Worktree => "It was made from the last commit, without any uncommitted changes.",
+        Isolation::Snapshot => "It was made from the files as they were, uncommitted changes included.",
+    };
+    let mut briefing = format!(
+        "You work in {}, your own git worktree of {}, on the branch {}. {origin} Change files only in your worktree: \
+         where the task names a path in the original, use the same path in yours. You need not commit.",
+        worktree.path.display(),
+        worktree.repository.display(),
+        made.branch,
+    );
+    if !made.missing.is_empty() {
+        briefing += &format!(" These ignored files and submodules are missing from it: {}.", listed(&made.missing));
+    }
+    briefing
 }
 
+/// Removes the worktree if it is untouched, and otherwise says how to take the work of the run `id`.
+pub async fn conclude(worktree: &Worktree, id: &str, occupancy: Occupancy, cancel: &CancellationToken) -> Concluded {
+    let (work, trouble) = match git::conclude(worktree, occupancy, cancel).await {
+        Ok(work) => (work, String::new()),
+        Err(_) if cancel.is_cancelled() => (Work::uninspected(worktree).await, "; kept, and not inspected".to_owned()),
+        Err(error) => (Work::uninspected(worktree).await, format!("; kept, and could not be inspected: {error}")),
+    };
+    let advice = match work.size {
+        _ if work.removed => String::new(),
+        Some(size) if size.files == 0 => {
+            format!("; nothing to apply; subagent_control discard with id {id} removes it")
+        }
+        _ => format!("; take it with subagent_control apply (or diff, discard), id {id}"),
+    };
+    Concluded { note: format!("[Worktree: {work}{trouble}{advice}]"), work }
+}
+
+/// Describes the worktree of a child whose host died, if it has one. Nothing is removed.
 pub async fn after_crash(session: &Path) -> Option<Concluded> {
-    let session = Session::at(PathBuf::from(session));
-    let worktree = blocking(move || session.metadata().ok()?.worktree.filter(|tree| tree.path.is_dir())).await?;
-    Some(conclude(&worktree, "", Occupancy::InUse, &CancellationToken::new()).await)
+    let worktree = worktree_of(session).await.ok()?;
+    let worktree = blocking(move || worktree.path.is_dir().then_some(worktree)).await?;
+    Some(conclude(&worktree, &session.to_string_lossy(), Occupancy::InUse, &CancellationToken::new()).await)
 }
 
-pub async fn diff(_session: &Path, _cancel: &CancellationToken) -> Result<String> {
-    refuse!("This build cannot show a child's work yet.")
+pub async fn diff(session: &Path, cancel: &CancellationToken) -> Result<String> {
+    let (worktree, _lock) = finished_worktree(session).await?;
+    git::diff(&worktree, cancel).await
 }
 
-pub async fn apply(_session: &Path, _cancel: &CancellationToken) -> Result<String> {
-    refuse!("This build cannot apply a child's work yet.")
+pub async fn apply(session: &Path, cancel: &CancellationToken) -> Result<String> {
+    let (worktree, _lock) = finished_worktree(session).await?;
+    git::apply(&worktree, cancel).await
 }
 
-pub async fn discard(_session: &Path, _cancel: &CancellationToken) -> Result<String> {
-    refuse!("This build cannot discard a child's work yet.")
+pub async fn discard(session: &Path, cancel: &CancellationToken) -> Result<String> {
+    let (worktree, _lock) = finished_worktree(session).await?;
+    git::discard(&worktree, cancel).await
+}
+
+/// The lock keeps the child from being resumed meanwhile.
+async fn finished_worktree(session: &Path) -> Result<(Worktree, Lock)> {
+    let worktree = worktree_of(session).await?;
+    let lock = Session::at(session).lock().await?;
+    // A model may ask for `diff` and `apply` in one message, and the second should wait for the first.
+    lock.announce_release();
+    Ok((worktree, lock))
+}
+
+async fn worktree_of(session: &Path) -> Result<Worktree> {
+    let session = Session::at(session);
+    let worktree = blocking(move || session.metadata()?.worktree::<Worktree>()).await?;
+    worktree.ok_or_else(|| refusal!("This child had no worktree: whatever it changed is already in its folder."))
 }

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 
-use crate::git;
+use crate::git::{self, Git, bulk};
 use crate::store::AgentDir;
 use crate::store::blocking;
 use crate::workflow::digest::Digest;
@@ -24,9 +26,7 @@ pub struct Repository {
 
 impl Repository {
     async fn look_at(root: PathBuf, agent_dir: &AgentDir) -> Self {
-        // Sessions and run folders change all the time, and may lie inside the repository.
-        let own = dunce::canonicalize(agent_dir.path()).ok().filter(|own| !root.starts_with(own));
-        Self { fingerprint: fingerprint(&root, own.as_deref()).await, root }
+        Self { fingerprint: fingerprint(&root, agent_dir).await, root }
     }
 
     pub async fn is_unchanged(&self, agent_dir: &AgentDir) -> bool {
@@ -75,28 +75,50 @@ impl Repositories {
     }
 }
 
-async fn root_of(cwd: &Path) -> Option<PathBuf> {
-    let root = git::run(cwd, &["rev-parse", "--show-toplevel"]).await.ok()?;
-    dunce::canonicalize(String::from_utf8_lossy(&root).trim_end_matches('\n')).ok()
+pub async fn root_of(cwd: &Path) -> Option<PathBuf> {
+    let root = git_in(cwd).path(&["rev-parse", "--show-toplevel"]).await.ok()?;
+    blocking(move || dunce::canonicalize(root).ok()).await
 }
 
-async fn fingerprint(root: &Path, left_out: Option<&Path>) -> Option<Digest> {
+/// Of HEAD and of every file that differs from it. `None` when git could not tell.
+/// Run folders keep it, so how it is computed is part of their format.
+pub async fn fingerprint(root: &Path, agent_dir: &AgentDir) -> Option<Digest> {
+    fingerprint_without(root, left_out(root, agent_dir).await.as_deref()).await
+}
+
+/// Whether HEAD and every file that is not ignored are as they were at `time`. False when that cannot be told.
+pub async fn is_untouched_since(root: &Path, time: SystemTime, agent_dir: &AgentDir) -> bool {
+    git::is_untouched_since(root, time, left_out(root, agent_dir).await).await.unwrap_or(false)
+}
+
+/// Sessions and run folders change all the time, and may lie inside the repository.
+async fn left_out(root: &Path, agent_dir: &AgentDir) -> Option<PathBuf> {
+    let own = agent_dir.path().to_owned();
+    blocking(move || dunce::canonicalize(own).ok()).await.filter(|own| !root.starts_with(own))
+}
+
+/// Its commands are cancelled by dropping them.
+fn git_in(folder: &Path) -> Git {
+    Git::around(folder, &CancellationToken::new())
+}
+
+async fn fingerprint_without(root: &Path, left_out: Option<&Path>) -> Option<Digest> {
+    let git = git_in(root);
     // Fails before the first commit, which is a state like any other.
-    let head = git::run(root, &["rev-parse", "HEAD"]).await.ok();
-    let status =
-        git::run(root, &["status", "--porcelain", "-z", "--untracked-files=all", "--no-renames"]).await.ok()?;
+    let head = git.run(&["rev-parse", "HEAD"]).await.ok();
+    let status = git.run(&["status", "--porcelain", "-z", "--untracked-files=all", "--no-renames"]).await.ok()?;
     // Each entry is two letters of status, a space and the path.
     let names = status.split(|&byte| byte == 0).filter_map(|entry| entry.get(3..));
     let paths = names.map(|name| root.join(&*String::from_utf8_lossy(name)));
     let paths: Vec<_> = paths.filter(|path| left_out.is_none_or(|own| !path.starts_with(own))).collect();
 
     let describe = |path: PathBuf| (path.to_string_lossy().into_owned(), content(&path));
-    let contents: BTreeMap<_, _> = blocking(move || paths.into_iter().map(describe).collect()).await;
+    let contents: BTreeMap<_, _> = bulk(move || paths.into_iter().map(describe).collect()).await;
     let mut states = Vec::new();
     for (path, content) in contents {
         states.push(match content {
             Content::File(state) => (path, state),
-            Content::Nested => (path.clone(), Box::pin(fingerprint(Path::new(&path), left_out)).await),
+            Content::Nested => (path.clone(), Box::pin(fingerprint_without(Path::new(&path), left_out)).await),
         });
     }
     Some(Digest::of(&(head, states)))

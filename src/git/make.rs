@@ -1,0 +1,191 @@
+//! Names a worktree and makes it, whole or not at all.
+
+use std::path::{Path, PathBuf};
+
+use tokio_util::sync::CancellationToken;
+
+use super::command::{Git, with_grace};
+use super::draft::snapshot;
+use super::files::{fields, name_of, path_from};
+use super::furnish::Furnisher;
+use super::record::{Branch, Isolation, Worktree};
+use super::removal::{Claim, Undo};
+use super::start::Start;
+use crate::error::{Result, refusal, refuse};
+use crate::store::{AgentDir, blocking, create_private_dir, new_id};
+use crate::text::Label;
+
+const BRANCH_LABEL_CHARS: usize = 32;
+
+/// Chooses a worktree, and the folder in it that stands for `cwd`. Nothing is made yet.
+pub async fn plan_worktree(
+    cwd: &Path,
+    agent_dir: &AgentDir,
+    label: Option<&Label>,
+    isolation: Isolation,
+) -> Result<(Worktree, PathBuf)> {
+    let unfit = |error| {
+        let needs = "Worktree isolation needs a git repository with a commit";
+        refusal!("{needs}, and {} is not in one ({error}). Work in one, or drop `isolation`.", cwd.display())
+    };
+    let git = Git::around(cwd, &CancellationToken::new());
+    let repository = git.line(&["rev-parse", "--show-toplevel"]).await.map_err(unfit)?.into();
+    let base = git.line(&["rev-parse", "--verify", "HEAD"]).await.map_err(unfit)?;
+    let below_top = git.line(&["rev-parse", "--show-prefix"]).await?;
+
+    let id = new_id();
+    let label = label.map_or_else(|| "child".to_owned(), Label::to_string);
+    let ref_safe = |c: char| if c.is_alphanumeric() { c } else { '-' };
+    let name: String = label.chars().take(BRANCH_LABEL_CHARS).map(ref_safe).collect();
+    let path = agent_dir.own().join("worktrees").join(&id);
+    let cwd = path.components().chain(Path::new(&below_top).components()).collect();
+    Ok((Worktree { repository, path, branch: format!("pi-subagent/{name}-{id}"), base, isolation }, cwd))
+}
+
+pub struct Recipe<'a> {
+    pub worktree: &'a Worktree,
+    /// The child's folder, within the worktree.
+    pub cwd: &'a Path,
+    pub agent_dir: &'a AgentDir,
+    /// A shell command to run in a new worktree.
+    pub setup: Option<&'a str>,
+}
+
+pub struct Made {
+    pub branch: String,
+    /// Ignored files and submodules that the worktree lacks.
+    pub missing: Vec<String>,
+    /// The user's uncommitted changes that it lacks. Empty unless it was made just now.
+    pub left_out: Vec<String>,
+}
+
+/// Makes the worktree unless it is there, on its branch if that still exists.
+pub async fn make(recipe: &Recipe<'_>, cancel: &CancellationToken) -> Result<Made> {
+    let worktree = recipe.worktree;
+    let claim = Claim::take(worktree, cancel).await?;
+    if claim.finds_worktree().await {
+        create_folder(recipe.cwd).await?;
+        let Start { branch, missing, .. } = Start::load(worktree).await?;
+        return Ok(Made { branch, missing, left_out: Vec::new() });
+    }
+    let earlier = worktree.find_branch(cancel).await?;
+    let private = private_folder(recipe).await;
+    let base = match (&earlier, worktree.isolation) {
+        (Some(_), _) => Start::load(worktree).await?.base,
+        (None, Isolation::Worktree) => worktree.base.clone(),
+        (None, Isolation::Snapshot) => snapshot(&Git::at_top(&worktree.repository, cancel), &private).await?,
+    };
+    let undo = Undo { worktree: worktree.clone(), branch_tip: earlier.is_none().then(|| base.clone()) };
+    claim.begin(&undo).await?;
+    match (Maker { recipe, private: &private, cancel }).make(&base, earlier).await {
+        Ok(made) => claim.finish().await.map(|()| made),
+        Err(error) => {
+            let overdue = CancellationToken::new();
+            if let Err(error) = with_grace(cancel, &overdue, claim.remove(&undo, &overdue)).await {
+                tracing::warn!(%error, "could not clear away a worktree that was not finished");
+            }
+            Err(error)
+        }
+    }
+}
+
+struct Maker<'a> {
+    recipe: &'a Recipe<'a>,
+    private: &'a Path,
+    cancel: &'a CancellationToken,
+}
+
+impl Maker<'_> {
+    async fn make(&self, base: &str, earlier: Option<Branch>) -> Result<Made> {
+        let Recipe { worktree, cwd, setup, .. } = *self.recipe;
+        let branch = self.register(base, earlier).await?;
+        // Outside the lock, so that siblings check out side by side.
+        let git = Git::at_top(&worktree.path, self.cancel);
+        git.run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"]).await?;
+        self.run_checkout_hook(&git, &branch.tip).await?;
+        let missing = Furnisher { worktree, private: self.private, cancel: self.cancel }.furnish(setup).await?;
+        // A folder that holds no tracked file is not checked out.
+        create_folder(cwd).await?;
+
+        let mut start = Start { missing: missing.clone(), ..Start::at(base, &branch.name) };
+        // A branch that has moved holds work, and the worktree is not untouched.
+        if branch.tip == base {
+            start.record(worktree, self.cancel).await?;
+        }
+        let left_out = self.left_out().await?;
+        start.save(worktree).await?;
+        Ok(Made { branch: branch.name, missing, left_out })
+    }
+
+    /// Makes the branch and git's record of the worktree, but no files.
+    async fn register(&self, base: &str, earlier: Option<Branch>) -> Result<Branch> {
+        let worktree = self.recipe.worktree;
+        let git = Git::at_top(&worktree.repository, self.cancel);
+        let create = async |name: String| {
+            git.run(&["branch", "--", &name, base]).await.map(|_| Branch { name, tip: base.to_owned() })
+        };
+        let _records = worktree.lock_records(self.cancel).await?;
+        let branch = match earlier {
+            Some(branch) => branch,
+            None => match create(worktree.branch.clone()).await {
+                Ok(branch) => branch,
+                Err(_) => create(worktree.flat_branch()).await?,
+            },
+        };
+        // `--force` takes over the record of a worktree whose folder someone deleted.
+        let path = worktree.path.to_string_lossy();
+        git.run(&["worktree", "add", "--quiet", "--force", "--no-checkout", "--", &path, &branch.name]).await?;
+        Ok(branch)
+    }
+
+    /// As `git worktree add` would have: the user's hook, in the new folder, coming from no commit.
+    async fn run_checkout_hook(&self, git: &Git, commit: &str) -> Result<()> {
+        let checkout = Git::at_top(&self.recipe.worktree.repository, self.cancel);
+        let hook = checkout.path(&["rev-parse", "--git-path", "hooks/post-checkout"]).await?;
+        let Some(hook) = blocking(move || is_executable(&hook).then_some(hook)).await else { return Ok(()) };
+        let output = git.run_program(&[&name_of(&hook), &"0".repeat(commit.len()), commit, "1"]).await?;
+        if output.code != 0 {
+            refuse!(
+                "The worktree could not be made, because the hook {} failed: {}",
+                hook.display(),
+                output.complaint()
+            );
+        }
+        Ok(())
+    }
+
+    async fn left_out(&self) -> Result<Vec<String>> {
+        let Worktree { repository, isolation, .. } = self.recipe.worktree;
+        if *isolation == Isolation::Snapshot {
+            return Ok(Vec::new());
+        }
+        let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"];
+        let status = Git::at_top(repository, self.cancel).run(&status).await?;
+        // Each entry is two letters of status, a space and the path.
+        let paths = fields(&status).filter_map(|entry| entry.get(3..)).map(path_from);
+        Ok(paths.filter(|path| !repository.join(path).starts_with(self.private)).map(|path| name_of(&path)).collect())
+    }
+}
+
+/// The agent folder, spelled as git spells paths. If the repository lies within that, it is our own folder
+/// there, and if it lies within that too, as a child's worktree does, only the new worktree.
+async fn private_folder(recipe: &Recipe<'_>) -> PathBuf {
+    let agent_dir = recipe.agent_dir.path().to_owned();
+    let real = blocking(move || dunce::canonicalize(agent_dir).ok()).await;
+    let mut folders = real.into_iter().flat_map(|real| [real.clone(), real.join(env!("CARGO_PKG_NAME"))]);
+    folders
+        .find(|folder| !recipe.worktree.repository.starts_with(folder))
+        .unwrap_or_else(|| recipe.worktree.path.clone())
+}
+
+async fn create_folder(folder: &Path) -> Result<()> {
+    let folder = folder.to_owned();
+    blocking(move || create_private_dir(&folder)).await
+}
+
+fn is_executable(path: &Path) -> bool {
+    #[cfg(unix)]
+    return path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
+    #[cfg(not(unix))]
+    return path.is_file();
+}
