@@ -3,6 +3,7 @@
 import { existsSync } from "node:fs";
 import type { BeforeProviderRequestEvent, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { loosen } from "./child/strict.ts";
+import type { Conversation } from "./wire.ts";
 
 /** The system prompt of each session's last request. One that an extension replaced is in no transcript. */
 const lastPrompts = new WeakMap<object, string>();
@@ -23,7 +24,7 @@ function settledPart(branch: SessionEntry[]): SessionEntry[] {
   return results.length < calls.length ? branch.slice(0, at) : branch;
 }
 
-export function conversationOf(ctx: ExtensionContext) {
+export function conversationOf(ctx: ExtensionContext): Conversation {
   const { sessionManager: session } = ctx;
   const branch = settledPart(session.getBranch());
   const file = session.getSessionFile();

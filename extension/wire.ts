@@ -53,7 +53,11 @@ replacementPrompt: string | null,
 /**
  * The names of skills whose text goes into the prompt.
  */
-skills: Array<string>, hidesSkillList: boolean, hidesContextFiles: boolean, worktree: WorktreeBounds | null, outputSchema: JsonValue | null, apiKeys: { [key in string]: string }, };
+skills: Array<string>, hidesSkillList: boolean, hidesContextFiles: boolean, worktree: WorktreeBounds | null, outputSchema: JsonValue | null, apiKeys: { [key in string]: string },
+/**
+ * What each provider's `!command` gave the parent. Used only if it fails in the child.
+ */
+commandKeys: { [key in string]: string }, };
 
 export type Catalog = Array<Model>;
 

@@ -5,7 +5,7 @@ import type { Assignment } from "../wire.ts";
 
 /** A step that returns "refuse" keeps the task from starting. It should have reported why. */
 // biome-ignore lint/suspicious/noConfusingVoidType: most steps return nothing
-type Verdict = "refuse" | void;
+export type Verdict = "refuse" | void;
 
 export type AssignmentStep = (assignment: Assignment, ctx: ExtensionContext) => Verdict | Promise<Verdict>;
 

@@ -2,11 +2,23 @@
 
 import type { ExtensionAPI, ExtensionContext, InputEventResult } from "@earendil-works/pi-coding-agent";
 import type { Assignment } from "../wire.ts";
-import type { AssignmentStep, Child, OrderHandler } from "./child.ts";
+import type { AssignmentStep, Child, OrderHandler, Verdict } from "./child.ts";
 
 const SEAL = "\u2063";
 const ORDER = `${SEAL}!`;
 const REPORT_ENTRY = "pi-subagent-host";
+/** The `customType` of the entry that src/subagent/fork.rs puts in a fork's session. */
+export const FORK_MARKER = "pi-subagent-host-fork";
+
+export async function runSteps(
+  steps: AssignmentStep[],
+  assignment: Assignment,
+  ctx: ExtensionContext,
+): Promise<Verdict> {
+  for (const step of steps) {
+    if ((await step(assignment, ctx)) === "refuse") return "refuse";
+  }
+}
 
 export function openEnvelopes(pi: ExtensionAPI): Child {
   const steps: AssignmentStep[] = [];
@@ -28,9 +40,7 @@ export function openEnvelopes(pi: ExtensionAPI): Child {
     const enclosed: Assignment | null = JSON.parse(text.slice(SEAL.length, headEnd));
     if (enclosed) {
       assignment = enclosed;
-      for (const step of steps) {
-        if ((await step(enclosed, ctx)) === "refuse") return { action: "handled" };
-      }
+      if ((await runSteps(steps, enclosed, ctx)) === "refuse") return { action: "handled" };
     }
     const task = text.slice(headEnd + 1, -SEAL.length);
     // A leading slash would name a template or a skill. The seal stays on until Pi has looked.

@@ -8,11 +8,11 @@ import { getCurrentSystemPrompt, getCurrentTools, type SystemMessage, type Tool 
 import {
   type AgentSession,
   type ExtensionAPI,
-  type ExtensionContext,
   estimateTokens,
   type SessionEntry,
 } from "@earendil-works/pi-coding-agent";
 import type { Child } from "./child.ts";
+import { FORK_MARKER } from "./envelope.ts";
 import { sessionOf } from "./session.ts";
 import { STRUCTURED_TOOL } from "./structured.ts";
 
@@ -40,15 +40,18 @@ const isSystem = (message: Message): message is SystemMessage => message.role ==
 const isSame = (a: Message, b: Message): boolean => a.role === b.role && a.timestamp === b.timestamp;
 const namesOf = (tools: { name: string }[]): string[] => tools.map(({ name }) => name);
 
+const markerOf = (entry: SessionEntry): Marker | undefined =>
+  entry.type === "custom" && entry.customType === FORK_MARKER ? (entry.data as Marker) : undefined;
+
 /** A compaction rewrites the conversation, and a fork of a child starts afresh. Neither leaves a cache to keep. */
-function seamsOf(branch: SessionEntry[], markerType: string): Seam[] {
+function seamsOf({ sessionManager }: AgentSession): Seam[] {
   let seams: Seam[] = [];
-  for (const entry of branch) {
+  for (const entry of sessionManager.getBranch()) {
+    const marker = markerOf(entry);
     const opening = seams.at(-1)?.opening;
     if (entry.type === "compaction") {
       seams = [];
-    } else if (entry.type === "custom" && entry.customType === markerType) {
-      const marker = entry.data as Marker;
+    } else if (marker) {
       seams = marker.parentRequest ? [...seams, { marker, opening: [] }] : [];
     } else if (entry.type === "message" && opening?.at(-1)?.role !== "user") {
       opening?.push(entry.message);
@@ -87,9 +90,8 @@ function firstNeed(work: Message[], usable: string[], withheld: Tool[]): number 
   return next < 0 ? work.length : next;
 }
 
-function keepParentsOpening(messages: Message[], opening: Message[], taskAt: number): Message[] {
-  const own = opening.filter(isSystem);
-  const inherited = messages.slice(0, taskAt).filter((message) => !own.some((it) => isSame(it, message)));
+/** Leaves `inherited` as it is, and tells the child with its task what its `own` system messages would have. */
+function keepParentsOpening(inherited: Message[], own: SystemMessage[], [bareTask, ...work]: Message[]): Message[] {
   const declared = namesOf(getCurrentTools(inherited));
   const ownTools = getCurrentTools([...inherited, ...own]);
   const usable = declared.filter((name) => namesOf(ownTools).includes(name));
@@ -97,8 +99,7 @@ function keepParentsOpening(messages: Message[], opening: Message[], taskAt: num
   const sections = own.flatMap((message) => Object.entries(message.sections ?? {}));
   const news = sections.flatMap(([name, text]) => (text && !TOOL_SECTIONS.includes(name) ? text : []));
 
-  const task = withBriefing(messages[taskAt], [INTRODUCTION, ...news, ...describeTools(usable, withheld)]);
-  const work = messages.slice(taskAt + 1);
+  const task = withBriefing(bareTask, [INTRODUCTION, ...news, ...describeTools(usable, withheld)]);
   const need = firstNeed(work, usable, withheld);
   if (need !== undefined) work.splice(need, 0, { role: "system", content: "", toolsAdded: withheld, timestamp: 0 });
   return [...inherited, task, ...work];
@@ -128,44 +129,58 @@ function jsonOf(reply: Message): string | undefined {
   return /^(?:```(?:json)?\s*)?(\{.*\})(?:\s*```)?$/s.exec(text.trim())?.[1];
 }
 
-export function beFork(pi: ExtensionAPI, child: Child, ctx: ExtensionContext, markerType: string): void {
-  const session = sessionOf(ctx);
-  const { agent, sessionManager } = session;
-  const last = sessionManager.getBranch().findLast((entry) => {
-    return entry.type === "message" || (entry.type === "custom" && entry.customType === markerType);
-  });
-  if (last?.type === "custom") checkWindow(session);
+const isOnParentsModel = ({ marker }: Seam, { model }: AgentSession): boolean =>
+  marker.parentRequest?.model === `${model?.provider}/${model?.id}`;
 
-  const isOnParentsModel = ({ marker }: Seam): boolean =>
-    marker.parentRequest?.model === `${session.model?.provider}/${session.model?.id}`;
-  const [root] = seamsOf(sessionManager.getBranch(), markerType);
+/** The messages of a request, and the parent's prompt if an extension had replaced the recorded one. */
+function project(given: Message[], session: AgentSession): { messages: Message[]; wholePrompt?: string } {
+  let messages = given;
+  let wholePrompt: string | undefined;
+  for (const [depth, seam] of seamsOf(session).entries()) {
+    const task = seam.opening.at(-1);
+    const taskAt = messages.findLastIndex((message) => task?.role === "user" && isSame(message, task));
+    if (taskAt < 0) continue;
+    const own = seam.opening.filter(isSystem);
+    const inherited = messages.slice(0, taskAt).filter((message) => !own.some((it) => isSame(it, message)));
+    if (!isOnParentsModel(seam, session) || !inherited.some(isSystem)) {
+      messages = messages.with(taskAt, withBriefing(messages[taskAt], [INTRODUCTION]));
+      continue;
+    }
+    const sent = seam.marker.parentRequest?.systemPrompt;
+    if (depth === 0 && sent && sent !== getCurrentSystemPrompt(inherited)) wholePrompt = sent;
+    messages = keepParentsOpening(inherited, own, messages.slice(taskAt));
+  }
+  return { messages, wholePrompt };
+}
+
+function followParent(session: AgentSession, root: Seam): void {
+  const { agent } = session;
   // Providers take the cache key, and the headers that route to a cache, from this.
-  if (root && isOnParentsModel(root)) agent.sessionId = root.marker.sourceId;
-
+  if (isOnParentsModel(root, session)) agent.sessionId = root.marker.sourceId;
   // Around the hooks of all extensions, and around Pi's own last changes.
   const transform = agent.transformContext;
   agent.transformContext = async (given, signal) => {
-    let messages = given;
-    let wholePrompt: string | undefined;
-    for (const [depth, seam] of seamsOf(sessionManager.getBranch(), markerType).entries()) {
-      const task = seam.opening.at(-1);
-      const taskAt = messages.findLastIndex((message) => task?.role === "user" && isSame(message, task));
-      if (taskAt < 0) continue;
-      const inherited = messages.slice(0, taskAt).filter((message) => !seam.opening.some((it) => isSame(it, message)));
-      if (!isOnParentsModel(seam) || !inherited.some(isSystem)) {
-        messages = messages.with(taskAt, withBriefing(messages[taskAt], [INTRODUCTION]));
-        continue;
-      }
-      const sent = seam.marker.parentRequest?.systemPrompt;
-      if (depth === 0 && sent && sent !== getCurrentSystemPrompt(inherited)) wholePrompt = sent;
-      messages = keepParentsOpening(messages, seam.opening, taskAt);
-    }
-    messages = (await transform?.(messages, signal)) ?? messages;
-    return wholePrompt ? withWholePrompt(messages, wholePrompt) : messages;
+    const { messages, wholePrompt } = project(given, session);
+    const transformed = (await transform?.(messages, signal)) ?? messages;
+    return wholePrompt ? withWholePrompt(transformed, wholePrompt) : transformed;
   };
+}
 
-  if (!root) return;
+export function fork(pi: ExtensionAPI, child: Child): void {
+  let isFollowing = false;
+
+  child.onAssignment((_assignment, ctx) => {
+    const session = sessionOf(ctx);
+    const last = session.sessionManager.getBranch().findLast((entry) => entry.type === "message" || markerOf(entry));
+    if (last?.type !== "message") checkWindow(session);
+    const [root] = seamsOf(session);
+    if (!root || isFollowing) return;
+    isFollowing = true;
+    followParent(session, root);
+  });
+
   pi.on("message_end", ({ message }) => {
+    if (!isFollowing) return;
     const submission = child.assignment?.outputSchema && jsonOf(message);
     if (submission) child.report({ submission });
     // Pi would say that the tool does not exist, though the model can see it.

@@ -3,32 +3,56 @@
 // The binary carries this folder and installs it in the agent folder (src/backend/helper.rs lists the files).
 // So its files may import only each other, Pi's and Node's modules, and types.
 
-import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { Child, Feature } from "./child.ts";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Assignment } from "../wire.ts";
+import type { AssignmentStep, Feature } from "./child.ts";
 import { ending } from "./ending.ts";
-import { openEnvelopes } from "./envelope.ts";
-import { gitView } from "./git-view.ts";
+import { FORK_MARKER, openEnvelopes, runSteps } from "./envelope.ts";
 import { pacing } from "./pacing.ts";
 import { prompt } from "./prompt.ts";
 import { provider } from "./provider.ts";
-import { structured } from "./structured.ts";
 import { tools } from "./tools.ts";
-import { worktree } from "./worktree.ts";
 
-/** The `customType` of the entry that src/subagent/fork.rs puts in a fork's session. */
-const FORK_MARKER = "pi-subagent-host-fork";
-
-/** Few children are forks, so the others do not load the code. */
-function fork(pi: ExtensionAPI, child: Child): void {
-  let hasLooked = false;
-  child.onAssignment(async (_assignment, ctx) => {
-    if (hasLooked) return;
-    hasLooked = true;
-    const branch = ctx.sessionManager.getBranch();
-    if (!branch.some((entry) => entry.type === "custom" && entry.customType === FORK_MARKER)) return;
-    (await import("./fork.ts")).beFork(pi, child, ctx, FORK_MARKER);
-  });
+/**
+ * A feature that loads with the first task that needs it. Each file adds to a child's start, and most children need
+ * none of these. Sessions share one load, since Pi's loader would hand a second one the half-loaded module.
+ */
+function onDemand(
+  isNeeded: (task: Assignment, ctx: ExtensionContext) => unknown,
+  load: () => Promise<Feature>,
+): Feature {
+  let loading: Promise<Feature> | undefined;
+  return (pi, child) => {
+    let steps: AssignmentStep[] | undefined;
+    child.onAssignment(async (assignment, ctx) => {
+      if (!steps && isNeeded(assignment, ctx)) {
+        loading ??= load();
+        const feature = await loading;
+        steps = [];
+        feature(pi, Object.assign(Object.create(child), { onAssignment: steps.push.bind(steps) }));
+      }
+      return runSteps(steps ?? [], assignment, ctx);
+    });
+  };
 }
+
+const fork = onDemand(
+  (_task, ctx) =>
+    ctx.sessionManager.getBranch().some((entry) => entry.type === "custom" && entry.customType === FORK_MARKER),
+  async () => (await import("./fork.ts")).fork,
+);
+const structured = onDemand(
+  (task) => task.outputSchema,
+  async () => (await import("./structured.ts")).structured,
+);
+const gitView = onDemand(
+  (task) => task.tools.includes("git_view"),
+  async () => (await import("./git-view.ts")).gitView,
+);
+const worktree = onDemand(
+  (task) => task.worktree,
+  async () => (await import("./worktree.ts")).worktree,
+);
 
 /** Hooks run in this order. A feature that registers a tool comes before `tools`, which activates it. */
 const FEATURES: Feature[] = [provider, fork, structured, gitView, tools, worktree, prompt, pacing, ending];

@@ -3,6 +3,7 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
+import type { Assignment } from "../wire.ts";
 import type { Child } from "./child.ts";
 import { loosen } from "./strict.ts";
 
@@ -33,6 +34,24 @@ async function rehearse({ model }: ExtensionContext): Promise<void> {
   await client.streamSimple(model, context, options).result();
 }
 
+async function takeKeys(
+  { apiKeys, commandKeys }: Assignment,
+  { model, modelRegistry }: ExtensionContext,
+): Promise<void> {
+  const isHandedOver = (name: string): boolean => modelRegistry.getProviderAuthStatus(name).source === "runtime";
+  const keys = { ...apiKeys };
+  // A command that works here is left to run, since its key may expire during the task.
+  const own = model?.provider ?? "";
+  if (commandKeys[own] && (isHandedOver(own) || !(await modelRegistry.getApiKeyForProvider(own)))) {
+    keys[own] = commandKeys[own];
+  }
+  for (const [name, key] of Object.entries(keys)) {
+    // Setting a key makes Pi look at all of the provider's models again.
+    if (isHandedOver(name) && (await modelRegistry.getApiKeyForProvider(name)) === key) continue;
+    await (modelRegistry as unknown as KeyHolder).runtime.setRuntimeApiKey(name, key);
+  }
+}
+
 /** Pi holds this lock from asking for a new token until it has saved it. An older lock was left by a killed Pi. */
 function mayBeRefreshing(): boolean {
   const lock = statSync(join(getAgentDir(), "auth.json.lock"), { throwIfNoEntry: false });
@@ -51,11 +70,7 @@ async function letRefreshFinish({ model, modelRegistry }: ExtensionContext): Pro
 export function provider(pi: ExtensionAPI, child: Child): void {
   child.onOrder("rehearse", (_details, ctx) => rehearse(ctx).catch(() => {}));
 
-  child.onAssignment(async ({ apiKeys }, ctx) => {
-    for (const [name, key] of Object.entries(apiKeys)) {
-      await (ctx.modelRegistry as unknown as KeyHolder).runtime.setRuntimeApiKey(name, key);
-    }
-  });
+  child.onAssignment(takeKeys);
 
   pi.on("before_provider_request", ({ payload }) => loosen(payload));
 

@@ -8,6 +8,8 @@ const MCP_PREFIX = "mcp__";
 const MCP_PATIENCE_MS = 10_000;
 const MCP_POLL_MS = 25;
 
+let loadingGate: Promise<typeof import("./gate.ts")> | undefined;
+
 function matches(pattern: string, name: string): boolean {
   return pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : pattern === name;
 }
@@ -76,7 +78,8 @@ export function tools(pi: ExtensionAPI, child: Child): void {
 
   // A gate is the workflow's command and not the child's, so it runs also where the child may use no shell.
   child.onOrder("gate", async (command: string, ctx) => {
-    const { runGate } = await import("./gate.ts");
+    loadingGate ??= import("./gate.ts");
+    const { runGate } = await loadingGate;
     gateCallId = `gate_${crypto.randomUUID()}`;
     child.report({ gate: await runGate({ id: gateCallId, command, signal: shutdown.signal }, ctx) });
   });

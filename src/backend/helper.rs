@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub(super) use files::install;
+pub(super) use files::{compile_once, install};
 
 use crate::git::Worktree;
 
@@ -42,6 +42,8 @@ pub struct Assignment {
     pub worktree: Option<WorktreeBounds>,
     pub output_schema: Option<Value>,
     pub api_keys: BTreeMap<String, String>,
+    /// What each provider's `!command` gave the parent. Used only if it fails in the child.
+    pub command_keys: BTreeMap<String, String>,
 }
 
 /// A child in the worktree at `path` may not write or edit in the user's `checkout`.

@@ -27,5 +27,6 @@ pub(super) fn assignment(call: &Call, plan: &Plan, structured: Option<&Structure
         worktree: plan.worktree.as_ref().map(Into::into),
         output_schema: structured.map(|structured| structured.parameters.clone()),
         api_keys: call.parent.api_keys.clone(),
+        command_keys: call.parent.command_keys.clone(),
     }
 }

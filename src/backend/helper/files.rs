@@ -3,8 +3,12 @@
 use std::fs;
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use sha2::{Digest, Sha256};
+use tokio::sync::{Mutex, MutexGuard};
+use tokio::time::timeout;
 
 use crate::error::Result;
 use crate::store::{AgentDir, create_private_dir, write_atomic};
@@ -42,6 +46,10 @@ const FILES: &[(&str, &str)] = carry![
     "worktree.ts",
 ];
 const ENTRY: &str = "helper.ts";
+/// A first start that is stuck holds up the others no longer than this.
+const COMPILE_PATIENCE: Duration = Duration::from_secs(3);
+
+static COMPILING: Compiling = Compiling::new();
 
 /// Named by content, so that two versions of the host can share an agent folder.
 static FOLDER: LazyLock<String> = LazyLock::new(|| {
@@ -57,9 +65,36 @@ pub fn install(agent_dir: &AgentDir) -> Result<PathBuf> {
         if !fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
             create_private_dir(path.parent().unwrap_or(&folder))?;
             write_atomic(&path, text.as_bytes())?;
+            COMPILING.is_due.store(true, Ordering::Relaxed);
         }
     }
     Ok(folder.join(ENTRY))
+}
+
+/// Pi compiles the helper when it first loads it, and keeps the result. After an install this lets one
+/// start go ahead, and the others wait until its guard is dropped. Hold the guard until Pi is ready.
+pub async fn compile_once() -> Option<FirstStart<'static>> {
+    COMPILING.enter().await
+}
+
+struct Compiling {
+    is_due: AtomicBool,
+    lock: Mutex<()>,
+}
+
+pub struct FirstStart<'a> {
+    _lock: MutexGuard<'a, ()>,
+}
+
+impl Compiling {
+    const fn new() -> Self {
+        Self { is_due: AtomicBool::new(false), lock: Mutex::const_new(()) }
+    }
+
+    async fn enter(&self) -> Option<FirstStart<'_>> {
+        let lock = timeout(COMPILE_PATIENCE, self.lock.lock()).await.ok()?;
+        self.is_due.swap(false, Ordering::Relaxed).then_some(FirstStart { _lock: lock })
+    }
 }
 
 #[cfg(test)]
@@ -77,6 +112,21 @@ mod tests {
         let files = WalkDir::new(&source).into_iter().map(Result::unwrap).filter(|found| found.file_type().is_file());
         let found: BTreeSet<_> = files.map(DirEntry::into_path).collect();
         assert_eq!(found, FILES.iter().map(|(name, _)| source.join(name)).collect());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn siblings_wait_for_the_first_start_but_not_for_ever() {
+        let compiling = Compiling::new();
+        assert!(compiling.enter().await.is_none());
+        compiling.is_due.store(true, Ordering::Relaxed);
+        let first = compiling.enter().await.unwrap();
+
+        let began = tokio::time::Instant::now();
+        assert!(compiling.enter().await.is_none());
+        assert_eq!(began.elapsed(), COMPILE_PATIENCE);
+        drop(first);
+        assert!(compiling.enter().await.is_none());
+        assert_eq!(began.elapsed(), COMPILE_PATIENCE);
     }
 
     #[test]
