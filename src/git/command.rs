@@ -25,12 +25,13 @@ pub const PATIENCE: Duration = Duration::from_secs(600);
 /// How long a cancelled run waits for tidying up.
 const GRACE: Duration = Duration::from_secs(2);
 const REASON_BYTES: usize = 400;
+const STDERR_BYTES: usize = 64 << 10;
 /// Inside a git hook these name a repository, and would win over the folder that we name.
 const LOCATING_VARIABLES: [&str; 4] = ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"];
 /// An alias that runs its arguments as a program, with no trace of the git that started it.
 /// It gives us the shell that git runs hooks with, on Windows too.
 const RUN_ALIAS: &str = "alias.pi-subagent-run=!unset GIT_DIR GIT_WORK_TREE GIT_PREFIX GIT_CONFIG_PARAMETERS \
-    GIT_CEILING_DIRECTORIES; exec";
+    GIT_CEILING_DIRECTORIES; exec >&2; exec";
 
 /// Git in one folder. Dropping the future of a command ends the command too, but does not wait for that.
 #[derive(Clone)]
@@ -45,6 +46,7 @@ pub struct Git {
 pub struct Output {
     pub code: i32,
     pub stdout: Vec<u8>,
+    /// Only its end, if it was long.
     pub stderr: Vec<u8>,
 }
 
@@ -104,7 +106,7 @@ impl Git {
         if matches!(output.code, 0 | 1) { Ok(output.code == 0) } else { Err(output.into_error(args)) }
     }
 
-    /// Runs another program at the top of the repository.
+    /// Runs another program at the top of the repository. All that it prints counts as `stderr`.
     pub async fn run_program(&self, command: &[&str]) -> Result<Output> {
         self.clone().with_settings(&[RUN_ALIAS]).output(&[&["pi-subagent-run"], command].concat(), &[]).await
     }
@@ -160,7 +162,7 @@ impl Git {
             code
         };
         let (code, stdout, stderr, ()) =
-            tokio::try_join!(watch, read_all(stdout, args), read_all(stderr, args), write)?;
+            tokio::try_join!(watch, read_all(stdout, args), read_end(stderr, args), write)?;
         Ok(Output { code, stdout, stderr })
     }
 
@@ -203,6 +205,15 @@ fn failure(args: &[&str], reason: String) -> Error {
 async fn read_all(mut pipe: impl AsyncRead + Unpin, args: &[&str]) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     pipe.read_to_end(&mut bytes).await.map(|_| bytes).map_err(|error| failure(args, error.to_string()))
+}
+
+/// A hook or a setup command may print without end.
+async fn read_end(mut pipe: impl AsyncRead + Unpin, args: &[&str]) -> Result<Vec<u8>> {
+    let mut end = Vec::with_capacity(2 * STDERR_BYTES);
+    while pipe.read_buf(&mut end).await.map_err(|error| failure(args, error.to_string()))? > 0 {
+        end.drain(..end.len().saturating_sub(STDERR_BYTES));
+    }
+    Ok(end)
 }
 
 /// Runs `work`, and cancels `overdue`, which it should heed, a short while after `cancel`.

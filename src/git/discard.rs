@@ -46,7 +46,6 @@ pub async fn discard(worktree: &Worktree, cancel: &CancellationToken) -> Result<
 
     let tip = changes.branch.map_or(changes.start.base, |branch| branch.tip);
     let undo = Undo { worktree: worktree.clone(), branch_tip: Some(tip) };
-    claim.begin(&undo).await?;
     let removed = claim.remove(&undo, cancel).await;
     removed.map_err(|error| refusal!("The discard did not finish. {error}\nIt would have said: {report}"))?;
     Ok(report)

@@ -138,13 +138,23 @@ pub async fn submodules(git: &Git) -> Result<Vec<(PathBuf, String)>> {
     Ok(fields(&entries).filter_map(parse).collect())
 }
 
-/// A commit of the files as they are, but for those in `private`. It is HEAD itself when nothing differs.
-pub async fn snapshot(git: &Git, private: &Path) -> Result<String> {
+pub struct Snapshot {
+    /// HEAD itself when nothing differs from it.
+    pub commit: String,
+    /// See [`Untracked::repositories`].
+    pub left_out: Vec<PathBuf>,
+}
+
+/// Commits the files as they are, but for those in `private`.
+pub async fn snapshot(git: &Git, private: &Path) -> Result<Snapshot> {
     let draft = Draft::open(git).await?;
-    let mut files = draft.untracked().await?.files;
-    files.retain(|file| !git.folder().join(file).starts_with(private));
+    let Untracked { mut files, mut repositories } = draft.untracked().await?;
+    for paths in [&mut files, &mut repositories] {
+        paths.retain(|path| !git.folder().join(path).starts_with(private));
+    }
     draft.add(&files).await?;
-    commit_on_head(git, &draft.tree().await?, "Uncommitted changes, as a subagent was given them").await
+    let commit = commit_on_head(git, &draft.tree().await?, "Uncommitted changes, as a subagent was given them").await?;
+    Ok(Snapshot { commit, left_out: repositories })
 }
 
 pub async fn commit_on_head(git: &Git, tree: &str, message: &str) -> Result<String> {

@@ -69,7 +69,7 @@ impl Furnisher<'_> {
         }
         let original = Git::at_top(&source, self.cancel);
         let commit = match self.worktree.isolation {
-            Isolation::Snapshot => snapshot(&original, self.private).await?,
+            Isolation::Snapshot => snapshot(&original, self.private).await?.commit,
             Isolation::Worktree => commit.to_owned(),
         };
         if !original.ask(&["rev-parse", "--quiet", "--verify", &format!("{commit}^{{commit}}")]).await? {
@@ -100,7 +100,7 @@ impl Furnisher<'_> {
     async fn run_setup(&self, command: &str) -> Result<()> {
         let git =
             Git::at_top(&self.worktree.path, self.cancel).with_variable(CHECKOUT_VARIABLE, &self.worktree.repository);
-        let output = git.run_program(&["sh", "-c", &format!("exec 2>&1\n{command}")]).await?;
+        let output = git.run_program(&["sh", "-c", command]).await?;
         if output.code != 0 {
             refuse!("The worktreeSetup command failed: {}. Correct it in config.json.", output.complaint());
         }

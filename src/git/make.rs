@@ -55,7 +55,8 @@ pub struct Made {
     pub branch: String,
     /// Ignored files and submodules that the worktree lacks.
     pub missing: Vec<String>,
-    /// The user's uncommitted changes that it lacks. Empty unless it was made just now.
+    /// The user's uncommitted changes that it lacks, or for a snapshot their untracked repositories.
+    /// Empty unless it was made just now.
     pub left_out: Vec<String>,
 }
 
@@ -70,15 +71,19 @@ pub async fn make(recipe: &Recipe<'_>, cancel: &CancellationToken) -> Result<Mad
     }
     let earlier = worktree.find_branch(cancel).await?;
     let private = private_folder(recipe).await;
-    let base = match (&earlier, worktree.isolation) {
-        (Some(_), _) => Start::load(worktree).await?.base,
-        (None, Isolation::Worktree) => worktree.base.clone(),
-        (None, Isolation::Snapshot) => snapshot(&Git::at_top(&worktree.repository, cancel), &private).await?,
+    let checkout = Git::at_top(&worktree.repository, cancel);
+    let (base, left_out) = match (&earlier, worktree.isolation) {
+        (Some(_), _) => (Start::load(worktree).await?.base, Vec::new()),
+        (None, Isolation::Worktree) => (worktree.base.clone(), uncommitted(&checkout, &private).await?),
+        (None, Isolation::Snapshot) => {
+            snapshot(&checkout, &private).await.map(|taken| (taken.commit, taken.left_out))?
+        }
     };
+    let left_out = left_out.iter().map(|path| name_of(path)).collect();
     let undo = Undo { worktree: worktree.clone(), branch_tip: earlier.is_none().then(|| base.clone()) };
     claim.begin(&undo).await?;
     match (Maker { recipe, private: &private, cancel }).make(&base, earlier).await {
-        Ok(made) => claim.finish().await.map(|()| made),
+        Ok(Start { branch, missing, .. }) => claim.finish().await.map(|()| Made { branch, missing, left_out }),
         Err(error) => {
             let overdue = CancellationToken::new();
             if let Err(error) = with_grace(cancel, &overdue, claim.remove(&undo, &overdue)).await {
@@ -96,7 +101,7 @@ struct Maker<'a> {
 }
 
 impl Maker<'_> {
-    async fn make(&self, base: &str, earlier: Option<Branch>) -> Result<Made> {
+    async fn make(&self, base: &str, earlier: Option<Branch>) -> Result<Start> {
         let Recipe { worktree, cwd, setup, .. } = *self.recipe;
         let branch = self.register(base, earlier).await?;
         // Outside the lock, so that siblings check out side by side.
@@ -107,14 +112,13 @@ impl Maker<'_> {
         // A folder that holds no tracked file is not checked out.
         create_folder(cwd).await?;
 
-        let mut start = Start { missing: missing.clone(), ..Start::at(base, &branch.name) };
+        let mut start = Start { missing, ..Start::at(base, &branch.name) };
         // A branch that has moved holds work, and the worktree is not untouched.
         if branch.tip == base {
             start.record(worktree, self.cancel).await?;
         }
-        let left_out = self.left_out().await?;
         start.save(worktree).await?;
-        Ok(Made { branch: branch.name, missing, left_out })
+        Ok(start)
     }
 
     /// Makes the branch and git's record of the worktree, but no files.
@@ -153,18 +157,13 @@ impl Maker<'_> {
         }
         Ok(())
     }
+}
 
-    async fn left_out(&self) -> Result<Vec<String>> {
-        let Worktree { repository, isolation, .. } = self.recipe.worktree;
-        if *isolation == Isolation::Snapshot {
-            return Ok(Vec::new());
-        }
-        let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"];
-        let status = Git::at_top(repository, self.cancel).run(&status).await?;
-        // Each entry is two letters of status, a space and the path.
-        let paths = fields(&status).filter_map(|entry| entry.get(3..)).map(path_from);
-        Ok(paths.filter(|path| !repository.join(path).starts_with(self.private)).map(|path| name_of(&path)).collect())
-    }
+async fn uncommitted(checkout: &Git, private: &Path) -> Result<Vec<PathBuf>> {
+    let status = checkout.run(&["status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal"]).await?;
+    // Each entry is two letters of status, a space and the path.
+    let paths = fields(&status).filter_map(|entry| entry.get(3..)).map(path_from);
+    Ok(paths.filter(|path| !checkout.folder().join(path).starts_with(private)).collect())
 }
 
 /// The agent folder, spelled as git spells paths. If the repository lies within that, it is our own folder

@@ -65,6 +65,8 @@ impl Claim {
         // Deleting many files is slow, and a rename is not.
         let trash = self.path.with_file_name(new_id()).with_extension(TRASH);
         self.move_to(trash.clone()).await?;
+        // Only a crash needs this note, so a full disk does not stop the removal.
+        let _ = self.begin(undo).await;
         let deleting = tokio::task::spawn_blocking(move || empty_trash(&trash));
         let forgotten = forget(undo, cancel).await;
         if forgotten.is_ok() || !cancel.is_cancelled() {

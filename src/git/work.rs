@@ -60,7 +60,6 @@ async fn remove_or_describe(worktree: &Worktree, occupancy: Occupancy, cancel: &
     if occupancy == Occupancy::Vacant && start.is_proven_unchanged(worktree, cancel).await {
         let undo = Undo { worktree: worktree.clone(), branch_tip: Some(start.base) };
         let claim = Claim::take(worktree, cancel).await?;
-        claim.begin(&undo).await?;
         if let Err(error) = claim.remove(&undo, cancel).await {
             tracing::warn!(%error, "could not finish removing an untouched worktree");
         }

@@ -31,13 +31,18 @@ pub async fn prepare(call: &Call, worktree: &Worktree, cwd: &Path, cancel: &Canc
     let recipe =
         Recipe { worktree, cwd, agent_dir: &call.host.agent_dir, setup: call.config.worktree_setup.as_deref() };
     let made = git::make(&recipe, cancel).await?;
-    let left_out = (!made.left_out.is_empty()).then(|| {
-        let names = listed(&made.left_out);
-        format!(
-            "[Worktree: made from HEAD, without the uncommitted changes to {names}; isolation \"snapshot\" has them]"
-        )
-    });
-    Ok(Prepared { briefing: briefing(worktree, &made), notes: left_out.into_iter().collect() })
+    let notes = left_out_note(worktree.isolation, &made.left_out).into_iter().collect();
+    Ok(Prepared { briefing: briefing(worktree, &made), notes })
+}
+
+fn left_out_note(isolation: Isolation, left_out: &[String]) -> Option<String> {
+    let names = listed(left_out);
+    (!left_out.is_empty()).then(|| match isolation {
+        Isolation::Worktree => {
+            format!("[Worktree: made without the uncommitted changes to {names}; isolation \"snapshot\" has them]")
+        }
+        Isolation::Snapshot => format!("[Worktree: made without these untracked repositories: {names}]"),
+    })
 }
 
 /// A host that was killed may have left a worktree half made.

@@ -55,7 +55,7 @@ async fn a_worktree_that_is_in_use_or_cannot_be_read_is_kept() {
 #[tokio::test]
 async fn a_worktree_that_could_not_be_made_leaves_nothing() {
     let mut project = Project::new("");
-    project.setup = Some("touch litter; seq 5000; echo no such package; exit 3");
+    project.setup = Some("touch litter; seq 50000; echo no such package; exit 3");
     let error = project.make(&project.plan(Isolation::Snapshot).await).await.err().unwrap();
     assert_has(&error.to_string(), &["worktreeSetup", "no such package"]);
     project.hook("echo refused >&2; exit 2");
@@ -97,14 +97,14 @@ async fn a_snapshot_has_the_files_as_they_are_and_changes_nothing_of_the_users()
     let mut project = Project::new(&format!(
         "{SUBMODULE}
         echo staged > b; git add b; echo later >> b; rm a; echo new > 'ne w'; echo dirty > vendor/lib/code
-        git update-index --assume-unchanged src/c; echo hidden > src/c; touch x.log; mkdir agent; touch agent/auth.json"
+        git update-index --assume-unchanged src/c; echo hidden > src/c; touch x.log; git init -q inner; mkdir agent; touch agent/auth.json"
     ));
     project.agent_dir = AgentDir::at(&project.top.join("agent")).unwrap();
     let users = || project.sh("cksum .git/index .git/modules/vendor/lib/index; git rev-parse HEAD; git stash list");
     let before = users();
     let worktree = project.plan(Isolation::Snapshot).await;
     let made = project.make(&worktree).await.unwrap();
-    assert_eq!((made.left_out.len(), &made.missing[..]), (0, &["x.log".to_owned()][..]));
+    assert_eq!([made.left_out, made.missing], [["inner/"], ["x.log"]]);
     assert_eq!(
         sh(&worktree.path, "cat b 'ne w' src/c vendor/lib/code; ls"),
         "staged\nlater\nnew\nhidden\ndirty\nb\nne w\nsrc\nvendor"
@@ -113,7 +113,7 @@ async fn a_snapshot_has_the_files_as_they_are_and_changes_nothing_of_the_users()
     assert_eq!(users(), before);
 
     let made = project.make(&project.plan(Isolation::Worktree).await).await.unwrap();
-    assert_eq!(made.left_out, ["a", "b", "vendor/lib", "ne w"]);
+    assert_eq!(made.left_out, ["a", "b", "vendor/lib", "inner/", "ne w"]);
 }
 
 #[tokio::test]
