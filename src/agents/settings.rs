@@ -16,6 +16,16 @@ pub struct Settings {
     pub timeout_ms: Option<f64>,
 }
 
+impl Settings {
+    /// What was withheld from the agent that delegates is withheld from its child too.
+    pub fn tighten(&mut self, delegator: &Self) {
+        self.is_read_only |= delegator.is_read_only;
+        self.extension_tools = self.extension_tools.max(delegator.extension_tools);
+        self.prompt.hides_skill_list |= delegator.prompt.hides_skill_list;
+        self.prompt.hides_context_files |= delegator.prompt.hides_context_files;
+    }
+}
+
 /// Which tools of extensions and MCP servers a child may have, from most to fewest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

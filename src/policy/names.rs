@@ -40,7 +40,7 @@ impl Meant {
 impl Author {
     /// Whether the meaning of `name` depends on which models the user has.
     pub fn needs_catalog(self, name: &str) -> bool {
-        self == Self::AgentFile || FAMILIES.contains(&words(bare(name).0).concat().as_str())
+        self == Self::AgentFile || is_alias(bare(name).0)
     }
 }
 
@@ -61,42 +61,41 @@ impl Policy {
     }
 
     fn nearest_model(&self, name: &str, parent: &Parent) -> Meant {
-        let wanted = words(name.rsplit('/').next().unwrap_or(name));
-        let provider = name.split_once('/').map(|(provider, _)| provider);
-        let models = || parent.catalog.0.iter();
-        let allowed = || models().filter(|model| self.allows(model));
+        let (provider, wanted) = (name.split_once('/').map(|(provider, _)| provider), id_words(name));
+        let allowed = || parent.catalog.0.iter().filter(|model| self.allows(model));
+        let same = || allowed().filter(|model| undated(&id_words(&model.id)) == undated(&wanted));
+        let as_named = || same().filter(|model| provider.is_none_or(|provider| provider == model.provider));
         let family = FAMILIES.into_iter().find(|family| wanted.iter().any(|word| word == family));
-        let is_alias = family.is_some() && wanted.len() == 1 && provider.is_none();
+        let kin = allowed().filter(|model| id_words(&model.id).iter().any(|word| Some(word.as_str()) == family));
 
-        // Pi takes an unlisted id of a provider that the user has, and any part of an id as a pattern.
-        let is_pis_to_resolve = match provider {
-            Some(provider) => models().any(|model| model.provider == provider),
-            None => matches!(self, Self::Open) && models().any(|model| model.id.contains(name)),
-        };
-        let is_same =
-            |model: &&Model| undated(&words(model.id.rsplit('/').next().unwrap_or(&model.id))) == undated(&wanted);
-        let is_its_provider = |model: &&Model| !is_pis_to_resolve || provider.is_none_or(|own| own == model.provider);
-        let same = newest(allowed().filter(is_same).filter(is_its_provider), parent);
-        if parent.catalog.find(name).is_some() || is_pis_to_resolve && !is_alias && same.is_none() {
+        if parent.catalog.find(name).is_some() {
             return Meant::exactly(name);
         }
-        let is_kin = |model: &&Model| family.is_some_and(|family| words(&model.id).iter().any(|word| word == family));
-        let name = one_line(name, QUOTE_BYTES);
-        match same.or_else(|| newest(allowed().filter(is_kin), parent)) {
-            Some(model) if is_alias || same.is_some() && provider.is_none_or(|own| own == model.provider) => {
-                Meant::exactly(&model.name())
-            }
-            Some(model) => Meant {
-                substitution: Some(format!("model {name} is not available, so {} runs", model.name())),
-                ..Meant::exactly(&model.name())
-            },
-            None => Meant {
-                substitution: Some(format!(
-                    "no model matches {name}, so the default runs; `modelAliases` can name one"
-                )),
-                ..Meant::default()
-            },
+        let to_the_day = as_named().filter(|model| id_words(&model.id) == wanted);
+        if let Some(model) = newest(to_the_day, parent).or_else(|| newest(as_named(), parent)) {
+            return Meant::exactly(&model.name());
         }
+        if !is_alias(name) && self.leaves_to_pi(name, parent) {
+            return Meant::exactly(name);
+        }
+        let nearest = newest(same(), parent).or_else(|| newest(kin, parent)).map(Model::name);
+        let quoted = one_line(name, QUOTE_BYTES);
+        let substitution = match &nearest {
+            Some(_) if is_alias(name) => None,
+            Some(model) => Some(format!("model {quoted} is not available, so {model} runs")),
+            None => Some(format!("no model matches {quoted}, so the default runs (see modelAliases)")),
+        };
+        Meant { model: nearest, thinking: None, substitution }
+    }
+
+    /// Pi takes an unlisted id of a provider that the user has, and any part of an id as a pattern.
+    fn leaves_to_pi(&self, name: &str, parent: &Parent) -> bool {
+        let mut models = parent.catalog.0.iter();
+        matches!(self, Self::Open)
+            && match name.split_once('/') {
+                Some((provider, _)) => models.any(|model| model.provider == provider),
+                None => models.any(|model| model.id.to_lowercase().contains(&name.to_lowercase())),
+            }
     }
 
     fn allows(&self, model: &Model) -> bool {
@@ -112,7 +111,13 @@ fn bare(name: &str) -> (&str, Option<Thinking>) {
     (name.trim_end_matches("[1m]"), level)
 }
 
-fn words(id: &str) -> Vec<String> {
+fn is_alias(name: &str) -> bool {
+    FAMILIES.iter().any(|family| family.eq_ignore_ascii_case(name))
+}
+
+/// The words and numbers of a model's own name, without a provider or a router's vendor.
+fn id_words(name: &str) -> Vec<String> {
+    let id = name.rsplit('/').next().unwrap_or(name);
     id.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
 }
 
@@ -125,7 +130,7 @@ fn undated(words: &[String]) -> &[String] {
 /// Among equals, the parent's provider wins, then an id with no date, then the latest date, then the plainest id.
 fn newest<'a>(models: impl Iterator<Item = &'a Model>, parent: &Parent) -> Option<&'a Model> {
     models.max_by_key(|model| {
-        let words = words(model.id.split(':').next().unwrap_or(&model.id));
+        let words = id_words(model.id.split(':').next().unwrap_or(&model.id));
         let name = undated(&words);
         let version: Vec<u32> = name.iter().filter_map(|word| word.parse().ok()).collect();
         let is_parents = parent.model.as_ref().is_some_and(|own| own.provider == model.provider);

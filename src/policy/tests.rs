@@ -74,3 +74,49 @@ fn a_bad_entry_blocks_itself_alone() {
     assert!(choose(allowlist(json.clone()), Some("p/b"), None).contains("\"lots\""));
     assert_eq!(allowlist(json).unwrap().problems(&parent().catalog).len(), 2);
 }
+
+/// The model that runs, with a `!` when the receipt says that it is a substitute.
+fn interpret(policy: &Policy, name: &str, author: Author, models: &str) -> String {
+    let model = |name: &str| {
+        let (provider, id) = name.split_once('/').unwrap();
+        Model { provider: provider.into(), id: id.into(), ..Model::default() }
+    };
+    let parent = Parent { catalog: Catalog(models.split_whitespace().map(model).collect()), ..parent() };
+    let aliases = [("fable".to_owned(), "p/mine".to_owned())].into();
+    let meant = policy.interpret(name, author, &aliases, &parent);
+    format!("{}{}", meant.model.as_deref().unwrap_or("default"), if meant.substitution.is_some() { "!" } else { "" })
+}
+
+const CLAUDES: &str = "q/claude-3-7-sonnet-20250219 q/claude-sonnet-4-20250514 q/claude-sonnet-4-5-20250929 \
+    q/claude-sonnet-4-5 r/anthropic/claude-haiku-4.5 p/claude-haiku-4.5 p/claude-haiku-3 p/octopus p/claude-fable-5";
+
+#[test]
+fn an_alias_is_the_newest_allowed_model_of_its_family() {
+    let restricted = allowlist(json!({ "allowed": ["q/claude-sonnet-4-20250514", "q/claude-3-7-sonnet-20250219"] }));
+    for author in [Author::Call, Author::AgentFile] {
+        let open = |name| interpret(&Policy::Open, name, author, CLAUDES);
+        assert_eq!(open("sonnet"), "q/claude-sonnet-4-5");
+        assert_eq!(open("Haiku[1m]"), "p/claude-haiku-4.5");
+        assert_eq!(open("opus"), "default!");
+        assert_eq!(open("fable"), "p/mine");
+        assert_eq!(open("inherit"), "default");
+        assert_eq!(interpret(restricted.as_ref().unwrap(), "sonnet", author, CLAUDES), "q/claude-sonnet-4-20250514");
+    }
+}
+
+#[test]
+fn a_file_that_names_a_model_the_user_lacks_gets_the_nearest() {
+    for (name, expected) in [
+        ("q/claude-sonnet-4-20250514", "q/claude-sonnet-4-20250514"),
+        ("claude-sonnet-4-20250514", "q/claude-sonnet-4-20250514"),
+        ("claude-haiku-4-5-20251001", "p/claude-haiku-4.5"),
+        ("anthropic/claude-haiku-4-5", "p/claude-haiku-4.5!"),
+        ("claude-sonnet-9", "q/claude-sonnet-4-5!"),
+        ("openai/gpt-5:high", "default!"),
+        ("p/unlisted", "p/unlisted"),
+        ("octo", "octo"),
+    ] {
+        assert_eq!(interpret(&Policy::Open, name, Author::AgentFile, CLAUDES), expected, "{name}");
+        assert_eq!(interpret(&Policy::Open, name, Author::Call, CLAUDES), name);
+    }
+}

@@ -58,6 +58,10 @@ impl Metadata {
         part(self.agent_settings.as_ref(), "agent")
     }
 
+    pub fn path_beside(transcript: &Path) -> PathBuf {
+        transcript.with_added_extension("subagent.json")
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         const REMEDY: &str = "Restore that file, or start a new child without `resume`.";
         let Some(mut json) = read_edited_json(path)? else {

@@ -2,11 +2,14 @@
 
 mod limits;
 mod model;
+mod nested;
 mod new_child;
 mod notes;
 pub mod offer;
 mod request;
 mod resume;
+#[cfg(test)]
+mod tests;
 mod tools;
 
 use std::path::{self, Path, PathBuf};

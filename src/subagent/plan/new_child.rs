@@ -61,11 +61,6 @@ impl Call {
             ..Plan::plain(launch, Session::fresh(&self.host.agent_dir), cwd, choice, tools)
         })
     }
-
-    /// Tightens `settings` by those of a parent that is itself a child, and gives the tools that it was denied.
-    pub(super) async fn inherit_restrictions(&self, _settings: &mut Settings) -> Result<Vec<String>> {
-        Ok(Vec::new())
-    }
 }
 
 impl<'a> Draft<'a> {
