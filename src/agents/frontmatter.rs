@@ -51,10 +51,14 @@ fn after_comments(text: &str) -> &str {
 }
 
 fn yaml(text: &str) -> Parsed<Fields> {
-    serde_saphyr::from_str::<Option<Fields>>(text).map(Option::unwrap_or_default).map_err(|error| {
-        let cause = one_line(error.to_string().lines().next().unwrap_or_default(), FAULT_BYTES);
-        format!("its frontmatter is not valid YAML ({cause})")
-    })
+    // Otherwise a name such as `n` or `off` would be read as false.
+    let options = serde_saphyr::options! { strict_booleans: true };
+    serde_saphyr::from_str_with_options::<Option<Fields>>(text, options).map(Option::unwrap_or_default).map_err(
+        |error| {
+            let cause = one_line(error.to_string().lines().next().unwrap_or_default(), FAULT_BYTES);
+            format!("its frontmatter is not valid YAML ({cause})")
+        },
+    )
 }
 
 /// `None` if a key that matters cannot be read, or has two values.

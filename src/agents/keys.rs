@@ -105,7 +105,6 @@ fn model(agent: &mut Agent, value: &Value) -> Parsed<()> {
 }
 
 fn level(value: &Value) -> Parsed<Option<Thinking>> {
-    // Older YAML reads a bare `off` as false.
     if switch(value) == Ok(false) {
         return Ok(Some(Thinking::Off));
     }

@@ -39,13 +39,18 @@ pub fn trusted_folders(agent_dir: &AgentDir, parent: &Parent) -> Vec<PathBuf> {
         (None, _) if repository.is_none() => false,
         (None, Trust::Approved) => true,
         (None, Trust::Unasked) => decisions.by_default || !ASKED_ABOUT.iter().any(|name| folder.join(name).exists()),
-        (None, Trust::Unknown | Trust::Declined) => false,
+        (None, Trust::Unknown | Trust::Declined) => decisions.by_default,
     };
     let in_project = above().take_while(|folder| repository.is_none_or(|root| folder.starts_with(root)));
-    let own = (parent.trust != Trust::Unknown || decisions.about(&parent.cwd) == Some(true)).then_some(&*parent.cwd);
+    let own = (parent.trust != Trust::Unknown || decisions.trusts(&parent.cwd)).then_some(&*parent.cwd);
     let mut folders: Vec<PathBuf> = own.into_iter().chain(in_project.filter(is_trusted)).map(Path::to_owned).collect();
     folders.reverse();
     folders
+}
+
+/// Whether a Pi that starts in `folder` trusts it without a question. Reads files.
+pub fn is_saved_as_trusted(folder: &Path, agent_dir: &AgentDir) -> bool {
+    Decisions::load(agent_dir).trusts(folder)
 }
 
 /// What the user has told Pi about trust.
@@ -62,6 +67,10 @@ impl Decisions {
             saved: read_edited_json(&agent_dir.path().join("trust.json")).ok().map(Option::unwrap_or_default),
             by_default: settings["defaultProjectTrust"] == "always",
         }
+    }
+
+    fn trusts(&self, folder: &Path) -> bool {
+        self.about(folder).unwrap_or(self.by_default)
     }
 
     /// The decision for the nearest folder that has one.

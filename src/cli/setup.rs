@@ -8,7 +8,7 @@ use indicatif::HumanBytes;
 use super::output::{print, print_error, print_json};
 use super::standalone::Standalone;
 use crate::error::Result;
-use crate::setup::{self, Settings};
+use crate::setup::{self, Action, Settings};
 use crate::store::AgentDir;
 
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ pub struct PruneArgs {
 }
 
 pub fn prune(args: &PruneArgs, agent_dir: &AgentDir) -> Result<ExitCode> {
-    let pruned = setup::prune(agent_dir, args.older_than, args.yes)?;
+    let pruned = setup::prune(agent_dir, args.older_than, if args.yes { Action::Delete } else { Action::List })?;
     for (path, bytes) in &pruned.old {
         print(format_args!("{:>11}  {}", HumanBytes(*bytes).to_string(), path.display()))?;
     }

@@ -12,7 +12,7 @@ mod source;
 mod switch;
 
 pub use doctor::doctor;
-pub use prune::prune;
+pub use prune::{Action, prune};
 pub use settings::Settings;
 pub use switch::{revert, switch};
 

@@ -19,6 +19,12 @@ const RUN_RECORDS: [&str; 2] = ["workflow.json", "journal.jsonl"];
 const RUN_LOCK: &str = "lock";
 const RUNNING: &str = "it is running";
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Action {
+    List,
+    Delete,
+}
+
 #[derive(Debug, Default)]
 pub struct Pruned {
     /// With its size in bytes.
@@ -28,7 +34,7 @@ pub struct Pruned {
     pub failures: Vec<Error>,
 }
 
-pub fn prune(agent_dir: &AgentDir, age: Duration, delete: bool) -> Result<Pruned> {
+pub fn prune(agent_dir: &AgentDir, age: Duration, action: Action) -> Result<Pruned> {
     let mut runs = entries(&agent_dir.workflows())?;
     runs.retain(|run| run.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"wf_")));
     let sessions: BTreeSet<_> =
@@ -57,7 +63,9 @@ pub fn prune(agent_dir: &AgentDir, age: Duration, delete: bool) -> Result<Pruned
             }
             match contents.reason_to_keep(&path, &needed)? {
                 Some(reason) => pruned.kept.push((path.clone(), reason)),
-                None if delete && !contents.delete(&path)? => pruned.kept.push((path.clone(), RUNNING)),
+                None if action == Action::Delete && !contents.delete(&path)? => {
+                    pruned.kept.push((path.clone(), RUNNING))
+                }
                 None => pruned.old.push((path.clone(), contents.bytes)),
             }
             Ok(())

@@ -37,7 +37,7 @@ pub struct Metadata {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent_settings: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub worktree: Option<crate::git::Worktree>,
+    pub worktree: Option<Value>,
     /// The id of the Pi session that last delegated to this child, within which its label names it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_session: Option<String>,
@@ -51,7 +51,7 @@ impl Metadata {
 
     /// The record of the child's worktree, as the type that wrote it.
     pub fn worktree<T: DeserializeOwned>(&self) -> Result<Option<T>> {
-        part(self.worktree.as_ref().map(|it| serde_json::json!(it)).as_ref(), "worktree")
+        part(self.worktree.as_ref(), "worktree")
     }
 
     pub fn agent_settings<T: DeserializeOwned>(&self) -> Result<Option<T>> {

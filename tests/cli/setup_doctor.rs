@@ -66,6 +66,19 @@ fn every_fault_is_reported_in_one_run() {
 }
 
 #[test]
+fn each_agent_that_will_not_behave_as_written_is_named() {
+    let scratch = Scratch::new();
+    scratch.write("agent/agents/sound.md", "---\ntools: Read, Glob\nmax_turns: 9\n---\nWork.");
+    scratch
+        .write("agent/agents/web.md", "---\ntools: Read, WebFetch, Bash(ls:*)\nmodel: opus\nmemory: user\n---\nWork.");
+    scratch.write("agent/agents/other.md", "---\ncli: codex\n---\nWork.");
+    scratch.write(".claude/agents/theirs.md", "Work.");
+    let expected = ["WebFetch", "Bash(ls:*)", "no model matches opus", "memory", "run by codex", "agentFolders"];
+    assert_finds(&scratch, 0, &expected.map(|words| ("warning", "agents", words)));
+    assert!(!scratch.host(&["doctor"]).stdout.contains("sound.md"));
+}
+
+#[test]
 fn a_pi_command_that_does_not_run_is_a_problem() {
     let scratch = Scratch::with_config(json!({ "piCommand": ["no-such-pi"] }));
     assert_finds(&scratch, 1, &[("problem", "pi", "no-such-pi")]);

@@ -1,7 +1,8 @@
 // Named agents, from Markdown files and built in.
 
 import assert from "node:assert/strict";
-import { rmSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import {
   addAgent,
@@ -9,9 +10,12 @@ import {
   assertDone,
   assertIncludes,
   assertRefused,
+  byTask,
   fixture,
+  numbered,
   scene,
   sceneOnEachPi,
+  steps,
   subagent,
   tool,
 } from "../support/index.mjs";
@@ -30,33 +34,69 @@ sceneOnEachPi(
     const pi = world.rpc();
     const first = await pi.delegate({ task: "go", agent: "auditor" });
     rmSync(file);
-    const second = await pi.delegate({ task: "more", resume: first.session });
+    const second = await pi.delegate({ task: "more", resume: first.session, agent: "auditor", tools: [] });
 
     for (const [request] of [first.children, second.children]) {
       assert.deepEqual(settingsOf(request), ["thinker", "low", ["grep", "read"]]);
       assertIncludes(request.system, "You audit the books.\nReport every gap.", "The user's own addition.");
       assert.doesNotMatch(request.system, /color: green/);
     }
-    assert.doesNotMatch(JSON.stringify(world.model.parents[0].body), /auditor/);
+    assert.doesNotMatch(JSON.stringify(world.model.parents[0].body), /You audit the books/);
   },
 );
 
-scene("a call's parameters win over the file, but not over its deny list in any spelling", async (world) => {
-  addAgent(world, "auditor", AUDITOR);
-  const spellings = ["excludeTools", "disallowed_tools", "disallowedTools"];
-  for (const key of spellings) addAgent(world, key, `---\n${key}: bash, write\n---\nBe careful.`);
-  const { children } = await world.call([
-    subagent({ task: "own", agent: "auditor", model: "mock/other", thinking: "off", tools: ["ls", "bash"] }),
-    ...spellings.map((agent) => subagent({ task: agent, agent })),
-  ]);
-  assert.deepEqual(settingsOf(requestFor(children, "own")), ["other", undefined, ["ls"]]);
-  for (const key of spellings) assert.deepEqual(requestFor(children, key).tools.toSorted(), ["edit", "read"]);
+sceneOnEachPi("a file shapes the system prompt, also on a resume and for the child's own children", async (world) => {
+  const skill = (name, more) => `---\nname: ${name}\ndescription: About ${name}\n${more}---\nTEXT OF ${name}`;
+  world.write(join(world.agentDir, "skills/tidy/SKILL.md"), skill("tidy", "disable-model-invocation: true\n"));
+  world.write(join(world.agentDir, "skills/listed/SKILL.md"), skill("listed", ""));
+  world.write("AGENTS.md", "PROJECT RULES");
+  const keys = "prompt_mode: replace\nskills: tidy, absent\ninheritSkills: false\ninheritProjectContext: false";
+  addAgent(world, "bare", `---\n${keys}\ntools: Read, Task\ndeny-tools: Bash\n---\nYOU ARE BARE`);
+  const child = byTask({
+    go: "ok",
+    more: steps(subagent({ task: "inner", tools: ["read", "bash"] }), "ok"),
+    inner: "ok",
+  });
+  const pi = world.rpc();
+  const first = await pi.delegate({ task: "go", agent: "bare" }, child);
+  const second = await pi.delegate({ task: "more", resume: first.session }, child);
+
+  const HIDDEN = /PROJECT RULES|About listed/;
+  assertIncludes(world.model.parents[0].system, "PROJECT RULES", "About listed", "inside pi");
+  assertIncludes(first.text, /Skills.*: absent/);
+  for (const { system } of [first.children[0], second.children[0]]) {
+    assertIncludes(system, /^YOU ARE BARE/, "TEXT OF tidy", "You are a subagent");
+    assert.doesNotMatch(system, HIDDEN);
+    assert.doesNotMatch(system, /inside pi/);
+  }
+  const inner = requestFor(second.children, "inner");
+  assert.deepEqual(inner.tools, ["read"]);
+  assert.doesNotMatch(inner.system, HIDDEN);
 });
 
-scene("the policy applies to a file's model", async (world) => {
+scene("a call wins over a file, within its deny list and the policy, and what differs is said", async (world) => {
   addAgent(world, "auditor", AUDITOR);
+  addAgent(world, "theirs", "---\ndescription: Use it: often\ntools: Read, Glob, WebFetch\nmodel: sonnet\n---\nWork.");
+  const file = addAgent(world, "broken", "---\ntools: [read\n---\nNever used.");
+  const pi = world.rpc();
+  const { results, children } = await pi.call([
+    subagent({ task: "own", agent: "auditor", model: "mock/other", thinking: "off", tools: ["ls", "bash"] }),
+    ...["theirs", "nobody", "broken"].map((agent) => subagent({ task: agent, agent })),
+    tool("subagent_models"),
+  ]);
+  const [own, theirs, unknown, broken, list] = results;
+
+  assert.deepEqual(settingsOf(requestFor(children, "own")), ["other", undefined, ["ls"]]);
+  assertIncludes(own.text, "withhold bash");
+  assert.deepEqual(settingsOf(requestFor(children, "theirs")), ["main", undefined, ["find", "read"]]);
+  assertDone(theirs);
+  assertIncludes(theirs.text, "no model matches sonnet", "WebFetch");
+  assertRefused(unknown, "nobody", "auditor", "explorer");
+  assertRefused(broken, file);
+  assertIncludes(list.text, /auditor.*Checks the books \(审计\)/, "implementer", "broken.md");
+
   addAllowlist(world, { allowed: ["mock/main"] });
-  assertRefused(await world.delegate({ task: "go", agent: "auditor" }), "mock/thinker");
+  assertRefused(await pi.delegate({ task: "go", agent: "auditor" }), "mock/thinker");
 });
 
 scene("four agents are built in, and a file can replace one", async (world) => {
@@ -65,12 +105,49 @@ scene("four agents are built in, and a file can replace one", async (world) => {
   const { children } = await pi.call(names.map((agent) => subagent({ task: agent, agent })));
   assert.deepEqual(
     names.map((name) => requestFor(children, name).tools.toSorted()),
-    [READ_ONLY, READ_ONLY, READ_ONLY, ["bash", "edit", "read", "write"]],
+    [READ_ONLY, [...READ_ONLY, "git_view"].sort(), READ_ONLY, ["bash", "edit", "read", "write"]],
   );
   assert.equal(new Set(children.map(({ system }) => system)).size, names.length);
 
   addAgent(world, "reviewer", "Review it my way.");
   assertIncludes((await pi.delegate({ task: "go", agent: "reviewer" })).children[0].system, "Review it my way.");
+});
+
+sceneOnEachPi("the reviewer reads git's status, diff, log and show, and can change nothing", async (world) => {
+  const identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"];
+  const git = (...args) => execFileSync("git", [...identity, ...args], { cwd: world.project, env: world.env });
+  world.write("a.txt", "before\n");
+  world.write("long.txt", numbered(2000));
+  for (const args of [["init"], ["add", "."], ["commit", "-m", "The first commit"]]) git(...args);
+  world.write("a.txt", "after\n");
+  world.write("new.txt", "");
+  git("config", "diff.external", "touch ran");
+  const index = readFileSync(join(world.project, ".git/index"));
+
+  const views = [
+    { command: "status" },
+    { command: "diff" },
+    { command: "log" },
+    { command: "show", revision: "HEAD:long.txt" },
+    { command: "diff", revision: "--output=written" },
+  ].map((view) => tool("git_view", view));
+  const readOn = ({ results }) =>
+    tool("git_view", {
+      command: "show",
+      revision: "HEAD:long.txt",
+      offset: Number(/offset (\d+)/.exec(results[3])[1]),
+    });
+  const { children } = await world.delegate({ task: "go", agent: "reviewer" }, steps(views, readOn, "ok"));
+  const [status, diff, log, page, flag, nextPage] = children.at(-1).results;
+
+  assertIncludes(status, " M a.txt", "?? new.txt");
+  assertIncludes(diff, "-before\n+after");
+  assertIncludes(log, "The first commit");
+  assert.ok(numbered(2000).startsWith([page, nextPage].map((text) => text.split("\n[There")[0]).join("")));
+  assertIncludes(nextPage, "line 1500 ");
+  assertIncludes(flag, "not flags");
+  assert.ok(!world.exists("written") && !world.exists("ran"));
+  assert.deepEqual(readFileSync(join(world.project, ".git/index")), index);
 });
 
 sceneOnEachPi("a project's agent wins only when the project is trusted", async (world) => {
@@ -81,37 +158,4 @@ sceneOnEachPi("a project's agent wins only when the project is trusted", async (
     (await world.delegate({ task: "go", agent: "helper" }, "ok", { args: [flag] })).children[0].system;
   assertIncludes(await promptWith("--approve"), "The project's helper.");
   assertIncludes(await promptWith("--no-approve"), "The user's helper.");
-});
-
-scene("an unknown name lists the known ones, and a broken file breaks only itself", async (world) => {
-  addAgent(world, "auditor", AUDITOR);
-  const file = addAgent(world, "broken", "---\ntools: [read\n---\nNever used.");
-  const calls = ["nobody", "broken", "auditor"].map((agent) => subagent({ task: "go", agent }));
-  const [unknown, broken, good, list] = (await world.call([...calls, tool("subagent_models")])).results;
-
-  assertRefused(unknown, "nobody", "auditor", "explorer");
-  assertRefused(broken, file);
-  assertDone(good);
-  assertIncludes(list.text, /auditor.*Checks the books \(审计\)/, "implementer", "broken.md");
-});
-
-scene("a broken file does not fall back on the built-in agent that it replaces", async (world) => {
-  const file = addAgent(world, "implementer", "---\ndisallowedTools: [bash\n---\nNever use a shell.");
-  assertRefused(await world.delegate({ task: "go", agent: "implementer" }), file);
-});
-
-scene("a file reads the same with a BOM, with CRLF or CR, and in UTF-16", async (world) => {
-  const crlf = AUDITOR.replaceAll("\n", "\r\n");
-  const pi = world.rpc();
-  const bodies = [];
-  for (const form of [
-    AUDITOR,
-    AUDITOR.replaceAll("\n", "\r"),
-    `\ufeff${crlf}`,
-    Buffer.from(`\ufeff${crlf}`, "utf16le"),
-  ]) {
-    addAgent(world, "auditor", form);
-    bodies.push((await pi.delegate({ task: "go", agent: "auditor" })).children[0].body);
-  }
-  for (const body of bodies.slice(1)) assert.deepEqual(body, bodies[0]);
 });

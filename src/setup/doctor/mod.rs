@@ -13,23 +13,33 @@ use crate::config::Config;
 use crate::model::Catalog;
 use crate::parent::Parent;
 use crate::policy::Policy;
-use crate::store::AgentDir;
 use crate::store::sessions::Session;
+use crate::store::{AgentDir, Lock, blocking};
 
 pub async fn doctor(agent_dir: &AgentDir, parent: &Parent) -> Report {
-    let (config, config_check) = match Config::load(agent_dir) {
-        Ok(config) => (config, Check::new("config", Level::Ok, config_in_use(agent_dir))),
-        Err(error) => (Config::default(), Check::new("config", Level::Problem, error)),
-    };
+    let (own_dir, own_parent) = (agent_dir.clone(), parent.clone());
+    let (config, config_check) = blocking(move || config(&own_dir)).await;
     let ((pi, catalog), node) = tokio::join!(programs::pi(agent_dir, &config, parent), programs::node(parent));
 
+    let (agent_dir, parent) = (agent_dir.clone(), own_parent);
     let mut checks = vec![pi, node];
-    checks.extend(package::check(agent_dir, parent));
-    checks.push(config_check);
-    checks.extend(policy(agent_dir, parent, catalog.as_ref()));
-    checks.extend(agents::check(agent_dir, &config, parent, catalog));
-    checks.extend([Session::fresh(agent_dir).path(), &agent_dir.workflows()].map(writable));
-    Report::new(checks)
+    blocking(move || {
+        checks.extend(package::check(&agent_dir, &parent));
+        checks.push(config_check);
+        checks.extend(policy(&agent_dir, &parent, catalog.as_ref()));
+        checks.extend(agents::check(&agent_dir, &config, &parent, catalog));
+        checks.extend([Session::fresh(&agent_dir).path(), &agent_dir.workflows()].map(usable));
+        Report::new(checks)
+    })
+    .await
+}
+
+/// The defaults stand in for a broken config, so that the other checks can run.
+fn config(agent_dir: &AgentDir) -> (Config, Check) {
+    match Config::load(agent_dir) {
+        Ok(config) => (config, Check::new("config", Level::Ok, config_in_use(agent_dir))),
+        Err(error) => (Config::default(), Check::new("config", Level::Problem, error)),
+    }
 }
 
 fn config_in_use(agent_dir: &AgentDir) -> String {
@@ -53,13 +63,13 @@ fn policy(agent_dir: &AgentDir, parent: &Parent, catalog: Option<&Catalog>) -> V
 }
 
 /// Tries the part of `path` that exists, so that a check creates no folder.
-fn writable(path: &Path) -> Check {
+fn usable(path: &Path) -> Check {
     let existing = path.ancestors().find(|folder| folder.symlink_metadata().is_ok()).unwrap_or(path);
-    match tempfile::tempfile_in(existing) {
-        Ok(_) => Check::new("folders", Level::Ok, format!("{} can be written.", existing.display())),
-        Err(error) => {
-            Check::new("folders", Level::Problem, format!("{} cannot be written: {error}.", existing.display()))
-                .fix("Make it a folder that you can write to, on a disk with free space.")
-        }
+    let folder = existing.display();
+    match tempfile::NamedTempFile::new_in(existing).map(|file| Lock::try_take(file.path()).map(drop)) {
+        Ok(Ok(())) => Check::new("folders", Level::Ok, format!("{folder} can be written, and files in it locked.")),
+        Ok(Err(error)) => Check::new("folders", Level::Problem, error),
+        Err(error) => Check::new("folders", Level::Problem, format!("{folder} cannot be written: {error}."))
+            .fix("Make it a folder that you can write to, on a disk with free space."),
     }
 }

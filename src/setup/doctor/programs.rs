@@ -1,9 +1,9 @@
 //! Runs Pi and Node as a child would find them.
 
-use std::process::Stdio;
 use std::time::Duration;
 
-use tokio::process::Command;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::time::timeout;
 
 use super::report::{Check, Level};
 use crate::backend::{Launch, available_models, pi_command};
@@ -11,13 +11,15 @@ use crate::config::Config;
 use crate::error::{Result, refusal, refuse};
 use crate::model::Catalog;
 use crate::parent::Parent;
-use crate::store::AgentDir;
+use crate::store::{AgentDir, blocking};
+use crate::tree::{Exit, Spawn, Tree};
 
 type Version = [u32; 3];
 
 const OLDEST_PI: Version = [0, 99, 1];
 /// What Pi's own manifest asks for.
 const OLDEST_NODE: Version = [22, 19, 0];
+const PRINTED_BYTES: u64 = 64 * 1024;
 const VERSION_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Also gives the models that Pi has credentials for, if they can be known.
@@ -66,28 +68,49 @@ pub async fn node(parent: &Parent) -> Check {
 /// The command and its version, as a phrase.
 async fn version_of(command: &[String], parent: &Parent, oldest: Version) -> Result<String> {
     let name = command.join(" ");
-    let Some((program, arguments)) = command.split_first() else { refuse!("The command is empty.") };
-    // `which` also finds a `.cmd` shim, which Windows alone would not.
-    let program = which::which_in(program, parent.search_path(), &parent.cwd)
-        .map_err(|_| refusal!("There is no program `{program}`."))?;
-    let mut run = Command::new(program);
-    run.args(arguments).arg("--version").env_clear().envs(&parent.env).stdin(Stdio::null()).kill_on_drop(true);
-    #[cfg(windows)]
-    run.creation_flags(windows_sys::Win32::System::Threading::CREATE_NO_WINDOW);
-    let output = tokio::time::timeout(VERSION_PATIENCE, run.output())
-        .await
-        .map_err(|_| refusal!("`{name} --version` did not end within {VERSION_PATIENCE:?}."))?
-        .map_err(|error| refusal!("`{name}` does not run: {error}."))?;
-
-    let printed = String::from_utf8_lossy(&output.stdout);
-    let Some(version) = printed.split_whitespace().find_map(parse).filter(|_| output.status.success()) else {
-        refuse!("`{name} --version` gave no version ({}). {}", output.status, String::from_utf8_lossy(&output.stderr));
+    let Printed { exit, stdout, stderr } = ask_version(command, parent).await?;
+    let Some(version) = stdout.split_whitespace().find_map(parse).filter(|_| exit == Exit::Code(0)) else {
+        refuse!("`{name} --version` gave no version: it {exit}. {stderr}");
     };
     let dotted = |version: Version| version.map(|part| part.to_string()).join(".");
     if version < oldest {
         refuse!("`{name}` is version {}, and {} or later is needed.", dotted(version), dotted(oldest));
     }
     Ok(format!("{} (`{name}`)", dotted(version)))
+}
+
+struct Printed {
+    exit: Exit,
+    stdout: String,
+    stderr: String,
+}
+
+async fn ask_version(command: &[String], parent: &Parent) -> Result<Printed> {
+    let name = command.join(" ");
+    let Some((program, arguments)) = command.split_first() else { refuse!("The command is empty.") };
+    // `which` also finds a `.cmd` shim, which Windows alone would not.
+    let (wanted, path, cwd) = (program.clone(), parent.search_path().cloned(), parent.cwd.clone());
+    let found = blocking(move || which::which_in(wanted, path, cwd)).await;
+    let mut command = vec![found.map_err(|_| refusal!("There is no program `{program}`."))?.into_os_string()];
+    command.extend(arguments.iter().map(String::as_str).chain(["--version"]).map(Into::into));
+
+    let spawn = Spawn { command, cwd: parent.cwd.clone(), env: parent.env.clone() };
+    let (mut tree, pipes) = Tree::spawn(&spawn).map_err(|error| refusal!("`{name}` does not run: {error}."))?;
+    drop(pipes.stdin);
+    let end = async {
+        let exit = timeout(VERSION_PATIENCE, tree.exited()).await;
+        tree.end(false).await;
+        exit.map_err(|_| refusal!("`{name} --version` did not end within {VERSION_PATIENCE:?}."))
+    };
+    let (exit, stdout, stderr) = tokio::join!(end, start_of(pipes.stdout), start_of(pipes.stderr));
+    Ok(Printed { exit: exit?, stdout, stderr })
+}
+
+async fn start_of(pipe: impl AsyncRead + Unpin) -> String {
+    let mut bytes = Vec::new();
+    // What was read before a failure is all that there is to show.
+    let _ = pipe.take(PRINTED_BYTES).read_to_end(&mut bytes).await;
+    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 fn parse(word: &str) -> Option<Version> {

@@ -123,7 +123,7 @@ impl Plan {
             agent: self.agent.clone(),
             agent_settings: (self.settings != Settings::default()).then(|| json!(self.settings)),
             // A path that is not UTF-8 fails as `cwd` when the metadata is saved.
-            worktree: self.worktree.clone(),
+            worktree: self.worktree.as_ref().and_then(|worktree| serde_json::to_value(worktree).ok()),
             parent_session: self.parent_session.clone(),
             unknown: Default::default(),
         }

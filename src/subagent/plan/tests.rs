@@ -61,7 +61,7 @@ impl Desk {
     async fn finished(&self, keys: &str) -> String {
         let plan = self.plan_agent(keys, request()).await.unwrap();
         plan.session.create_folder().unwrap();
-        fs::write(plan.session.path(), "").unwrap();
+        fs::write(plan.session.path(), "{\"type\":\"session\",\"version\":3}\n").unwrap();
         plan.session.save_metadata(&plan.metadata(None, None, None)).unwrap();
         plan.session.path().to_string_lossy().into_owned()
     }
