@@ -1,0 +1,65 @@
+// Keys and logins that a child must neither lack nor spoil. Every key and token here is made up.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import {
+  APIS,
+  addExtension,
+  assertDone,
+  nothingIsLeft,
+  PRICES,
+  queue,
+  scene,
+  sceneOnEachPi,
+  speak,
+  subagent,
+  until,
+} from "../support/index.mjs";
+
+/** Stands in for a command that needs the terminal: it works in the parent alone. */
+const inParentOnly = (key) => `!test -z "$PI_SUBAGENT_DEPTH" && echo ${key}`;
+
+scene("a child gets the key of a command that fails there, and runs one that works", async (world) => {
+  speak(world, APIS.completions, { apiKey: inParentOnly("from-models") });
+  const file = join(world.agentDir, "models.json");
+  const { mock } = JSON.parse(world.read(file)).providers;
+  const own = { ...mock, apiKey: '!echo "depth-$PI_SUBAGENT_DEPTH"' };
+  world.write(file, { providers: { mock, own, stored: { ...mock, apiKey: undefined } } });
+  world.write(join(world.agentDir, "auth.json"), { stored: { type: "api_key", key: inParentOnly("from-auth") } });
+
+  const calls = ["mock", "stored", "own"].map((provider) => subagent({ task: "a", model: `${provider}/main` }));
+  const { results } = await world.call(calls, ({ headers }) => headers.authorization);
+  for (const [at, key] of ["from-models", "from-auth", "depth-1"].entries()) assertDone(results[at], `Bearer ${key}`);
+});
+
+sceneOnEachPi("a child that is stopped during a token refresh still saves the new token", async (world) => {
+  const model = { id: "m", name: "m", input: ["text"], cost: PRICES, contextWindow: 100_000, maxTokens: 1000 };
+  // Once the child is told to end, the refresh outlasts the 3 s in which a child is otherwise gone.
+  addExtension(
+    world,
+    "login",
+    `async function refreshToken() {
+       fs.writeFileSync("refreshing", "");
+       while (!fs.existsSync("stopped")) await new Promise((resolve) => setTimeout(resolve, 20));
+       await new Promise((resolve) => setTimeout(resolve, 4000));
+       return { access: "new", refresh: "new", expires: Date.now() + 3600e3 };
+     }
+     const oauth = { name: "Plan", login() {}, getApiKey: ({ access }) => access, refreshToken };
+     const models = [${JSON.stringify(model)}];
+     pi.registerProvider("plan", { baseUrl: "${world.model.url}", api: "${APIS.completions}", models, oauth });`,
+  );
+  const auth = world.write(join(world.agentDir, "auth.json"), {
+    plan: { type: "oauth", access: "old", refresh: "old", expires: 1 },
+  });
+  world.script({ parent: queue(subagent({ task: "a", model: "plan/m" })) });
+  const parent = world.rpc();
+  await parent.start();
+  await until(() => world.exists("refreshing"), "the refresh to begin");
+  // One child is stopped by its host, and the other loses it.
+  if (world.pi.version.startsWith("0.")) parent.kill();
+  else parent.abort().then(() => parent.quit());
+  world.write("stopped", "");
+
+  await until(() => !world.exists(`${auth}.lock`) || world.processes().length === 0, "the refresh to end");
+  assert.equal(JSON.parse(world.read(auth)).plan.refresh, "new");
+  await nothingIsLeft(world);
+});
