@@ -1,15 +1,11 @@
 // Readies the child's line to its model: keys, and Pi's client for the provider.
 
-import { statSync } from "node:fs";
-import { join } from "node:path";
-import { type ExtensionAPI, type ExtensionContext, getAgentDir } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment } from "../wire.ts";
 import type { Child } from "./child.ts";
 import { loosen } from "./strict.ts";
 
-/** Pi allows a token refresh 15 s. */
-const REFRESH_MS = 16_000;
-const REFRESH_POLL_MS = 50;
+let loadingLogin: Promise<typeof import("./login.ts")> | undefined;
 
 /** Where `--api-key` puts a key. Pi offers extensions no public way there. */
 interface KeyHolder {
@@ -52,21 +48,6 @@ async function takeKeys(
   }
 }
 
-/** Pi holds this lock from asking for a new token until it has saved it. An older lock was left by a killed Pi. */
-function mayBeRefreshing(): boolean {
-  const lock = statSync(join(getAgentDir(), "auth.json.lock"), { throwIfNoEntry: false });
-  return lock !== undefined && Date.now() - lock.mtimeMs < REFRESH_MS;
-}
-
-/** A refresh spends the old token. A Pi that exits before it has saved the new one logs the user out. */
-async function letRefreshFinish({ model, modelRegistry }: ExtensionContext): Promise<void> {
-  if (!model || !modelRegistry.isUsingOAuth(model)) return;
-  const deadline = Date.now() + REFRESH_MS;
-  while (mayBeRefreshing() && Date.now() < deadline) {
-    await new Promise((resolve) => setTimeout(resolve, REFRESH_POLL_MS));
-  }
-}
-
 export function provider(pi: ExtensionAPI, child: Child): void {
   child.onOrder("rehearse", (_details, ctx) => rehearse(ctx).catch(() => {}));
 
@@ -74,7 +55,12 @@ export function provider(pi: ExtensionAPI, child: Child): void {
 
   pi.on("before_provider_request", ({ payload }) => loosen(payload));
 
-  pi.on("session_shutdown", (_event, ctx) => letRefreshFinish(ctx));
+  // Not with the task: an older Pi refreshes every expired login as it starts.
+  pi.on("session_start", async (_event, { modelRegistry }) => {
+    if (!modelRegistry.getAvailable().some((model) => modelRegistry.isUsingOAuth(model))) return;
+    loadingLogin ??= import("./login.ts");
+    (await loadingLogin).protectLogins(pi);
+  });
 
   // A child that waits to be reused must not spend money on its finished conversation.
   pi.on("cache_warming_decision", (_event, ctx) => (ctx.isIdle() ? { action: "stop" } : undefined));

@@ -5,11 +5,14 @@ import {
   APIS,
   addExtension,
   assertDone,
+  hostOf,
+  kill,
   nothingIsLeft,
+  OLD_PI,
+  PI,
   PRICES,
   queue,
   scene,
-  sceneOnEachPi,
   speak,
   subagent,
   until,
@@ -31,16 +34,17 @@ scene("a child gets the key of a command that fails there, and runs one that wor
   for (const [at, key] of ["from-models", "from-auth", "depth-1"].entries()) assertDone(results[at], `Bearer ${key}`);
 });
 
-sceneOnEachPi("a child that is stopped during a token refresh still saves the new token", async (world) => {
+async function endDuringRefresh(world, end) {
   const model = { id: "m", name: "m", input: ["text"], cost: PRICES, contextWindow: 100_000, maxTokens: 1000 };
   // Once the child is told to end, the refresh outlasts the 3 s in which a child is otherwise gone.
   addExtension(
     world,
     "login",
-    `async function refreshToken() {
+    `async function refreshToken(_old, signal) {
        fs.writeFileSync("refreshing", "");
        while (!fs.existsSync("stopped")) await new Promise((resolve) => setTimeout(resolve, 20));
        await new Promise((resolve) => setTimeout(resolve, 4000));
+       signal?.throwIfAborted();
        return { access: "new", refresh: "new", expires: Date.now() + 3600e3 };
      }
      const oauth = { name: "Plan", login() {}, getApiKey: ({ access }) => access, refreshToken };
@@ -54,12 +58,19 @@ sceneOnEachPi("a child that is stopped during a token refresh still saves the ne
   const parent = world.rpc();
   await parent.start();
   await until(() => world.exists("refreshing"), "the refresh to begin");
-  // One child is stopped by its host, and the other loses it.
-  if (world.pi.version.startsWith("0.")) parent.kill();
-  else parent.abort().then(() => parent.quit());
+  end(parent, world);
   world.write("stopped", "");
 
   await until(() => !world.exists(`${auth}.lock`) || world.processes().length === 0, "the refresh to end");
   assert.equal(JSON.parse(world.read(auth)).plan.refresh, "new");
+  parent.kill();
   await nothingIsLeft(world);
-});
+}
+
+for (const [how, pi, end] of [
+  ["is stopped", OLD_PI, (parent) => void parent.abort().catch(() => {})],
+  ["loses its host", PI, (_parent, world) => kill(hostOf(world).pid)],
+]) {
+  const name = `a child that ${how} during a token refresh still saves the new token (Pi ${pi.version})`;
+  scene(name, (world) => endDuringRefresh(world, end), { pi });
+}

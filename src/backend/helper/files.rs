@@ -29,6 +29,7 @@ const FILES: &[(&str, &str)] = carry![
     "git-view.ts",
     "helper.ts",
     "inherit.ts",
+    "login.ts",
     "pacing.ts",
     "prompt.ts",
     "provider.ts",

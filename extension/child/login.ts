@@ -1,0 +1,39 @@
+// A token refresh spends the old token. A Pi that gives up or exits before it has saved the new one logs the user
+// out of every Pi. The keeper lets such a Pi live on for a while; this keeps it from ending itself.
+
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
+
+/** Pi allows a refresh 15 s. */
+const REFRESH_MS = 16_000;
+const POLL_MS = 50;
+/** Set on the process, since each of its sessions may load this module afresh. */
+const DEFERS_EXIT = Symbol.for("pi-subagent-host.defersExit");
+
+/** Pi holds this lock from asking for a new token until it has saved it. An older lock was left by a killed Pi. */
+function mayBeRefreshing(): boolean {
+  const lock = statSync(join(getAgentDir(), "auth.json.lock"), { throwIfNoEntry: false });
+  return lock !== undefined && Date.now() - lock.mtimeMs < REFRESH_MS;
+}
+
+/** Pi exits without waiting for any hook when its output closes, or when it is told to end a second time. */
+function deferExit(): void {
+  if (DEFERS_EXIT in process) return;
+  const exit = process.exit.bind(process);
+  function exitWhenSafe(code?: number): void {
+    if (!mayBeRefreshing()) exit(code);
+    setTimeout(exitWhenSafe, POLL_MS, code);
+  }
+  Object.assign(process, { exit: exitWhenSafe, [DEFERS_EXIT]: true });
+  // Pi removes its own listener when it begins to shut down, and the signal would then end it at once.
+  process.on("SIGTERM", () => {});
+}
+
+export function protectLogins(pi: ExtensionAPI): void {
+  deferExit();
+  // Pi 0.99 drops a refresh when the request that needed it is aborted. One asked for here belongs to no request.
+  pi.on("context", async (_event, { model, modelRegistry }) => {
+    if (model && modelRegistry.isUsingOAuth(model)) await modelRegistry.getApiKeyForProvider(model.provider);
+  });
+}
