@@ -12,6 +12,11 @@ pub enum Error {
     Refused(String),
     #[error("Could not {action} {}: {source}", path.display())]
     File { action: &'static str, path: PathBuf, source: io::Error },
+    /// Not a lock that someone else holds, but one that the file system cannot give.
+    #[error("Could not lock {}: {source}. This file system may have no locks, as some network and shared folders do not. Move Pi's agent folder to a local disk, and name it in PI_CODING_AGENT_DIR.", path.display())]
+    Lock { path: PathBuf, source: io::Error },
+    #[error("pi-subagent-host met a bug. Please report it.")]
+    Bug,
     #[error("`git {command}` failed: {reason}")]
     Git { command: String, reason: String },
 }

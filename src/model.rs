@@ -53,9 +53,15 @@ impl FromStr for Thinking {
 pub struct Model {
     pub provider: String,
     pub id: String,
+    #[serde(deserialize_with = "whole_tokens")]
     pub context_window: Option<u64>,
     pub reasoning: bool,
     pub thinking_level_map: BTreeMap<String, Option<String>>,
+}
+
+/// Pi takes any number for a window.
+fn whole_tokens<'de, D: serde::Deserializer<'de>>(number: D) -> Result<Option<u64>, D::Error> {
+    Ok(Option::<f64>::deserialize(number)?.filter(|tokens| *tokens >= 1.0).map(|tokens| tokens as u64))
 }
 
 impl Model {

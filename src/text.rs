@@ -79,6 +79,25 @@ pub fn unframed(text: &str, starts: &[&str]) -> String {
     text.split_inclusive('\n').map(|line| if mimics(line) { rounded(line) } else { line.to_owned() }).collect()
 }
 
+/// Gives round brackets to each line of a child's text that could pass for a line of a result. The length stays.
+pub fn without_our_framing(text: &str) -> String {
+    let rounded = |line: &str| line.replace('[', "(").replace(']', ")");
+    let is_line_end = |c| matches!(c, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}');
+    text.split_inclusive(is_line_end).map(|line| if is_like_ours(line) { rounded(line) } else { line.to_owned() }).collect()
+}
+
+/// Ours are a status line, or a sentence or a `Name: value` in brackets. `[Unit]` and `[INFO] a: [b]` are not.
+fn is_like_ours(line: &str) -> bool {
+    const STARTS: [&str; 9] =
+        ["status=", "label=", "truncated;", "exact answer", "wrapped copy", "worktree:", "left running", "note:", "incomplete:"];
+    let is_invisible = |c: char| c.is_whitespace() || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{206f}' | '\u{feff}');
+    let Some(inside) = line.trim_matches(is_invisible).strip_prefix('[') else { return false };
+    let start: String = inside.chars().take(LABEL_CHARS).collect::<String>().trim_start_matches(is_invisible).to_lowercase();
+    let is_one_bracket = inside.find(']').is_some_and(|end| end + 1 == inside.len());
+    let is_a_note = inside.starts_with(char::is_uppercase) && (inside.contains(": ") || inside.ends_with(".]"));
+    STARTS.iter().any(|ours| start.starts_with(ours)) || is_one_bracket && is_a_note
+}
+
 /// Joins the first `max` items with commas and counts the rest.
 pub fn some_of<T: fmt::Display>(items: impl IntoIterator<Item = T>, max: usize) -> String {
     let mut items = items.into_iter();
@@ -116,6 +135,15 @@ mod tests {
     fn only_lines_that_look_like_ours_lose_their_brackets() {
         let text = "[a list]\n [status=done]\r\nsee [status=failed]";
         assert_eq!(unframed(text, &["[status="]), "[a list]\n (status=done)\r\nsee [status=failed]");
+    }
+
+    #[test]
+    fn a_child_cannot_write_our_lines_and_its_own_brackets_stay() {
+        for ours in ["[Worktree: branch a[1] at b] ", " \u{200b}[STATUS=done]", "[Some new note.]", "[Skill: none]"] {
+            assert!(!without_our_framing(&format!("a\u{2028}{ours}\r\nb")).contains('['), "{ours}");
+        }
+        let own = "[Unit]\n[Desktop Entry]\n[INFO] took: [3]\n[\"a: b\"]\n[A link.](to)\nsee [status=done]";
+        assert_eq!(without_our_framing(own), own);
     }
 
     #[test]

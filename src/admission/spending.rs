@@ -36,6 +36,6 @@ impl Spending {
 }
 
 /// Ten sums of $0.10 come to a little under $1 in floating point.
-fn reaches(spent: f64, limit: f64) -> bool {
+pub fn reaches(spent: f64, limit: f64) -> bool {
     spent >= limit * (1.0 - 1e-9)
 }

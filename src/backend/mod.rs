@@ -4,7 +4,11 @@
 //! task travels with that task, so that a child can be started before its task is known.
 
 mod flags;
+#[cfg(test)]
+pub mod fake;
 mod helper;
+mod own_process;
+mod session;
 mod launch;
 mod process;
 mod program;
@@ -13,6 +17,7 @@ mod start;
 
 pub use helper::Assignment;
 pub use launch::{Launch, can_be_narrowed};
-pub use process::{Child, Happening};
+pub use own_process::OwnProcesses;
+pub use session::{ChildSession, Closing, Command, Event, Failure, Opening, Order, Profile, Provider};
 pub use program::pi_command;
-pub use start::{Failure, REPLY_PATIENCE, available_models};
+pub use start::{REPLY_PATIENCE, available_models};

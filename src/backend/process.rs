@@ -14,7 +14,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::helper::{Assignment, envelope};
+use super::helper::envelope;
+use super::session::{Command, Event};
 use super::launch::{Launch, Protocol};
 use crate::config::Config;
 use crate::events::{Collector, Signal};
@@ -26,18 +27,8 @@ use crate::tree::{Exit, Process, Tree};
 const READ_BYTES: usize = 64 * 1024;
 /// A grandchild can keep the pipes open for ever after Pi has gone.
 const DRAIN: Duration = Duration::from_millis(200);
-/// These two and the tree's own deadline stay under the three seconds promised for a stop.
-const ABORT_PATIENCE: Duration = Duration::from_millis(700);
+/// This, an abort and the tree's own deadline stay under the three seconds promised for a stop.
 const EXIT_PATIENCE: Duration = Duration::from_millis(500);
-
-#[derive(Debug)]
-pub enum Happening {
-    Signal(Signal),
-    /// The collector has read more.
-    Output,
-    /// Pi has ended, and its output has been read.
-    Gone(Exit),
-}
 
 pub struct Child {
     pub collector: Collector<Answer>,
@@ -56,7 +47,6 @@ pub struct Child {
     /// How Pi ended, and until when its pipes are still read.
     exit: Option<(Exit, Instant)>,
     commands_sent: u64,
-    open_dialogs: Vec<String>,
 }
 
 impl Child {
@@ -85,7 +75,6 @@ impl Child {
             stderr_bytes: config.stderr_bytes,
             exit: None,
             commands_sent: 0,
-            open_dialogs: Vec::new(),
         })
     }
 
@@ -99,24 +88,21 @@ impl Child {
     }
 
     /// Cancel-safe.
-    pub async fn next(&mut self) -> Happening {
+    pub async fn next(&mut self) -> Event {
         loop {
             if let Some(signal) = self.collector.signals.pop_front() {
-                if let Signal::Dialog { id, .. } = &signal {
-                    self.open_dialogs.push(id.clone());
-                }
-                return Happening::Signal(signal);
+                return Event::Signal(signal);
             }
             if let Some((exit, until)) = &self.exit
                 && (Instant::now() >= *until || self.stdout.is_closed() && self.stderr.is_closed())
             {
-                return Happening::Gone(exit.clone());
+                return Event::Gone(exit.clone());
             }
             let drained_at = self.exit.as_ref().map(|(_, until)| *until);
             tokio::select! {
                 output = self.stdout.read() => {
                     self.collector.feed(output);
-                    return Happening::Output;
+                    return Event::Output;
                 }
                 output = self.stderr.read() => {
                     self.stderr_tail.extend(&output[output.len().saturating_sub(self.stderr_bytes)..]);
@@ -152,20 +138,16 @@ impl Child {
         id
     }
 
-    /// Gives `text` to the model: at once if the child is idle, else before its next request.
-    pub fn prompt(&mut self, assignment: Option<&Assignment>, text: &str) {
-        let message = envelope(assignment, text);
-        match self.protocol {
-            Protocol::Rpc => {
-                drop(self.command(json!({ "type": "prompt", "message": message, "streamingBehavior": "steer" })))
-            }
-            Protocol::Json => self.unsent.extend(message.as_bytes()),
+    pub fn send_command(&mut self, id: &str, command: &Command) {
+        match (self.protocol, command) {
+            (Protocol::Rpc, _) => self.send(&command.to_rpc(id)),
+            (Protocol::Json, Command::Task { assignment, text }) => self.unsent.extend(envelope(Some(assignment), text).as_bytes()),
+            (Protocol::Json, _) => {}
         }
     }
 
     /// `None` cancels the dialog.
     pub fn answer_dialog(&mut self, id: &str, answer: Option<Value>) {
-        self.open_dialogs.retain(|open| open != id);
         let (key, value) = match answer {
             Some(confirmed @ Value::Bool(_)) => ("confirmed", confirmed),
             Some(value) => ("value", value),
@@ -187,23 +169,10 @@ impl Child {
         self.tree.memory_bytes().await
     }
 
-    /// Asks Pi to end its run, which saves the partial message and reports what it cost.
-    pub async fn abort(&mut self) {
-        if !self.takes_commands() {
-            return;
-        }
-        // An abort waits for any dialog that is open.
-        while let Some(id) = self.open_dialogs.pop() {
-            self.answer_dialog(&id, None);
-        }
-        let abort = self.command(json!({ "type": "abort" }));
-        self.drain(ABORT_PATIENCE, |signal| matches!(signal, Signal::Response(response) if response.id == abort)).await;
-    }
-
     /// Lets Pi shut down, and then ends whatever is left of its tree.
     pub async fn stop(mut self, spare_leftovers: bool) {
         self.stdin = None;
-        self.drain(EXIT_PATIENCE, |_| false).await;
+        self.drain(EXIT_PATIENCE).await;
         self.tree.end(spare_leftovers).await;
     }
 
@@ -212,14 +181,13 @@ impl Child {
         self.tree.end(false).await;
     }
 
-    async fn drain(&mut self, patience: Duration, is_awaited: impl Fn(&Signal) -> bool) {
+    async fn drain(&mut self, patience: Duration) {
         let draining = async {
             loop {
                 match self.next().await {
-                    Happening::Signal(Signal::Dialog { id, .. }) => self.answer_dialog(&id, None),
-                    Happening::Signal(signal) if is_awaited(&signal) => return,
-                    Happening::Gone(_) => return,
-                    Happening::Signal(_) | Happening::Output => {}
+                    Event::Signal(Signal::Dialog { id, .. }) => self.answer_dialog(&id, None),
+                    Event::Gone(_) => return,
+                    Event::Signal(_) | Event::Output => {}
                 }
             }
         };

@@ -11,9 +11,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::helper;
 use super::launch::{Launch, Protocol};
-use super::process::{Child, Happening};
+use super::process::Child;
+use super::session::{Event, Failure};
 use crate::config::Config;
-use crate::error::{Error, Result, refusal};
+use crate::error::{Result, refusal};
 use crate::events::{ResponseData, Signal};
 use crate::model::{Catalog, Model};
 use crate::policy::Choice;
@@ -27,19 +28,6 @@ const LOCK_RETRIES: u32 = 4;
 const LOCK_PAUSE: Duration = Duration::from_millis(150);
 const LOCK_ERRORS: [&str; 2] = ["ELOCKED", "Lock file is already being held"];
 const STDERR_IN_AN_ERROR: usize = 600;
-
-/// Why a child cannot take its task.
-#[derive(Debug)]
-pub enum Failure {
-    Cancelled,
-    Broken { cause: String, stderr: String },
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Broken { cause: error.to_string(), stderr: String::new() }
-    }
-}
 
 /// Why a command had no effect.
 #[derive(Debug, thiserror::Error)]
@@ -155,10 +143,10 @@ impl Child {
         let response = async {
             loop {
                 match self.next().await {
-                    Happening::Signal(Signal::Response(response)) if response.id == id => return Ok(response),
-                    Happening::Signal(Signal::Dialog { .. }) => return Err(Setback::Dialog),
-                    Happening::Gone(exit) => return Err(Setback::Gone(exit)),
-                    Happening::Signal(_) | Happening::Output => {}
+                    Event::Signal(Signal::Response(response)) if response.id == id => return Ok(response),
+                    Event::Signal(Signal::Dialog { .. }) => return Err(Setback::Dialog),
+                    Event::Gone(exit) => return Err(Setback::Gone(exit)),
+                    Event::Signal(_) | Event::Output => {}
                 }
             }
         };

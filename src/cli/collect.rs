@@ -10,7 +10,7 @@ use serde_json::json;
 use super::output::print;
 use crate::config::Config;
 use crate::error::{FileContext, Result};
-use crate::events::Collector;
+use crate::events::{Collector, Signal};
 use crate::store::Answer;
 
 /// What one read of a full pipe gives.
@@ -43,9 +43,10 @@ fn last_answer(stream: &[u8]) -> Answer {
     let config = Config::default();
     let mut collector = Collector::default();
     collector.begin(config.event_bytes, config.progress_bytes, false);
+    let mut answer = Answer::default();
     for chunk in stream.chunks(CHUNK_BYTES) {
         collector.feed(chunk);
-        collector.signals.clear();
+        for signal in collector.signals.drain(..) { if let Signal::Replied(reply) = signal { answer = reply.text; } }
     }
-    collector.take_reply().text
+    answer
 }

@@ -1,72 +1,52 @@
-//! Folds a child's output into the state of one run: its text, its spending and what it is doing.
+//! Turns a child's output into signals for its owner, and keeps count of what it spends and does.
 //!
 //! An answer arrives up to four times. The deltas are kept only until the `message_end`, which is
 //! authoritative; they are what remains when the child dies in mid-message.
 
 use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem;
-use std::time::Duration;
 
 use memchr::memchr;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::event::{Dialog, EVENT, Entry, Event, HelperReport, Message, Response, STRUCTURED_TOOL, StopReason};
+use super::activity::Activity;
+use super::event::{Dialog, EVENT, Event, HelperReport, Message, Response, STRUCTURED_TOOL, SessionEntry, StopReason};
+use super::line_text::{LineText, TextStore, append_within};
 use super::prefilter::{PREFIX_BYTES, Verdict, judge};
-use super::scanner::{Scanner, TextSink};
+use super::scanner::Scanner;
 use super::unescape::Unescaper;
-use crate::text::one_line;
 use crate::usage::Usage;
 
 /// Status and usage need this much of an event, however low `eventBytes` is set.
 const MIN_EVENT_BYTES: usize = 4096;
-const RECENT_STEPS: usize = 12;
-const STEP_BYTES: usize = 160;
-const TOOL_NAME_BYTES: usize = 64;
-
-/// Where a text of any length goes. The collector never reads it back.
-pub trait TextStore: Default {
-    fn append(&mut self, text: &[u8]);
-    fn is_empty(&self) -> bool;
-}
 
 /// Something that the owner of the child must act on.
 #[derive(Debug)]
-pub enum Signal {
+pub enum Signal<T> {
     Response(Response),
-    Dialog {
-        id: String,
-        dialog: Dialog,
-    },
+    Dialog { id: String, dialog: Dialog },
     Helper(HelperReport),
+    /// A model request is about to be made. `calls` is a fingerprint of the tool calls before it and their results.
+    TurnStarted { calls: Option<u64> },
+    Replied(Reply<T>),
     /// A call of the structured tool: its arguments as JSON, or `None` if Pi rejected them.
     Submission(Option<String>),
+    CompactionStarted,
+    /// With `will_retry`, Pi has dropped the last reply and asks for it again.
+    CompactionEnded { will_retry: bool },
     Settled,
 }
 
-/// What a person watching would like to know.
-#[derive(Clone, Debug, Default)]
-pub struct Activity {
-    /// The start of the newest text.
-    pub head: Vec<u8>,
-    pub tool: Option<String>,
-    pub tool_calls: u32,
-    pub turns: u32,
-    pub retry: Option<String>,
-    pub usage: Usage,
-    /// One line for each of the latest tool calls and retries, oldest first.
-    pub steps: VecDeque<String>,
-}
-
-/// How the run stands with its answer.
-#[derive(Debug, Default)]
+/// One message of the child's model.
+#[derive(Debug)]
 pub struct Reply<T> {
-    /// The newest text that was not empty.
+    /// Without what the provider marked as commentary.
     pub text: T,
-    /// Whether `text` is that of the last message.
-    pub text_is_final: bool,
-    /// Of the last assistant message that ended.
-    pub stop: Option<StopReason>,
+    /// What was streamed, when that is all the text there is.
+    pub draft: T,
+    pub stop: StopReason,
     pub error: Option<String>,
 }
 
@@ -77,34 +57,6 @@ enum Line {
     Skipped,
     TextDelta,
     Scanned(Box<Scanner>),
-}
-
-/// The text of the line being scanned, whose kind is known only at its end.
-#[derive(Debug, Default)]
-struct LineText<T> {
-    store: T,
-    /// The start of the same text, enough for progress and for all of an ordinary delta.
-    head: Vec<u8>,
-    head_bytes: usize,
-    needs_separator: bool,
-}
-
-impl<T: TextStore> TextSink for LineText<T> {
-    fn start_block(&mut self) {
-        self.needs_separator = !self.store.is_empty();
-    }
-
-    fn write(&mut self, text: &[u8]) {
-        if !text.is_empty() && mem::take(&mut self.needs_separator) {
-            self.write(b"\n");
-        }
-        self.store.append(text);
-        append_within(&mut self.head, text, self.head_bytes);
-    }
-}
-
-fn append_within(buffer: &mut Vec<u8>, bytes: &[u8], limit: usize) {
-    buffer.extend_from_slice(&bytes[..bytes.len().min(limit.saturating_sub(buffer.len()))]);
 }
 
 #[derive(Debug)]
@@ -124,10 +76,11 @@ pub struct Collector<T> {
     delta_block: Option<u32>,
     streamed: T,
 
-    reply: Reply<T>,
+    /// Of the tool calls since the last request, and their results.
+    calls: Option<DefaultHasher>,
     pub activity: Activity,
     /// Bounded by the number of lines in one chunk, if the owner empties it before feeding again.
-    pub signals: VecDeque<Signal>,
+    pub signals: VecDeque<Signal<T>>,
 }
 
 impl<T: TextStore> Default for Collector<T> {
@@ -143,7 +96,7 @@ impl<T: TextStore> Default for Collector<T> {
             deltas: Vec::new(),
             delta_block: None,
             streamed: T::default(),
-            reply: Reply::default(),
+            calls: None,
             activity: Activity::default(),
             signals: VecDeque::new(),
         }
@@ -151,22 +104,14 @@ impl<T: TextStore> Default for Collector<T> {
 }
 
 impl<T: TextStore> Collector<T> {
-    /// Forgets the previous run's text, so that it can never pass for the answer to the next task.
+    /// Forgets the previous run, so that its text can never pass for the answer to the next task.
     pub fn begin(&mut self, event_bytes: usize, progress_bytes: usize, expects_submissions: bool) {
         self.event_bytes = event_bytes.max(MIN_EVENT_BYTES);
         self.progress_bytes = progress_bytes;
         self.expects_submissions = expects_submissions;
-        self.take_reply();
-    }
-
-    /// Of the last assistant message that ended.
-    pub fn stop_reason(&self) -> Option<StopReason> {
-        self.reply.stop
-    }
-
-    pub fn take_reply(&mut self) -> Reply<T> {
-        self.keep_unfinished_text();
-        mem::take(&mut self.reply)
+        self.take_draft();
+        self.calls = None;
+        self.activity = Activity::default();
     }
 
     pub fn feed(&mut self, mut chunk: &[u8]) {
@@ -210,7 +155,7 @@ impl<T: TextStore> Collector<T> {
             Verdict::Skip => Line::Skipped,
             Verdict::Scan => {
                 let head_bytes = self.progress_bytes.max(self.event_bytes.min(64 * 1024));
-                self.line_text = LineText { head_bytes, ..LineText::default() };
+                self.line_text = LineText::keeping(head_bytes);
                 Line::Scanned(Box::new(Scanner::new(&EVENT, self.event_bytes)))
             }
             Verdict::TextDelta { at, block } => {
@@ -233,87 +178,91 @@ impl<T: TextStore> Collector<T> {
     fn flush_deltas(&mut self) {
         self.streamed.append(&self.deltas);
         append_within(&mut self.activity.head, &self.deltas, self.progress_bytes);
+        self.activity.extend_draft(&self.deltas);
         self.deltas.clear();
     }
 
-    fn take_streamed(&mut self) -> T {
+    /// The text of a message that has not ended.
+    pub fn take_draft(&mut self) -> T {
         self.delta_unescaper.finish(&mut self.deltas);
         self.flush_deltas();
         self.delta_block = None;
+        self.activity.draft.clear();
         mem::take(&mut self.streamed)
-    }
-
-    fn keep_unfinished_text(&mut self) {
-        let streamed = self.take_streamed();
-        if !streamed.is_empty() {
-            self.reply = Reply { text: streamed, ..Reply::default() };
-        }
     }
 
     fn finish_scan(&mut self, scanner: Scanner) {
         let text = mem::take(&mut self.line_text);
-        // Extensions may print anything, and later Pi versions will add events.
-        let Some(Ok(event)) = scanner.finish().map(serde_json::from_value) else { return };
+        let signal = match scanner.finish() {
+            Some(event) if event["type"] == "response" => Response::read(event).map(Signal::Response),
+            // Extensions may print anything, and later Pi versions will add events.
+            event => event.and_then(|event| serde_json::from_value(event).ok()).and_then(|event| self.fold(event, text)),
+        };
+        self.signals.extend(signal);
+    }
+
+    fn fold(&mut self, event: Event, text: LineText<T>) -> Option<Signal<T>> {
         match event {
-            Event::Response(response) => self.signals.push_back(Signal::Response(response)),
-            Event::ExtensionUiRequest { id, dialog } => self.signals.push_back(Signal::Dialog { id, dialog }),
-            Event::AgentSettled => self.signals.push_back(Signal::Settled),
-            Event::TurnStart => (self.activity.tool, self.activity.retry) = (None, None),
+            Event::ExtensionUiRequest { id, dialog } => return Some(Signal::Dialog { id, dialog }),
+            Event::AgentSettled => return Some(Signal::Settled),
+            Event::MessageEnd { message } => return self.end_message(message, text).map(Signal::Replied),
+            Event::EntryAppended { entry: SessionEntry::Custom { data } } => return Some(Signal::Helper(data)),
+            Event::CompactionStart => return Some(Signal::CompactionStarted),
+            Event::CompactionEnd { result, will_retry } => {
+                self.activity.usage += Usage::deserialize(&result["usage"]).unwrap_or_default();
+                return Some(Signal::CompactionEnded { will_retry });
+            }
+            Event::TurnStart => {
+                self.activity.start_turn();
+                return Some(Signal::TurnStarted { calls: self.calls.take().map(|calls| calls.finish()) });
+            }
+            Event::ToolExecutionEnd { tool_name, result } if tool_name == STRUCTURED_TOOL => {
+                return Some(Signal::Submission(result["details"]["submitted"].as_str().map(str::to_owned)));
+            }
             Event::MessageUpdate { assistant_message_event: delta } if !text.head.is_empty() => {
                 self.enter_block(delta.content_index);
                 self.deltas.extend(text.head);
             }
-            Event::MessageEnd { message } => self.end_message(message, text),
-            Event::ToolExecutionStart { tool_name, args } => self.start_tool(&tool_name, &args),
-            Event::ToolExecutionEnd { tool_name, result } if tool_name == STRUCTURED_TOOL => {
-                let submitted = result["details"]["submitted"].as_str().map(str::to_owned);
-                self.signals.push_back(Signal::Submission(submitted));
+            Event::ToolExecutionStart { tool_name, args } => {
+                tool_name.hash(self.calls.get_or_insert_default());
+                self.activity.start_tool(&tool_name, &args);
+            }
+            Event::ToolExecutionUpdate { tool_call_id, partial_result } => {
+                self.activity.delegated_cost.insert(tool_call_id, partial_result["details"]["stats"]["cost"].as_f64()?);
             }
             Event::AutoRetryStart { attempt, delay_ms, error_message } => {
-                let wait = humantime::format_duration(Duration::from_millis(delay_ms as u64));
-                let retry = one_line(&format!("retry {attempt} in {wait}: {error_message}"), STEP_BYTES);
-                self.activity.retry = Some(retry.clone());
-                self.add_step(retry);
+                self.activity.start_retry(attempt, delay_ms, &error_message);
             }
-            Event::CompactionEnd { result: spent } | Event::EntryAppended { entry: Entry::Usage(spent) } => {
-                self.activity.usage += spent.usage;
-            }
-            Event::EntryAppended { entry: Entry::Custom { data } } => self.signals.push_back(Signal::Helper(data)),
+            Event::EntryAppended { entry: SessionEntry::Usage { usage } } => self.activity.usage += usage,
             Event::MessageUpdate { .. } | Event::ToolExecutionEnd { .. } => {}
         }
+        None
     }
 
-    fn end_message(&mut self, message: Message, mut text: LineText<T>) {
+    fn end_message(&mut self, message: Message, mut text: LineText<T>) -> Option<Reply<T>> {
         // Usage in an odd form must not cost us the answer that it came with.
         self.activity.usage += message.usage.and_then(|usage| Usage::deserialize(usage).ok()).unwrap_or_default();
-        if message.role != "assistant" {
-            return;
+        if let Some(id) = &message.tool_call_id {
+            self.activity.delegated_cost.retain(|call, _| !call.starts_with(id));
         }
-        self.activity.turns += 1;
-        self.keep_unfinished_text();
-        self.reply.stop = Some(message.stop_reason.unwrap_or(StopReason::Unfinished));
-        self.reply.error = message.error_message;
-        self.reply.text_is_final = !text.store.is_empty();
-        if self.reply.text_is_final {
-            self.reply.text = text.store;
+        if message.role == "toolResult" || message.stop_reason == Some(StopReason::ToolUse) {
+            text.fingerprint.finish().hash(self.calls.get_or_insert_default());
+        }
+        if message.role != "assistant" {
+            return None;
+        }
+        let mut draft = self.take_draft();
+        if !text.store.is_empty() {
+            draft = T::default();
             text.head.truncate(self.progress_bytes);
             self.activity.head = text.head;
         }
-    }
-
-    fn start_tool(&mut self, name: &str, args: &Value) {
-        let name = one_line(name, TOOL_NAME_BYTES);
-        let subject = ["command", "pattern", "path"].iter().find_map(|key| args[key].as_str()).unwrap_or_default();
-        self.add_step(format!("{name} {}", one_line(subject, STEP_BYTES)));
-        self.activity.tool = Some(name);
-        self.activity.tool_calls += 1;
-    }
-
-    fn add_step(&mut self, step: String) {
-        if self.activity.steps.len() == RECENT_STEPS {
-            self.activity.steps.pop_front();
-        }
-        self.activity.steps.push_back(step);
+        let is_unfinished = message.end_turn == Some(false) || text.had_commentary && text.store.is_empty();
+        let stop = match message.stop_reason {
+            Some(StopReason::Stop) if is_unfinished => StopReason::Unfinished,
+            stop => stop.unwrap_or(StopReason::Unknown),
+        };
+        Some(Reply { text: text.store, draft, stop, error: message.error_message })
     }
 }
 

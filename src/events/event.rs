@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::scanner::Shape::{self, Each, Fields, If, Text, TextBlocks, Whole};
+use super::scanner::Shape::{self, Each, Either, Fields, Fingerprinted, If, Text, TextBlocks, Whole};
 use crate::model::{Catalog, Model, Thinking};
 use crate::usage::Usage;
 
@@ -44,7 +44,9 @@ pub static EVENT: Shape = Fields(&[
         "message",
         Fields(&[
             ("role", Whole),
-            ("content", If(|message| !message.contains_key("role") || is(message, "role", "assistant"), &TextBlocks)),
+            ("content", Either(|message| !message.contains_key("role") || is(message, "role", "assistant"), &TextBlocks, &Fingerprinted)),
+("toolCallId", Whole),
+("endTurn", Whole),
             ("usage", Whole),
             ("stopReason", Whole),
             ("errorMessage", Whole),
@@ -60,7 +62,9 @@ pub static EVENT: Shape = Fields(&[
     ),
     ("toolName", Whole),
     ("args", Fields(&[("command", Whole), ("path", Whole), ("pattern", Whole)])),
-    ("isError", Whole),
+    ("toolCallId", Whole),
+    ("partialResult", Fields(&[("details", Fields(&[("stats", Fields(&[("cost", Whole)]))]))])),
+    ("willRetry", Whole),
     ("result", Fields(&[("usage", Whole), ("details", Fields(&[("submitted", Whole)]))])),
     (
         "entry",
@@ -85,7 +89,6 @@ pub static EVENT: Shape = Fields(&[
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 pub enum Event {
-    Response(Response),
     ExtensionUiRequest {
         id: String,
         #[serde(flatten)]
@@ -103,6 +106,10 @@ pub enum Event {
         #[serde(default)]
         args: Value,
     },
+    ToolExecutionUpdate {
+ tool_call_id: String,
+ partial_result: Value,
+},
     ToolExecutionEnd {
         tool_name: String,
         #[serde(default)]
@@ -114,11 +121,15 @@ pub enum Event {
         #[serde(default)]
         error_message: String,
     },
+    CompactionStart,
     CompactionEnd {
-        result: Spending,
+        #[serde(default)]
+        result: Value,
+        #[serde(default)]
+        will_retry: bool,
     },
     EntryAppended {
-        entry: Entry,
+        entry: SessionEntry,
     },
     AgentSettled,
 }
@@ -130,6 +141,22 @@ pub struct Response {
     pub error: Option<String>,
     #[serde(default)]
     pub data: ResponseData,
+}
+
+impl Response {
+    /// One that cannot be read counts as a refusal, so that nobody waits for another.
+    pub(super) fn read(event: Value) -> Option<Self> {
+        let id = event["id"].as_str()?.to_owned();
+        Some(serde_json::from_value(event).unwrap_or_else(|error| {
+            let error = Some(format!("Pi's response could not be read: {error}"));
+            Self { id, success: false, error, data: ResponseData::default() }
+        }))
+    }
+
+    /// Whether an extension took the prompt, so that the model never got it.
+    pub fn was_handled(&self) -> bool {
+        self.data.disposition.as_deref() == Some("handled")
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -182,6 +209,9 @@ pub struct Message {
     pub usage: Option<Value>,
     pub stop_reason: Option<StopReason>,
     pub error_message: Option<String>,
+    /// False where the provider says that the model has more to do.
+    pub end_turn: Option<bool>,
+    pub tool_call_id: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -193,28 +223,34 @@ pub enum StopReason {
     Length,
     Error,
     Aborted,
-    #[serde(other)]
+    /// It stopped, but the provider marked it as not the end of the work.
+    #[serde(skip)]
     Unfinished,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct Spending {
-    pub usage: Usage,
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Entry {
-    Usage(Spending),
+pub enum SessionEntry {
+    Usage { usage: Usage },
     Custom { data: HelperReport },
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum HelperReport {
     /// Tools that were asked for by name and do not exist in the child.
     MissingTools(Vec<String>),
     Failure(String),
     /// For the receipt.
     Note(String),
+    /// A request has failed, and the child waits to hear whether to make it again.
+    AwaitsRetry { retry_after_ms: Option<f64> },
+    /// `output` is the end of what the command printed, or a guard's reason for blocking it.
+    Gate { passed: bool, output: String },
+    /// A structured answer, as JSON, that came without a tool call.
+    Submission(String),
+    /// Why the structured answer that follows was rejected.
+    Rejection(String),
 }

@@ -2,14 +2,18 @@
 //!
 //! A line passes three stages. `prefilter` looks at its first bytes and drops most lines unread.
 //! `scanner` takes the wanted fields from the rest, as they stream past, and diverts answer text
-//! to a sink. `collector` folds the resulting events into the state of one run.
+//! to a sink. `collector` turns the resulting events into signals, and keeps the `activity` of one run.
 
+mod activity;
 mod collector;
 mod event;
+mod line_text;
 mod prefilter;
 mod scanner;
 mod unescape;
 
-pub use collector::{Activity, Collector, Signal, TextStore};
+pub use activity::Activity;
+pub use collector::{Collector, Reply, Signal};
+pub use line_text::TextStore;
 pub use event::{Dialog, HelperReport, Response, ResponseData, STRUCTURED_TOOL, StopReason};
 pub use scanner::{Scanner, Shape, TextSink};

@@ -28,15 +28,24 @@ pub enum Shape {
     TextBlocks,
     /// Keep nothing, and send this string to the sink.
     Text,
+    /// Keep nothing, and send the bytes of this object or array to the sink's fingerprint.
+    Fingerprinted,
+    /// Use the first shape if the fields kept so far of the enclosing object pass the test, and else the second.
+    Either(fn(&Map<String, Value>) -> bool, &'static Shape, &'static Shape),
     /// Use the shape only if the fields kept so far of the enclosing object pass the test.
     If(fn(&Map<String, Value>) -> bool, &'static Shape),
 }
 
-static TEXT_BLOCK: Shape = Shape::Fields(&[("text", Shape::Text)]);
+static TEXT_BLOCK: Shape = Shape::Fields(&[("text", Shape::Text), ("textSignature", Shape::Whole), ("arguments", Shape::Fingerprinted)]);
+/// In a block's `textSignature`, where the provider says that the text is not the answer.
+const COMMENTARY: &str = r#""phase":"commentary""#;
 
 pub trait TextSink {
     fn start_block(&mut self);
     fn write(&mut self, text: &[u8]);
+    /// The block just written turned out to be commentary.
+    fn drop_block(&mut self) {}
+    fn fingerprint(&mut self, _bytes: &[u8]) {}
 }
 
 #[derive(Debug)]
@@ -45,6 +54,8 @@ struct Container {
     value: Value,
     /// In an object, the key whose value comes next.
     key: Option<String>,
+    /// The room that there was when it opened.
+    room: usize,
 }
 
 #[derive(Debug)]
@@ -65,6 +76,9 @@ pub struct Scanner {
     open: Vec<Container>,
     /// How deep we are inside a container that is not wanted.
     skipped_depth: usize,
+    /// Whether that container goes to the fingerprint.
+    is_fingerprinting: bool,
+    has_cut: bool,
     token: Token,
     buffer: Vec<u8>,
     unescaper: Unescaper,
@@ -78,11 +92,18 @@ impl Scanner {
             room: max_bytes,
             open: Vec::new(),
             skipped_depth: 0,
+            is_fingerprinting: false,
+            has_cut: false,
             token: Token::None,
             buffer: Vec::new(),
             unescaper: Unescaper::default(),
             result: None,
         }
+    }
+
+    /// Whether something that was wanted did not fit.
+    pub fn has_cut(&self) -> bool {
+        self.has_cut || self.room == 0
     }
 
     /// The kept parts, or `None` if the value did not end.
@@ -104,6 +125,9 @@ impl Scanner {
                 },
                 Token::Key | Token::KeptString | Token::DivertedString => self.continue_string(input, sink),
             };
+            if self.is_fingerprinting {
+ sink.fingerprint(&input[..used]);
+}
             input = &input[used..];
         }
     }
@@ -122,6 +146,7 @@ impl Scanner {
         };
         match shape {
             Shape::If(test, then) => container.value.as_object().is_some_and(test).then_some(then),
+            Shape::Either(test, then, other) => Some(if container.value.as_object().is_some_and(test) { then } else { other }),
             _ => Some(shape),
         }
     }
@@ -130,9 +155,13 @@ impl Scanner {
         match byte {
             b' ' | b'\t' | b'\r' | b'\n' | b',' | b':' => {}
             b'{' | b'[' => match self.wanted().filter(|_| self.open.len() < MAX_DEPTH) {
+                Some(Shape::Fingerprinted) => {
+ self.skipped_depth = 1;
+ self.is_fingerprinting = true;
+}
                 Some(shape) => {
                     let value = if byte == b'{' { Value::Object(Map::new()) } else { Value::Array(Vec::new()) };
-                    self.open.push(Container { shape, value, key: None });
+                    self.open.push(Container { shape, value, key: None, room: self.room });
                 }
                 None => self.skipped_depth += 1,
             },
@@ -140,14 +169,11 @@ impl Scanner {
                 self.skipped_depth -= 1;
                 self.complete(None);
             }
-            b'}' | b']' => {
-                let closed = self.open.pop().map(|container| container.value);
-                self.complete(closed);
-            }
+            b'}' | b']' => self.close_container(sink),
             b'"' if self.expects_key() => self.token = Token::Key,
             b'"' => {
                 self.token = match self.wanted() {
-                    None => Token::SkippedString { escaped: false },
+                    None | Some(Shape::Fingerprinted) => Token::SkippedString { escaped: false },
                     Some(Shape::Text | Shape::TextBlocks) => {
                         sink.start_block();
                         Token::DivertedString
@@ -161,6 +187,18 @@ impl Scanner {
             }
         }
         1
+    }
+
+    fn close_container(&mut self, sink: &mut impl TextSink) {
+        let Some(Container { shape, value, room, .. }) = self.open.pop() else { return self.complete(None) };
+        if std::ptr::eq(shape, &TEXT_BLOCK) {
+            if value["textSignature"].as_str().is_some_and(|signature| signature.contains(COMMENTARY)) {
+                sink.drop_block();
+            }
+            // A block is not kept, so it uses up no room.
+            self.room = room;
+        }
+        self.complete(Some(value));
     }
 
     fn expects_key(&self) -> bool {
@@ -185,7 +223,10 @@ impl Scanner {
         }
         match self.token {
             Token::Key => self.buffer.truncate(TOKEN_BYTES),
-            Token::KeptString => self.buffer.truncate(self.room / 2),
+            Token::KeptString => {
+ self.has_cut |= self.buffer.len() > self.room / 2;
+ self.buffer.truncate(self.room / 2);
+}
             _ => {
                 sink.write(&self.buffer);
                 self.buffer.clear();
@@ -211,6 +252,7 @@ impl Scanner {
         if self.skipped_depth > 0 {
             return;
         }
+        self.is_fingerprinting = false;
         let Some(container) = self.open.last_mut() else {
             self.result = value;
             return;

@@ -118,7 +118,7 @@ impl fmt::Display for Status {
     }
 }
 
-/// Completes the sentence "The child ...".
+/// Completes the sentence "The child has ...".
 impl fmt::Display for Limit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -127,7 +127,7 @@ impl fmt::Display for Limit {
             Self::WorkflowCost(dollars) => {
                 write!(f, "reached its workflow's cost limit of ${dollars} (workflowMaxCost)")
             }
-            Self::Loop => f.write_str("was in a loop, repeating the same calls with the same results (stopLoops)"),
+            Self::Loop => f.write_str("been in a loop, repeating the same calls with the same results (stopLoops)"),
         }
     }
 }

@@ -51,9 +51,6 @@ impl Server {
             ..Request::default()
         };
         let mut plan = call.plan(request).await?;
-        if let Some(siblings) = &siblings {
-            self.state().turn.offer_spare(&mut plan, siblings);
-        }
         if background {
             return self.start_in_background(call, plan, task);
         }

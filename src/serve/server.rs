@@ -99,9 +99,10 @@ impl Server {
                 reply(())
             }
             Request::Prestart { parent } => {
-                self.state().turn.start_spare(Call::new(&self.host, parent)?).and_then(reply)
+                Call::load(&self.host, parent).await?.prepare_child().await.and_then(reply)
             }
             Request::TurnEnded => {
+self.host.children.release_unused();
                 self.state().turn = Turn::default();
                 reply(())
             }

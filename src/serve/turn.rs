@@ -1,6 +1,5 @@
 //! What the tool calls of one parent message share: a budget, and the children started early for them.
 
-use std::collections::VecDeque;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -8,7 +7,7 @@ use serde_json::Value;
 use crate::config::Config;
 use crate::error::{Result, refusal};
 use crate::parent::Parent;
-use crate::subagent::{Batch, Call, Plan, Seat, Spare};
+use crate::subagent::{Batch, Seat};
 use crate::text::one_line;
 
 /// The tools whose results are receipts.
@@ -19,23 +18,9 @@ const CAUSE_BYTES: usize = 400;
 #[derive(Default)]
 pub struct Turn {
     batch: Option<Batch>,
-    spares: VecDeque<Spare>,
 }
 
 impl Turn {
-    pub fn start_spare(&mut self, call: Call) -> Result<()> {
-        let spare = Spare::start(call, self.spares.len())?;
-        self.spares.extend(spare);
-        Ok(())
-    }
-
-    /// All spares start alike, so the one that has had the longest is the best for any call.
-    pub fn offer_spare(&mut self, plan: &mut Plan, siblings: &[String]) {
-        if let Some(spare) = self.spares.pop_front() {
-            plan.adopt(spare, siblings.iter().any(|tool| tool != "subagent"));
-        }
-    }
-
     /// A call from a script has no siblings, and its result goes to the script.
     pub fn seat(&mut self, siblings: Option<&[String]>, config: &Config, parent: &Parent) -> Seat {
         let Some(siblings) = siblings else { return Batch::new(1, config, parent).join() };

@@ -19,14 +19,16 @@ const WRAP_BYTES: usize = 2000;
 #[derive(Debug)]
 pub struct Answer {
     spool: SpooledTempFile,
-    is_empty: bool,
+    bytes: u64,
+    /// Where the last text block began.
+    block_start: u64,
     /// A write that failed. It is reported on reading, so that a part never passes for the whole.
     damage: Option<io::ErrorKind>,
 }
 
 impl Default for Answer {
     fn default() -> Self {
-        Self { spool: SpooledTempFile::new(IN_MEMORY_BYTES), is_empty: true, damage: None }
+        Self { spool: SpooledTempFile::new(IN_MEMORY_BYTES), bytes: 0, block_start: 0, damage: None }
     }
 }
 
@@ -43,20 +45,28 @@ impl TextStore for Answer {
         if text.is_empty() {
             return;
         }
-        self.is_empty = false;
+        self.bytes += text.len() as u64;
         if let Err(error) = self.spool.seek(SeekFrom::End(0)).and_then(|_| self.spool.write_all(text)) {
             self.damage = Some(error.kind());
         }
     }
 
-    fn is_empty(&self) -> bool {
-        self.is_empty
+    fn len(&self) -> u64 {
+        self.bytes
+    }
+
+    fn truncate(&mut self, bytes: u64) {
+        self.bytes = bytes;
+        if let Err(error) = self.spool.set_len(bytes) {
+            self.damage = Some(error.kind());
+        }
     }
 }
 
 impl TextSink for Answer {
     fn start_block(&mut self) {
-        if !self.is_empty {
+        self.block_start = self.bytes;
+        if !self.is_empty() {
             self.append(b"\n");
         }
     }
@@ -64,14 +74,30 @@ impl TextSink for Answer {
     fn write(&mut self, text: &[u8]) {
         self.append(text);
     }
+
+    fn drop_block(&mut self) {
+ self.truncate(self.block_start);
+}
 }
 
 impl Answer {
     pub fn load(path: &Path) -> Result<Self> {
         let mut answer = Self::default();
         let copied = std::fs::File::open(path).and_then(|mut file| io::copy(&mut file, &mut answer.spool));
-        answer.is_empty = copied.during("read", path)? == 0;
+        answer.bytes = copied.during("read", path)?;
         Ok(answer)
+    }
+
+    /// Adds `next` as a further paragraph.
+    pub fn join(&mut self, mut next: Self) {
+        if self.is_empty() {
+            *self = next;
+        } else if !next.is_empty() {
+            self.append(b"\n\n");
+            self.bytes += next.bytes;
+            let copied = next.spool.rewind().and_then(|()| io::copy(&mut next.spool, &mut self.spool));
+            self.damage = self.damage.or(next.damage).or(copied.err().map(|error| error.kind()));
+        }
     }
 
     pub fn reader(&mut self) -> Result<impl Read> {

@@ -1,6 +1,6 @@
 //! Private folders, and files that are replaced whole or not at all.
 
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
 use std::io::{self, Read};
 use std::path::Path;
 use std::thread;
@@ -28,7 +28,12 @@ pub fn create_private_dir(path: &Path) -> Result<()> {
 
 /// The file is private, as every temporary file is.
 pub fn write_atomic(path: &Path, content: impl Read) -> Result<()> {
-    replace(path, content).during("write", path)
+    replace(path, content, File::sync_all).during("write", path)
+}
+
+/// Does not wait for the disk, so it is for what a power cut may lose.
+pub fn write_unsynced(path: &Path, content: impl Read) -> Result<()> {
+    replace(path, content, |_| Ok(())).during("write", path)
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
@@ -37,10 +42,10 @@ pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_atomic(path, json.as_slice())
 }
 
-fn replace(path: &Path, mut content: impl Read) -> io::Result<()> {
+fn replace(path: &Path, mut content: impl Read, finish: fn(&File) -> io::Result<()>) -> io::Result<()> {
     let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
     io::copy(&mut content, &mut draft)?;
-    draft.as_file().sync_all()?;
+    finish(draft.as_file())?;
     let mut retries = 0..RENAME_RETRIES;
     while let Err(failure) = draft.persist(path) {
         if retries.next().is_none() {

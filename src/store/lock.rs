@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::is_absent;
-use crate::error::{FileContext, Result};
+use super::{blocking, is_absent};
+use crate::error::{Error, FileContext, Result};
 
 const POLL: Duration = Duration::from_millis(10);
 
@@ -25,7 +25,7 @@ impl Lock {
         match file.try_lock() {
             Ok(()) => file.set_len(0).map(|()| Some(Self(file))).during("reset", path),
             Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).during("lock", path),
+            Err(TryLockError::Error(source)) => Err(Error::Lock { path: path.to_owned(), source }),
         }
     }
 
@@ -37,8 +37,11 @@ impl Lock {
     ) -> Result<Option<Self>> {
         let deadline = Instant::now() + patience;
         loop {
-            let lock = Self::try_take(path)?;
-            if lock.is_some() || Instant::now() >= deadline || !worth_waiting(path) {
+            let path = path.to_owned();
+            // Asked first: the holder may let go in between, and the next one clears its mark.
+            let (is_worth_waiting, lock) = blocking(move || (worth_waiting(&path), Self::try_take(&path))).await;
+            let lock = lock?;
+            if lock.is_some() || Instant::now() >= deadline || !is_worth_waiting {
                 return Ok(lock);
             }
             sleep(POLL).await;
@@ -51,7 +54,8 @@ impl Lock {
             Ok(Ok(())) => Ok(false),
             Ok(Err(TryLockError::WouldBlock)) => Ok(true),
             Err(error) if is_absent(&error) => Ok(false),
-            Ok(Err(TryLockError::Error(error))) | Err(error) => Err(error).during("lock", path),
+            Err(error) => Err(error).during("open", path),
+            Ok(Err(TryLockError::Error(source))) => Err(Error::Lock { path: path.to_owned(), source }),
         }
     }
 

@@ -1,17 +1,19 @@
 //! Child sessions: Pi's transcript, and the files that we keep beside it.
 
 use std::cmp::Reverse;
+use std::convert::Infallible;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::{AgentDir, Lock, Metadata, create_private_dir, new_id, write_json};
+use super::{AgentDir, Lock, Metadata, blocking, create_private_dir, new_id, write_json};
 use crate::error::{Result, refusal};
 
 /// Ours, which is also feather's, and then that of `pi-subagent`.
 const ROOTS: [&str; 2] = ["subagent-lite", "subagent"];
 /// Longer than it takes to end a child that has answered and will not exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+const FIRST_LOOK: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Debug)]
 pub struct Session(PathBuf);
@@ -42,6 +44,7 @@ impl Session {
     pub fn remove_unused(&self) {
         if !self.exists() {
             let _ = fs::remove_file(self.metadata_path());
+            let _ = fs::remove_file(self.last_run_path());
             let _ = fs::remove_file(self.lock_path());
             let _ = fs::remove_dir(self.folder());
         }
@@ -61,6 +64,19 @@ impl Session {
         exists
     }
 
+    /// Makes the transcript private soon after Pi has created it, and never returns.
+    pub async fn keep_private(&self) -> Infallible {
+        let mut pause = FIRST_LOOK;
+        loop {
+            tokio::time::sleep(pause).await;
+            let session = self.clone();
+            if blocking(move || session.make_private()).await {
+                return std::future::pending().await;
+            }
+            pause = (pause * 2).min(EXIT_PATIENCE);
+        }
+    }
+
     fn metadata_path(&self) -> PathBuf {
         self.0.with_added_extension("subagent.json")
     }
@@ -71,6 +87,15 @@ impl Session {
 
     pub fn save_metadata(&self, metadata: &Metadata) -> Result<()> {
         write_json(&self.metadata_path(), metadata)
+    }
+
+    pub fn last_run_path(&self) -> PathBuf {
+        self.0.with_added_extension("run.json")
+    }
+
+    /// Whether a call is running it, or its child has yet to exit.
+    pub fn is_locked(&self) -> Result<bool> {
+        Lock::is_held(&self.lock_path())
     }
 
     /// A name that no earlier or later answer of this session has.

@@ -21,19 +21,19 @@ struct Table {
     ceiling: usize,
     size: usize,
     /// One for each call that has arrived.
-    places: Vec<Place>,
+    shares: Vec<Share>,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Place {
+enum Share {
     Running,
     Waiting(Claim),
     Granted(usize),
 }
 
-/// One call's place. Dropping it unused leaves its share to the others.
+/// One call of a batch. Dropping it unused leaves its share to the others.
 #[derive(Debug)]
-pub struct Seat {
+pub struct BatchMember {
     batch: Batch,
     index: usize,
 }
@@ -42,37 +42,37 @@ impl Batch {
     pub fn new(size: usize, config: &Config, parent: &Parent) -> Self {
         let ceiling = parent.free_bytes().map_or(usize::MAX, |free| free / 2);
         let budget = config.batch_bytes.max(config.result_bytes).min(ceiling);
-        Self(watch::Sender::new(Table { budget, result_bytes: config.result_bytes, ceiling, size, places: Vec::new() }))
+        Self(watch::Sender::new(Table { budget, result_bytes: config.result_bytes, ceiling, size, shares: Vec::new() }))
     }
 
-    pub fn join(&self) -> Seat {
-        let index = self.0.borrow().places.len();
-        self.0.send_modify(|table| table.places.push(Place::Running));
-        Seat { batch: self.clone(), index }
+    pub fn join(&self) -> BatchMember {
+        let index = self.0.borrow().shares.len();
+        self.0.send_modify(|table| table.shares.push(Share::Running));
+        BatchMember { batch: self.clone(), index }
     }
 }
 
-impl Seat {
+impl BatchMember {
     /// The bytes that this call may return. `frame_bytes` is what a receipt needs beside its answer.
     pub async fn share(self, claim: Claim, frame_bytes: usize) -> usize {
         let mut table = self.batch.0.subscribe();
         self.batch.0.send_modify(|table| {
             table.budget = table.budget.max(table.result_bytes + frame_bytes).min(table.ceiling);
             let fits = claim.need <= table.equal_share();
-            table.settle(self.index, if fits { Place::Granted(claim.need) } else { Place::Waiting(claim) });
+            table.settle(self.index, if fits { Share::Granted(claim.need) } else { Share::Waiting(claim) });
         });
-        let _ = table.wait_for(|table| matches!(table.places[self.index], Place::Granted(_))).await;
-        table.borrow().places[self.index].granted()
+        let _ = table.wait_for(|table| matches!(table.shares[self.index], Share::Granted(_))).await;
+        table.borrow().shares[self.index].granted()
     }
 }
 
-impl Drop for Seat {
+impl Drop for BatchMember {
     fn drop(&mut self) {
-        self.batch.0.send_modify(|table| table.settle(self.index, Place::Granted(table.places[self.index].granted())));
+        self.batch.0.send_modify(|table| table.settle(self.index, Share::Granted(table.shares[self.index].granted())));
     }
 }
 
-impl Place {
+impl Share {
     fn granted(self) -> usize {
         if let Self::Granted(bytes) = self { bytes } else { 0 }
     }
@@ -80,25 +80,24 @@ impl Place {
 
 impl Table {
     fn equal_share(&self) -> usize {
-        self.budget / self.size.max(self.places.len())
+        self.budget / self.size.max(self.shares.len())
     }
 
-    fn settle(&mut self, index: usize, place: Place) {
-        self.places[index] = place;
-        if self.places.iter().any(|place| matches!(place, Place::Running)) {
+    fn settle(&mut self, index: usize, share: Share) {
+        self.shares[index] = share;
+        if self.shares.iter().any(|share| matches!(share, Share::Running)) {
             return;
         }
-        let set_aside = self.size.saturating_sub(self.places.len()) * self.equal_share();
-        let granted: usize = self.places.iter().map(|place| place.granted()).sum();
-        let waiting = self.places.iter_mut().filter_map(|place| match *place {
-            Place::Waiting(claim) => Some((place, claim)),
+        let set_aside = self.size.saturating_sub(self.shares.len()) * self.equal_share();
+        let granted: usize = self.shares.iter().map(|share| share.granted()).sum();
+        let waiting = self.shares.iter_mut().filter_map(|share| match *share {
+            Share::Waiting(claim) => Some((share, claim)),
             _ => None,
         });
-        let (places, claims): (Vec<_>, Vec<_>) = waiting.unzip();
-        for (place, share) in
-            places.into_iter().zip(water_fill(&claims, self.budget.saturating_sub(granted + set_aside)))
-        {
-            *place = Place::Granted(share);
+        let (waiting, claims): (Vec<_>, Vec<_>) = waiting.unzip();
+        let left = self.budget.saturating_sub(granted + set_aside);
+        for (share, bytes) in waiting.into_iter().zip(water_fill(&claims, left)) {
+            *share = Share::Granted(bytes);
         }
     }
 }
@@ -116,14 +115,14 @@ mod tests {
         Batch::new(size, &Config { batch_bytes, result_bytes: 1, ..Config::default() }, &Parent::default())
     }
 
-    fn ask(seat: Seat, need: usize) -> impl Future<Output = usize> {
-        seat.share(Claim { floor: 0, need }, 0)
+    fn ask(member: BatchMember, need: usize) -> impl Future<Output = usize> {
+        member.share(Claim { floor: 0, need }, 0)
     }
 
     fn shares(needs: &[usize], budget: usize) -> Vec<usize> {
         let batch = batch(needs.len(), budget);
-        let seats: Vec<Seat> = needs.iter().map(|_| batch.join()).collect();
-        let all = join_all(seats.into_iter().zip(needs).map(|(seat, need)| ask(seat, *need)));
+        let members: Vec<BatchMember> = needs.iter().map(|_| batch.join()).collect();
+        let all = join_all(members.into_iter().zip(needs).map(|(member, need)| ask(member, *need)));
         tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(all)
     }
 

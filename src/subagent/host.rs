@@ -1,15 +1,15 @@
 //! What all the calls of one process share, and what each call reads afresh.
 
 use std::sync::Arc;
-use std::thread::available_parallelism;
 
 use serde_json::Value;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::slots::Slots;
-use crate::backend::{Child, Failure, Launch};
+use super::plan::Request;
+use crate::admission::{Admission, Places};
+use crate::backend::{OwnProcesses, Provider};
 use crate::config::Config;
 use crate::error::Result;
 use crate::events::Dialog;
@@ -17,18 +17,14 @@ use crate::parent::Parent;
 use crate::policy::Policy;
 use crate::runs::Registry;
 use crate::store::AgentDir;
-use crate::store::sessions::Session;
-
-/// Starting Pi is all computing. More at once would only make each of them slow.
-const STARTS_PER_CORE: usize = 2;
 
 pub struct Host {
     pub agent_dir: AgentDir,
     /// Work that must finish before the process exits, such as ending a child.
     pub tasks: TaskTracker,
     pub runs: Registry,
-    pub(super) slots: Slots,
-    starts: Semaphore,
+    pub admission: Admission,
+    pub children: Arc<dyn Provider>,
     questions: Option<mpsc::Sender<Question>>,
     shutdown: CancellationToken,
 }
@@ -45,12 +41,23 @@ pub struct Question {
 impl Host {
     /// With nowhere to send `questions`, every dialog is cancelled.
     pub fn new(agent_dir: AgentDir, questions: Option<mpsc::Sender<Question>>) -> Arc<Self> {
+        let places = Places::new(&agent_dir, std::env::var_os(Places::VARIABLE).map(Into::into));
+        Self::with(agent_dir, Arc::new(OwnProcesses::default()), places, questions)
+    }
+
+    /// A host whose children are in memory.
+    #[cfg(test)]
+    pub fn faked(agent_dir: AgentDir, children: Arc<crate::backend::fake::Fake>) -> Arc<Self> {
+        Self::with(agent_dir.clone(), children, Places::new(&agent_dir, None), None)
+    }
+
+    fn with(agent_dir: AgentDir, children: Arc<dyn Provider>, places: Places, questions: Option<mpsc::Sender<Question>>) -> Arc<Self> {
         Arc::new(Self {
             agent_dir,
             tasks: TaskTracker::new(),
             runs: Registry::default(),
-            slots: Slots::default(),
-            starts: Semaphore::new(available_parallelism().map_or(1, usize::from) * STARTS_PER_CORE),
+            admission: Admission::new(places),
+            children,
             questions,
             shutdown: CancellationToken::new(),
         })
@@ -67,6 +74,8 @@ impl Host {
         self.shutdown.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        self.children.shut_down().await;
+        self.admission.places.remove().await;
     }
 }
 
@@ -79,7 +88,8 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(host: &Arc<Host>, parent: Parent) -> Result<Self> {
+    pub fn new(host: &Arc<Host>, mut parent: Parent) -> Result<Self> {
+        parent.env.insert(Places::VARIABLE.to_owned(), host.admission.places.folder().to_string_lossy().into_owned());
         let config = Config::load(&host.agent_dir)?;
         let policy = Policy::load(&host.agent_dir, &parent)?;
         Ok(Self { host: Arc::clone(host), parent, config, policy })
@@ -91,14 +101,15 @@ impl Call {
         crate::store::blocking(move || Self::new(&host, parent)).await
     }
 
-    pub(super) async fn start_child(
-        &self,
-        launch: &Launch,
-        session: &Session,
-        cancel: &CancellationToken,
-    ) -> Result<Child, Failure> {
-        let _turn = cancel.run_until_cancelled(self.host.starts.acquire()).await.ok_or(Failure::Cancelled)?;
-        Child::start(launch, Some(session.path()), &self.config, cancel).await
+    /// Has a child made ready for a call that the parent's model has begun to write.
+    pub async fn prepare_child(self) -> Result<()> {
+        if !self.config.early_start {
+            return Ok(());
+        }
+        self.check_depth()?;
+        let plan = self.plan(Request { may_delegate: true, ..Request::default() }).await?;
+        self.host.children.prepare(plan.launch, &self.config, self.host.admission.room(&self.config));
+        Ok(())
     }
 
     /// `None` when the person cancels, or there is none.

@@ -11,22 +11,21 @@ pub mod fork;
 mod host;
 pub mod isolation;
 pub mod plan;
-mod pool;
+mod last_run;
 mod receipt;
 mod result;
 mod run;
-mod slots;
-mod spare;
 pub mod structured;
+#[cfg(test)]
+pub mod testing;
 
-pub use batch::{Batch, Seat};
+pub use batch::{Batch, BatchMember, BatchMember as Seat};
 pub use host::{Call, Host, Question};
 pub use plan::{Plan, Request, Task, ToolSet, offer};
-pub use pool::Pool;
+pub use last_run::LastRun;
 pub use receipt::{Ending, Receipt, status_line};
 pub use result::ChildResult;
 pub use run::{Job, delegate, run};
-pub use spare::Spare;
 pub use structured::Structured;
 
 pub use crate::runs::{Stats, Status};

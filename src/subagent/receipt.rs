@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::runs::{Outcome, Stats, Status, StatusLine, Stop};
 use crate::store::sessions::Session;
 use crate::store::{Answer, PAGEABLE_LINE_BYTES, wrapped_copy_of};
-use crate::text::{Label, one_line, printable};
+use crate::text::{Label, one_line, printable, without_our_framing};
 use crate::usage::Usage;
 
 /// Every receipt keeps this much of its answer, whatever the budget.
@@ -165,7 +165,7 @@ impl Receipt {
 
     fn assemble(&self, body: &str, recovery: &[String]) -> String {
         let mut text = self.opening.clone();
-        let (body, closing) = (printable(body), recovery.iter().chain(&self.ending.notes));
+        let (body, closing) = (without_our_framing(&printable(body)), recovery.iter().chain(&self.ending.notes));
         for line in [&body].into_iter().chain(closing).filter(|line| !line.is_empty()) {
             text.extend(["\n", line]);
         }

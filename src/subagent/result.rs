@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use crate::admission::ProviderError;
 use crate::git::Work;
 use crate::runs::{Outcome, Status};
 use crate::store::Answer;
@@ -44,5 +45,9 @@ impl ChildResult {
 
     pub(super) fn failed(cause: &str) -> Self {
         Self { error: Some(one_line(cause, CAUSE_BYTES)), ..Self::of(Outcome::Failed) }
+    }
+
+    pub(super) fn failed_at_provider(cause: &str) -> Self {
+        Self { is_locked_out: ProviderError::of(cause) == ProviderError::LockedOut, ..Self::failed(cause) }
     }
 }

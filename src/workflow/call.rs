@@ -25,7 +25,7 @@ use crate::budget::{Excerpt, Keep, Limit};
 use crate::error::{Result, refuse};
 use crate::runs::{Handle, Kind, NewRun, Waiter};
 use crate::store::blocking;
-use crate::subagent::{self, Call, Job, Plan, Pool, Request, Status, Structured};
+use crate::subagent::{self, Call, Job, Plan, Request, Status, Structured};
 use crate::text::one_line;
 
 const STDERR_BYTES: usize = 400;
@@ -38,7 +38,6 @@ pub struct Shared {
     pub monitor: Monitor,
     /// Stops every call.
     pub stop: CancellationToken,
-    pub pool: Pool,
     pub repositories: Repositories,
     journal: Journal,
     earlier: Option<Earlier>,
@@ -62,7 +61,6 @@ impl Shared {
     pub fn new(call: Arc<Call>, folder: Folder, monitor: Monitor, earlier: Option<Earlier>) -> Result<Self> {
         Ok(Self {
             stop: CancellationToken::new(),
-            pool: Pool::default(),
             repositories: Repositories::new(call.host.agent_dir.clone()),
             journal: Journal::open(&folder.path)?,
             operators: Operators::default(),
@@ -126,7 +124,7 @@ impl Shared {
                 Some(reply) => Ok(reply),
                 // A child that is kept for reuse also keeps its session locked, so operators use none.
                 None => {
-                    self.delegate(workflow, entry, task, self.call.config.reuse_children.then_some(&self.pool)).await
+                    self.delegate(workflow, entry, task).await
                 }
             };
         };
@@ -136,7 +134,7 @@ impl Shared {
             Some(conversation) => (conversation.request(&setup, request)?, conversation.setup.clone()),
             None => (setup.request(request), setup),
         };
-        let reply = self.delegate(workflow, entry, task(self.call.plan(request).await?, &setup)?, None).await;
+        let reply = self.delegate(workflow, entry, task(self.call.plan(request).await?, &setup)?).await;
         if let Some(session) = entry.agent.session.clone() {
             *turn = Some(Conversation { session, setup });
         }
@@ -184,7 +182,7 @@ impl Shared {
         Some(reply)
     }
 
-    async fn delegate(&self, workflow: &Handle, entry: &mut Entry, task: Task, pool: Option<&Pool>) -> Result<Reply> {
+    async fn delegate(&self, workflow: &Handle, entry: &mut Entry, task: Task) -> Result<Reply> {
         let Task { plan, cwd, mut prompt, contract, structured, inputs } = task;
         entry.can_write = plan.tools.can_write();
         let Some(_slot) = self.stop.run_until_cancelled(self.slots.acquire()).await else {
@@ -210,7 +208,7 @@ impl Shared {
         });
         self.monitor.ledger().start(&mut entry.agent, run.handle());
         let readable = plan.tools.has("read").then_some(results.as_path());
-        let job = Job { plan, structured, pool, spending: None };
+        let job = Job { plan, structured, spending: None };
         let outcome = subagent::run(&self.call, &run, job, |window| {
             prompt += &contract.instructions();
             if !inputs.is_empty() {

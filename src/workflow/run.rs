@@ -117,7 +117,6 @@ impl Workflow {
         drop(sandbox);
         shared.stop.cancel();
         let unrecorded = calls.join_all().await.into_iter().find_map(Result::err);
-        shared.pool.close().await;
         let repositories = shared.repositories.look_again().await;
         shared.monitor.ledger().record.repositories = repositories;
         let stop = if let Ending::Stopped(stop) = ending { Some(stop) } else { None };

@@ -8,8 +8,12 @@ impl TextStore for Vec<u8> {
         self.extend_from_slice(text);
     }
 
-    fn is_empty(&self) -> bool {
-        Vec::is_empty(self)
+    fn len(&self) -> u64 {
+        Vec::len(self) as u64
+    }
+
+    fn truncate(&mut self, bytes: u64) {
+        Vec::truncate(self, bytes as usize);
     }
 }
 
@@ -21,7 +25,16 @@ fn collect(lines: &[String], chunk: usize) -> Collector<Vec<u8>> {
 }
 
 fn text_of(lines: &[String]) -> String {
-    String::from_utf8(collect(lines, 7).take_reply().text).unwrap()
+    let mut collector = collect(lines, 7);
+    let draft = collector.take_draft();
+    String::from_utf8(if draft.is_empty() { last_reply(&mut collector).text } else { draft }).unwrap()
+}
+
+fn last_reply(collector: &mut Collector<Vec<u8>>) -> Reply<Vec<u8>> {
+    match collector.signals.pop_back() {
+        Some(Signal::Replied(reply)) => reply,
+        other => panic!("{other:?}"),
+    }
 }
 
 fn delta(kind: &str, block: u32, escaped: &str) -> String {
@@ -76,6 +89,45 @@ fn spending_is_summed_over_messages_tools_compactions_and_entries() {
     assert_eq!(collect(&lines, 64).activity.usage.input, 116);
 }
 
+#[test]
+fn commentary_is_no_part_of_the_answer_and_alone_is_unfinished() {
+    let block = |text, phase| json!({ "text": text, "textSignature": json!({ "v": 1, "phase": phase }).to_string() });
+    let mixed = json!([block("I will look.", "commentary"), block("Found.", "final_answer"), block("Bye.", "commentary")]);
+    assert_eq!(text_of(&[message_end("assistant", mixed, "stop")]), "Found.");
+    let alone = message_end("assistant", json!([block("I will look.", "commentary")]), "stop");
+    assert_eq!(last_reply(&mut collect(&[alone], 5)).stop, StopReason::Unfinished);
+}
+
+#[test]
+fn a_turns_fingerprint_covers_arguments_and_results_and_not_ids() {
+    let of = |id: &str, path: &str, result: &str, chunk| {
+        let lines = [
+            message_end("assistant", json!([{ "id": id, "arguments": { "path": path } }]), "toolUse"),
+            message_end("toolResult", json!([{ "text": result }]), "stop"),
+            json!({ "type": "turn_start" }).to_string(),
+        ];
+        match collect(&lines, chunk).signals.pop_back() {
+            Some(Signal::TurnStarted { calls }) => calls.unwrap(),
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!(of("1", "a", "x", 3), of("2", "a", "x", 1000));
+    assert!(of("1", "a", "x", 3) != of("1", "b", "x", 3) && of("1", "a", "x", 3) != of("1", "a", "y", 3));
+}
+
+#[test]
+fn an_odd_response_is_read_or_refused_and_never_dropped() {
+    let response = |data: Value| {
+        let line = json!({ "id": "1", "type": "response", "success": true, "data": data }).to_string();
+        match collect(&[line], 64).signals.pop_back() {
+            Some(Signal::Response(response)) => response,
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!(response(json!({ "model": { "contextWindow": 8192.5 } })).data.model.unwrap().context_window, Some(8192));
+    assert!(response(json!({ "thinkingLevel": "huge" })).error.unwrap().contains("could not be read"));
+}
+
 proptest! {
     #![proptest_config(crate::budget::seeded())]
 
@@ -86,9 +138,9 @@ proptest! {
     ) {
         let answer = piece.repeat(5000);
         let mut collector = collect(&[message_end("assistant", json!([{ "text": answer }]), "length")], chunk);
-        let reply = collector.take_reply();
+        let reply = last_reply(&mut collector);
         prop_assert_eq!(reply.text, answer.as_bytes());
-        prop_assert_eq!((reply.stop, collector.activity.usage.input), (Some(StopReason::Length), 3));
+        prop_assert_eq!((reply.stop, collector.activity.usage.input), (StopReason::Length, 3));
         prop_assert_eq!(collector.activity.head, &answer.as_bytes()[..16]);
     }
 }

@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 pub use tools::ToolSet;
 
 use super::fork::Fork;
-use super::{Call, Spare};
+use super::Call;
 pub use crate::agents::BUILT_IN_TOOLS;
 use crate::agents::{PromptSettings, Settings};
 use crate::backend::Launch;
@@ -63,8 +63,6 @@ pub struct Plan {
 
 pub(super) enum Origin {
     New,
-    /// A new session, whose child is already starting.
-    Early(Box<Spare>),
     Resumed {
         lock: Lock,
         metadata: Box<Metadata>,

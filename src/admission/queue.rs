@@ -3,16 +3,16 @@
 use tokio::sync::{Mutex, watch};
 
 #[derive(Debug, Default)]
-pub struct Slots {
+pub struct Queue {
     /// Held by the call at the head of the queue. Tokio grants it in order.
     head: Mutex<()>,
     taken: watch::Sender<usize>,
 }
 
 #[derive(Debug)]
-pub struct Slot<'a>(&'a Slots);
+pub struct Slot<'a>(&'a Queue);
 
-impl Slots {
+impl Queue {
     pub async fn take(&self, limit: usize) -> Slot<'_> {
         let _head = self.head.lock().await;
         let _ = self.taken.subscribe().wait_for(|taken| *taken < limit).await;

@@ -1,0 +1,74 @@
+//! What a child is doing and has spent.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::text::one_line;
+use crate::usage::Usage;
+
+const RECENT_STEPS: usize = 12;
+const STEP_BYTES: usize = 160;
+const TOOL_NAME_BYTES: usize = 64;
+const DRAFT_BYTES: usize = 8 * 1024;
+
+#[derive(Clone, Debug, Default)]
+pub struct Activity {
+    /// The start of the newest text.
+    pub head: Vec<u8>,
+    /// The end of the message that is being streamed, which is in no transcript yet. It may begin inside a character.
+    pub draft: Vec<u8>,
+    pub tool: Option<String>,
+    pub tool_calls: u32,
+    pub retry: Option<String>,
+    pub usage: Usage,
+    /// By tool call: the dollars that the child's own running children have spent, which `usage` does not have yet.
+    pub(super) delegated_cost: BTreeMap<String, f64>,
+    /// One line for each of the latest tool calls and retries, oldest first.
+    pub steps: VecDeque<String>,
+}
+
+impl Activity {
+    /// Dollars, with those of its own running children.
+    pub fn cost(&self) -> f64 {
+        self.usage.cost.total + self.delegated_cost.values().sum::<f64>()
+    }
+
+    pub fn is_delegating(&self) -> bool {
+        !self.delegated_cost.is_empty()
+    }
+
+    pub(super) fn extend_draft(&mut self, text: &[u8]) {
+        self.draft.extend_from_slice(&text[text.len().saturating_sub(DRAFT_BYTES)..]);
+        self.draft.drain(..self.draft.len().saturating_sub(DRAFT_BYTES));
+    }
+
+    pub(super) fn start_turn(&mut self) {
+        self.tool = None;
+        self.retry = None;
+        self.delegated_cost.clear();
+    }
+
+    pub(super) fn start_tool(&mut self, name: &str, args: &Value) {
+        let name = one_line(name, TOOL_NAME_BYTES);
+        let subject = ["command", "pattern", "path"].iter().find_map(|key| args[key].as_str()).unwrap_or_default();
+        self.add_step(format!("{name} {}", one_line(subject, STEP_BYTES)));
+        self.tool = Some(name);
+        self.tool_calls += 1;
+    }
+
+    pub(super) fn start_retry(&mut self, attempt: u32, delay_ms: f64, cause: &str) {
+        let wait = humantime::format_duration(Duration::from_millis(delay_ms as u64));
+        let retry = one_line(&format!("retry {attempt} in {wait}: {cause}"), STEP_BYTES);
+        self.retry = Some(retry.clone());
+        self.add_step(retry);
+    }
+
+    fn add_step(&mut self, step: String) {
+        if self.steps.len() == RECENT_STEPS {
+            self.steps.pop_front();
+        }
+        self.steps.push_back(step);
+    }
+}

@@ -1,0 +1,62 @@
+//! A task's answer: every message that ended a run of it, in order.
+//!
+//! A follow-up from an extension, or a late steer, makes a child answer again. What it said first is still its report.
+
+use std::mem;
+
+use crate::events::{Reply, StopReason, TextStore};
+use crate::store::Answer;
+
+#[derive(Default)]
+pub struct Answers {
+    given: Answer,
+    /// The newest text since then. It stands in when the child ends without a further answer.
+    latest: Answer,
+    /// Whether `latest` is from the last reply, which ends its run unless Pi goes on with it.
+    latest_may_end_run: bool,
+    has_answered: bool,
+}
+
+impl Answers {
+    pub fn has_answered(&self) -> bool {
+        self.has_answered
+    }
+
+    pub fn add(&mut self, Reply { text, draft, stop, .. }: Reply<Answer>) {
+        self.latest_may_end_run = !text.is_empty() && matches!(stop, StopReason::ToolUse | StopReason::Length);
+        if stop == StopReason::Stop {
+            self.has_answered |= !text.is_empty();
+            self.given.join(text);
+            self.latest = Answer::default();
+        } else {
+            self.add_draft(if text.is_empty() { draft } else { text });
+        }
+    }
+
+    pub fn add_draft(&mut self, text: Answer) {
+        if !text.is_empty() {
+            self.latest = text;
+        }
+    }
+
+    /// Pi went on with the last reply, or dropped it to ask again.
+    pub fn run_went_on(&mut self) {
+        self.latest_may_end_run = false;
+    }
+
+    pub fn run_ended(&mut self) {
+        if mem::take(&mut self.latest_may_end_run) {
+            self.has_answered = true;
+            self.given.join(mem::take(&mut self.latest));
+        }
+    }
+
+    pub fn into_answer(self) -> Answer {
+        self.given
+    }
+
+    pub fn into_all_so_far(mut self) -> Answer {
+        self.given.join(self.latest);
+        self.given
+    }
+}
