@@ -83,16 +83,30 @@ pub fn unframed(text: &str, starts: &[&str]) -> String {
 pub fn without_our_framing(text: &str) -> String {
     let rounded = |line: &str| line.replace('[', "(").replace(']', ")");
     let is_line_end = |c| matches!(c, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}');
-    text.split_inclusive(is_line_end).map(|line| if is_like_ours(line) { rounded(line) } else { line.to_owned() }).collect()
+    text.split_inclusive(is_line_end)
+        .map(|line| if is_like_ours(line) { rounded(line) } else { line.to_owned() })
+        .collect()
 }
 
 /// Ours are a status line, or a sentence or a `Name: value` in brackets. `[Unit]` and `[INFO] a: [b]` are not.
 fn is_like_ours(line: &str) -> bool {
-    const STARTS: [&str; 9] =
-        ["status=", "label=", "truncated;", "exact answer", "wrapped copy", "worktree:", "left running", "note:", "incomplete:"];
-    let is_invisible = |c: char| c.is_whitespace() || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{206f}' | '\u{feff}');
+    const STARTS: [&str; 9] = [
+        "status=",
+        "label=",
+        "truncated;",
+        "exact answer",
+        "wrapped copy",
+        "worktree:",
+        "left running",
+        "note:",
+        "incomplete:",
+    ];
+    let is_invisible = |c: char| {
+        c.is_whitespace() || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{206f}' | '\u{feff}')
+    };
     let Some(inside) = line.trim_matches(is_invisible).strip_prefix('[') else { return false };
-    let start: String = inside.chars().take(LABEL_CHARS).collect::<String>().trim_start_matches(is_invisible).to_lowercase();
+    let start: String =
+        inside.chars().take(LABEL_CHARS).collect::<String>().trim_start_matches(is_invisible).to_lowercase();
     let is_one_bracket = inside.find(']').is_some_and(|end| end + 1 == inside.len());
     let is_a_note = inside.starts_with(char::is_uppercase) && (inside.contains(": ") || inside.ends_with(".]"));
     STARTS.iter().any(|ours| start.starts_with(ours)) || is_one_bracket && is_a_note

@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Once;
 use std::sync::Arc;
+use std::sync::Once;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, watch};
@@ -104,7 +104,8 @@ impl Places {
                 tidied.call_once(|| remove_abandoned_beside(&folder));
             }
             create_private_dir(&folder)?;
-            let try_lock = |number| Ok(Lock::try_take(&folder.join(format!("{number}.lock")))?.map(|lock| (number, lock)));
+            let try_lock =
+                |number| Ok(Lock::try_take(&folder.join(format!("{number}.lock")))?.map(|lock| (number, lock)));
             (0..limit).filter(|number| !ours.contains(number)).map(try_lock).find_map(Result::transpose).transpose()
         })
         .await

@@ -15,8 +15,8 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::helper::envelope;
-use super::session::{Command, Event};
 use super::launch::{Launch, Protocol};
+use super::session::{Command, Event};
 use crate::config::Config;
 use crate::events::{Collector, Signal};
 use crate::model::{Model, Thinking};
@@ -141,7 +141,9 @@ impl Child {
     pub fn send_command(&mut self, id: &str, command: &Command) {
         match (self.protocol, command) {
             (Protocol::Rpc, _) => self.send(&command.to_rpc(id)),
-            (Protocol::Json, Command::Task { assignment, text }) => self.unsent.extend(envelope(Some(assignment), text).as_bytes()),
+            (Protocol::Json, Command::Task { assignment, text }) => {
+                self.unsent.extend(envelope(Some(assignment), text).as_bytes())
+            }
             (Protocol::Json, _) => {}
         }
     }

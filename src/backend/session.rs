@@ -110,7 +110,10 @@ pub enum Event {
 /// Not `Debug`, so that an assignment's keys cannot reach a log.
 #[derive(Clone)]
 pub enum Command {
-    Task { assignment: Box<Assignment>, text: String },
+    Task {
+        assignment: Box<Assignment>,
+        text: String,
+    },
     /// For the model: at once if the child is idle, else before its next request.
     Message(String),
     Order(Order),
@@ -137,9 +140,7 @@ pub enum Order {
 impl Command {
     /// In Pi's RPC protocol.
     pub(super) fn to_rpc(&self, id: &str) -> Value {
-        let prompt = |assignment, text| {
-            json!({ "type": "prompt", "message": helper::envelope(assignment, text), "streamingBehavior": "steer" })
-        };
+        let prompt = |assignment, text| json!({ "type": "prompt", "message": helper::envelope(assignment, text), "streamingBehavior": "steer" });
         let mut command = match self {
             Self::Task { assignment, text } => prompt(Some(assignment), text),
             Self::Message(text) => prompt(None, text),

@@ -46,7 +46,11 @@ fn last_answer(stream: &[u8]) -> Answer {
     let mut answer = Answer::default();
     for chunk in stream.chunks(CHUNK_BYTES) {
         collector.feed(chunk);
-        for signal in collector.signals.drain(..) { if let Signal::Replied(reply) = signal { answer = reply.text; } }
+        for signal in collector.signals.drain(..) {
+            if let Signal::Replied(reply) = signal {
+                answer = reply.text;
+            }
+        }
     }
     answer
 }

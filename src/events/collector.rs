@@ -26,16 +26,23 @@ const MIN_EVENT_BYTES: usize = 4096;
 #[derive(Debug)]
 pub enum Signal<T> {
     Response(Response),
-    Dialog { id: String, dialog: Dialog },
+    Dialog {
+        id: String,
+        dialog: Dialog,
+    },
     Helper(HelperReport),
     /// A model request is about to be made. `calls` is a fingerprint of the tool calls before it and their results.
-    TurnStarted { calls: Option<u64> },
+    TurnStarted {
+        calls: Option<u64>,
+    },
     Replied(Reply<T>),
     /// A call of the structured tool: its arguments as JSON, or `None` if Pi rejected them.
     Submission(Option<String>),
     CompactionStarted,
     /// With `will_retry`, Pi has dropped the last reply and asks for it again.
-    CompactionEnded { will_retry: bool },
+    CompactionEnded {
+        will_retry: bool,
+    },
     Settled,
 }
 
@@ -196,7 +203,9 @@ impl<T: TextStore> Collector<T> {
         let signal = match scanner.finish() {
             Some(event) if event["type"] == "response" => Response::read(event).map(Signal::Response),
             // Extensions may print anything, and later Pi versions will add events.
-            event => event.and_then(|event| serde_json::from_value(event).ok()).and_then(|event| self.fold(event, text)),
+            event => {
+                event.and_then(|event| serde_json::from_value(event).ok()).and_then(|event| self.fold(event, text))
+            }
         };
         self.signals.extend(signal);
     }

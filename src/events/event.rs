@@ -44,9 +44,16 @@ pub static EVENT: Shape = Fields(&[
         "message",
         Fields(&[
             ("role", Whole),
-            ("content", Either(|message| !message.contains_key("role") || is(message, "role", "assistant"), &TextBlocks, &Fingerprinted)),
-("toolCallId", Whole),
-("endTurn", Whole),
+            (
+                "content",
+                Either(
+                    |message| !message.contains_key("role") || is(message, "role", "assistant"),
+                    &TextBlocks,
+                    &Fingerprinted,
+                ),
+            ),
+            ("toolCallId", Whole),
+            ("endTurn", Whole),
             ("usage", Whole),
             ("stopReason", Whole),
             ("errorMessage", Whole),
@@ -107,9 +114,9 @@ pub enum Event {
         args: Value,
     },
     ToolExecutionUpdate {
- tool_call_id: String,
- partial_result: Value,
-},
+        tool_call_id: String,
+        partial_result: Value,
+    },
     ToolExecutionEnd {
         tool_name: String,
         #[serde(default)]
@@ -246,9 +253,14 @@ pub enum HelperReport {
     /// For the receipt.
     Note(String),
     /// A request has failed, and the child waits to hear whether to make it again.
-    AwaitsRetry { retry_after_ms: Option<f64> },
+    AwaitsRetry {
+        retry_after_ms: Option<f64>,
+    },
     /// `output` is the end of what the command printed, or a guard's reason for blocking it.
-    Gate { passed: bool, output: String },
+    Gate {
+        passed: bool,
+        output: String,
+    },
     /// A structured answer, as JSON, that came without a tool call.
     Submission(String),
     /// Why the structured answer that follows was rejected.

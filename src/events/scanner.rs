@@ -36,7 +36,8 @@ pub enum Shape {
     If(fn(&Map<String, Value>) -> bool, &'static Shape),
 }
 
-static TEXT_BLOCK: Shape = Shape::Fields(&[("text", Shape::Text), ("textSignature", Shape::Whole), ("arguments", Shape::Fingerprinted)]);
+static TEXT_BLOCK: Shape =
+    Shape::Fields(&[("text", Shape::Text), ("textSignature", Shape::Whole), ("arguments", Shape::Fingerprinted)]);
 /// In a block's `textSignature`, where the provider says that the text is not the answer.
 const COMMENTARY: &str = r#""phase":"commentary""#;
 
@@ -126,8 +127,8 @@ impl Scanner {
                 Token::Key | Token::KeptString | Token::DivertedString => self.continue_string(input, sink),
             };
             if self.is_fingerprinting {
- sink.fingerprint(&input[..used]);
-}
+                sink.fingerprint(&input[..used]);
+            }
             input = &input[used..];
         }
     }
@@ -146,7 +147,9 @@ impl Scanner {
         };
         match shape {
             Shape::If(test, then) => container.value.as_object().is_some_and(test).then_some(then),
-            Shape::Either(test, then, other) => Some(if container.value.as_object().is_some_and(test) { then } else { other }),
+            Shape::Either(test, then, other) => {
+                Some(if container.value.as_object().is_some_and(test) { then } else { other })
+            }
             _ => Some(shape),
         }
     }
@@ -156,9 +159,9 @@ impl Scanner {
             b' ' | b'\t' | b'\r' | b'\n' | b',' | b':' => {}
             b'{' | b'[' => match self.wanted().filter(|_| self.open.len() < MAX_DEPTH) {
                 Some(Shape::Fingerprinted) => {
- self.skipped_depth = 1;
- self.is_fingerprinting = true;
-}
+                    self.skipped_depth = 1;
+                    self.is_fingerprinting = true;
+                }
                 Some(shape) => {
                     let value = if byte == b'{' { Value::Object(Map::new()) } else { Value::Array(Vec::new()) };
                     self.open.push(Container { shape, value, key: None, room: self.room });
@@ -224,9 +227,9 @@ impl Scanner {
         match self.token {
             Token::Key => self.buffer.truncate(TOKEN_BYTES),
             Token::KeptString => {
- self.has_cut |= self.buffer.len() > self.room / 2;
- self.buffer.truncate(self.room / 2);
-}
+                self.has_cut |= self.buffer.len() > self.room / 2;
+                self.buffer.truncate(self.room / 2);
+            }
             _ => {
                 sink.write(&self.buffer);
                 self.buffer.clear();

@@ -181,6 +181,13 @@ impl Handle {
         }
     }
 
+    /// Stops the run because its host or its Pi is ending.
+    pub fn interrupt(&self) {
+        // A child that a call waits for ends as that call does. Only what is to be picked up later is interrupted.
+        let is_part_of_a_call = self.waiter() == Waiter::Foreground && !self.is_workflow();
+        self.stop(if is_part_of_a_call { Stop::Cancelled } else { Stop::Shutdown });
+    }
+
     /// Runs `work`, and stops this run if `cancel` is cancelled meanwhile.
     pub async fn stopping_on<T>(&self, cancel: &CancellationToken, work: impl Future<Output = T>) -> T {
         let mut work = std::pin::pin!(work);

@@ -9,8 +9,8 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tracing::Span;
 
-use super::handle::{Handle, NewRun, Waiter};
-use super::state::{Actor, Outcome, State, Stop};
+use super::handle::{Handle, NewRun};
+use super::state::{Actor, Outcome, State};
 use crate::events::Activity;
 use crate::model::Thinking;
 
@@ -41,7 +41,7 @@ impl Registry {
         let handle = Handle::new(new);
         let span = tracing::info_span!("run", id = handle.id(), workflow = handle.parent().map(Handle::id));
         if self.0.borrow().is_shutting_down {
-            stop_for_shutdown(&handle);
+            handle.interrupt();
         }
         self.0.send_modify(|runs| runs.running.push(handle.clone()));
         Run { handle, registry: self.clone(), span }
@@ -70,14 +70,8 @@ impl Registry {
     /// Stops every run, and each that is registered later.
     pub fn shut_down(&self) {
         self.0.send_modify(|runs| runs.is_shutting_down = true);
-        self.running().iter().for_each(stop_for_shutdown);
+        self.running().iter().for_each(Handle::interrupt);
     }
-}
-
-fn stop_for_shutdown(run: &Handle) {
-    // A child that a call waits for ends as that call does. Only what is to be picked up later is interrupted.
-    let is_part_of_a_call = run.waiter() == Waiter::Foreground && !run.is_workflow();
-    run.stop(if is_part_of_a_call { Stop::Cancelled } else { Stop::Shutdown });
 }
 
 impl Run {
@@ -178,7 +172,7 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
-    use crate::runs::{Kind, Status};
+    use crate::runs::{Kind, Status, Stop, Waiter};
 
     fn register(registry: &Registry, kind: Kind, parent: Option<&Run>, waiter: Waiter) -> Run {
         let parent = parent.map(Run::handle);

@@ -55,8 +55,9 @@ pub enum Limit {
     Loop,
 }
 
-/// Who steered a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Who steers or stops a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Actor {
     Person,
     Model,
@@ -74,6 +75,15 @@ pub enum Status {
     Timeout,
     Aborted,
     Interrupted,
+}
+
+impl From<Actor> for Stop {
+    fn from(actor: Actor) -> Self {
+        match actor {
+            Actor::Person => Self::Person,
+            Actor::Model => Self::Model,
+        }
+    }
 }
 
 impl State {

@@ -98,11 +98,9 @@ impl Server {
                 self.state().in_flight.get(&id).inspect(|cancel| cancel.cancel());
                 reply(())
             }
-            Request::Prestart { parent } => {
-                Call::load(&self.host, parent).await?.prepare_child().await.and_then(reply)
-            }
+            Request::Prestart { parent } => Call::load(&self.host, parent).await?.prepare_child().await.and_then(reply),
             Request::TurnEnded => {
-self.host.children.release_unused();
+                self.host.children.release_unused();
                 self.state().turn = Turn::default();
                 reply(())
             }

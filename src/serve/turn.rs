@@ -1,6 +1,5 @@
 //! What the tool calls of one parent message share: a budget, and the children started early for them.
 
-
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

@@ -76,8 +76,8 @@ impl TextSink for Answer {
     }
 
     fn drop_block(&mut self) {
- self.truncate(self.block_start);
-}
+        self.truncate(self.block_start);
+    }
 }
 
 impl Answer {

@@ -51,7 +51,12 @@ impl Host {
         Self::with(agent_dir.clone(), children, Places::new(&agent_dir, None), None)
     }
 
-    fn with(agent_dir: AgentDir, children: Arc<dyn Provider>, places: Places, questions: Option<mpsc::Sender<Question>>) -> Arc<Self> {
+    fn with(
+        agent_dir: AgentDir,
+        children: Arc<dyn Provider>,
+        places: Places,
+        questions: Option<mpsc::Sender<Question>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             agent_dir,
             tasks: TaskTracker::new(),

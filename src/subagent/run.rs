@@ -59,7 +59,8 @@ pub async fn delegate(call: &Call, plan: Plan, task: Task, run: &Run) -> (Ending
 pub async fn run(call: &Call, run: &Run, job: Job, task: impl FnOnce(Option<u64>) -> Result<String>) -> ChildResult {
     let is_waited_for = run.parent().unwrap_or(run).waiter() == Waiter::Foreground;
     let _lent = is_waited_for.then(|| call.host.admission.lend_own_place());
-    let mut delegation = Delegation { call, run, cancel: run.cancel_token(), job, lock: None, exiting: None, occupancy: None };
+    let mut delegation =
+        Delegation { call, run, cancel: run.cancel_token(), job, lock: None, exiting: None, occupancy: None };
     async {
         let (_ticket, attempted) = match delegation.admit().await {
             Ok(ticket) => (Some(ticket), delegation.attempt(task).await),
@@ -115,8 +116,8 @@ impl<'a> Delegation<'a> {
         let briefing = self.prepare_worktree().await?;
         let (call, run, plan) = (self.call, self.run, &self.job.plan);
         if let Some(fork) = &plan.fork {
- fork.write(&plan.session, &plan.cwd).await?;
-}
+            fork.write(&plan.session, &plan.cwd).await?;
+        }
         let workflow = run.parent().map(|workflow| workflow.id());
         let session = plan.session.path().to_owned();
         let wanted = Opening { launch: &plan.launch, session: session.clone(), config: &call.config, workflow };

@@ -123,9 +123,7 @@ impl Shared {
             return match self.replay(entry, &task, key, replay).await {
                 Some(reply) => Ok(reply),
                 // A child that is kept for reuse also keeps its session locked, so operators use none.
-                None => {
-                    self.delegate(workflow, entry, task).await
-                }
+                None => self.delegate(workflow, entry, task).await,
             };
         };
         entry.agent.replay = self.earlier.as_ref().map(|_| Verdict::Operator);

@@ -47,7 +47,9 @@ pub async fn run(fake: Fake, inbox: UnboundedReceiver<(String, Command)>, outbox
         match agent.run_to_settling().await {
             Ok(()) => agent.print(json!({ "type": "agent_settled" })),
             Err(Halt::Aborted(id)) => {
-                agent.print(json!({ "type": "message_end", "message": { "role": "assistant", "stopReason": "aborted" } }));
+                agent.print(
+                    json!({ "type": "message_end", "message": { "role": "assistant", "stopReason": "aborted" } }),
+                );
                 agent.print(json!({ "type": "agent_settled" }));
                 agent.respond(&id, "handled");
             }
@@ -122,7 +124,9 @@ impl Agent {
         loop {
             let reply = self.ask_model().await?;
             let goes_on = match &reply.error {
-                Some(_) => self.until(|agent| agent.may_retry.is_some()).await.map(|()| self.may_retry == Some(true))?,
+                Some(_) => {
+                    self.until(|agent| agent.may_retry.is_some()).await.map(|()| self.may_retry == Some(true))?
+                }
                 None => self.call_tool(&reply).await?,
             };
             self.queued.extend(reply.follow_up);
@@ -140,7 +144,8 @@ impl Agent {
         self.until(|agent| agent.has_permit).await?;
 
         let others_in_flight = self.fake.log.lock().unwrap().in_flight;
-        let request = Request { messages: self.messages.clone(), turn: self.turn, at: Instant::now(), others_in_flight };
+        let request =
+            Request { messages: self.messages.clone(), turn: self.turn, at: Instant::now(), others_in_flight };
         let reply = (self.fake.script)(&request);
         let served = usize::from(reply.error.is_none());
         self.fake.log.lock().unwrap().requests.push(request);
@@ -159,7 +164,9 @@ impl Agent {
     fn print_reply(&mut self, reply: &Reply) {
         if reply.error.is_some() {
             self.is_paced = true;
-            self.report(json!({ "awaitsRetry": { "retryAfterMs": reply.retry_after.map(|wait| wait.as_millis() as u64) } }));
+            self.report(
+                json!({ "awaitsRetry": { "retryAfterMs": reply.retry_after.map(|wait| wait.as_millis() as u64) } }),
+            );
         }
         let stop = match reply {
             Reply { error: Some(_), .. } => "error",
@@ -190,7 +197,9 @@ impl Agent {
             self.spend(*takes).await?;
             self.fake.log.lock().unwrap().commands_run.push(command.clone());
         }
-        self.print(json!({ "type": "message_end", "message": { "role": "toolResult", "content": [{ "text": command }] } }));
+        self.print(
+            json!({ "type": "message_end", "message": { "role": "toolResult", "content": [{ "text": command }] } }),
+        );
         Ok(true)
     }
 }

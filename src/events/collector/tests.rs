@@ -92,7 +92,8 @@ fn spending_is_summed_over_messages_tools_compactions_and_entries() {
 #[test]
 fn commentary_is_no_part_of_the_answer_and_alone_is_unfinished() {
     let block = |text, phase| json!({ "text": text, "textSignature": json!({ "v": 1, "phase": phase }).to_string() });
-    let mixed = json!([block("I will look.", "commentary"), block("Found.", "final_answer"), block("Bye.", "commentary")]);
+    let mixed =
+        json!([block("I will look.", "commentary"), block("Found.", "final_answer"), block("Bye.", "commentary")]);
     assert_eq!(text_of(&[message_end("assistant", mixed, "stop")]), "Found.");
     let alone = message_end("assistant", json!([block("I will look.", "commentary")]), "stop");
     assert_eq!(last_reply(&mut collect(&[alone], 5)).stop, StopReason::Unfinished);
@@ -124,7 +125,10 @@ fn an_odd_response_is_read_or_refused_and_never_dropped() {
             other => panic!("{other:?}"),
         }
     };
-    assert_eq!(response(json!({ "model": { "contextWindow": 8192.5 } })).data.model.unwrap().context_window, Some(8192));
+    assert_eq!(
+        response(json!({ "model": { "contextWindow": 8192.5 } })).data.model.unwrap().context_window,
+        Some(8192)
+    );
     assert!(response(json!({ "thinkingLevel": "huge" })).error.unwrap().contains("could not be read"));
 }
 

@@ -72,7 +72,8 @@ impl Commands {
 
     pub fn take_overdue(&mut self) -> Option<Pending> {
         let is_overdue = |pending: &Pending| {
-            matches!(pending.stage, Stage::RespondBy(_)) && pending.deadline().is_some_and(|time| time <= Instant::now())
+            matches!(pending.stage, Stage::RespondBy(_))
+                && pending.deadline().is_some_and(|time| time <= Instant::now())
         };
         self.pending.iter().position(is_overdue).map(|index| self.pending.remove(index))
     }

@@ -56,7 +56,11 @@ impl Meter {
 
     pub fn reached_cost(&self) -> Option<Limit> {
         let own = self.limits.max_cost.filter(|limit| reaches(self.cost, *limit)).map(Limit::Cost);
-        own.or(self.shared.as_ref().filter(|shared| shared.is_used_up()).map(|shared| Limit::WorkflowCost(shared.limit())))
+        own.or(self
+            .shared
+            .as_ref()
+            .filter(|shared| shared.is_used_up())
+            .map(|shared| Limit::WorkflowCost(shared.limit())))
     }
 
     /// The limit that a further request would pass.

@@ -54,7 +54,8 @@ mod tests {
     /// The turns at which the child is warned and stopped.
     fn verdicts(turn: impl Fn(u64) -> (u64, u64)) -> (Option<u64>, Option<u64>) {
         let mut watch = LoopWatch::default();
-        let all: Vec<_> = (1..=200).map(turn).map(|(calls, ms)| watch.observe(calls, Duration::from_millis(ms))).collect();
+        let all: Vec<_> =
+            (1..=200).map(turn).map(|(calls, ms)| watch.observe(calls, Duration::from_millis(ms))).collect();
         let first = |wanted| (1..).zip(&all).find_map(|(turn, verdict)| (*verdict == wanted).then_some(turn));
         (first(Looping::Warn), first(Looping::Stop))
     }

@@ -76,7 +76,12 @@ pub(super) async fn hold(
 }
 
 /// Returns the ids of the dialogs that are still open.
-async fn follow(call: &Call, run: &Run, child: &mut dyn ChildSession, conversation: &mut Conversation) -> HashSet<String> {
+async fn follow(
+    call: &Call,
+    run: &Run,
+    child: &mut dyn ChildSession,
+    conversation: &mut Conversation,
+) -> HashSet<String> {
     let mut dialogs = FuturesUnordered::new();
     let mut open_dialogs = HashSet::new();
     while !conversation.has_ended() {

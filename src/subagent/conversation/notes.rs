@@ -16,7 +16,8 @@ pub const LOOP_WARNING: &str = "You have made the same tool calls 10 times and g
     or end with what you have and what blocks you. If you keep repeating them, you will be stopped.";
 
 pub const OUTPUT_LIMIT: &str = "Incomplete: the model reached its output limit. Resume to have it go on.";
-pub const TIME_AFTER_ANSWER: &str = "The time limit passed after this answer, so whatever the child went on to do was cut short.";
+pub const TIME_AFTER_ANSWER: &str =
+    "The time limit passed after this answer, so whatever the child went on to do was cut short.";
 
 pub fn wrap_up(limit: Limit) -> String {
     format!(
@@ -52,7 +53,9 @@ impl Notes {
 /// Why a run was stopped, where its caller cannot know.
 pub fn of_outcome(outcome: Outcome) -> Option<String> {
     match outcome {
-        Outcome::Stopped(Stop::Person) => Some("[The user stopped this child. Do not start it again unless they ask.]".into()),
+        Outcome::Stopped(Stop::Person) => {
+            Some("[The user stopped this child. Do not start it again unless they ask.]".into())
+        }
         Outcome::Stopped(Stop::Limit(limit)) => Some(format!("[Stopped: the child has {limit}. It can be resumed.]")),
         _ => None,
     }

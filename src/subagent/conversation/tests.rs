@@ -16,9 +16,15 @@ const RATE_LIMIT: &str = "429 Too many requests";
 
 impl Scene {
     /// `meanwhile` gets the run's handle.
-    async fn watch(&self, task: &str, adjust: impl FnOnce(&mut Job), meanwhile: impl AsyncFnOnce(Handle)) -> ChildResult {
+    async fn watch(
+        &self,
+        task: &str,
+        adjust: impl FnOnce(&mut Job),
+        meanwhile: impl AsyncFnOnce(Handle),
+    ) -> ChildResult {
         let plan = self.call.plan(Request::default()).await.unwrap();
-        let owner = self.call.host.runs.register(plan.new_run(&Task::new(task.into(), "task").unwrap(), Waiter::Foreground));
+        let owner =
+            self.call.host.runs.register(plan.new_run(&Task::new(task.into(), "task").unwrap(), Waiter::Foreground));
         let mut job = Job { plan, structured: None, spending: None };
         adjust(&mut job);
         tokio::join!(run(&self.call, &owner, job, |_| Ok(task.to_owned())), meanwhile(owner.handle())).0
@@ -86,11 +92,16 @@ async fn a_stuck_hook_fails_the_task_and_a_message_that_is_lost_is_named() {
     assert!(scene.run(Fake::STUCK, |_| {}).await.error.unwrap().contains("`input` hook may be stuck"));
     let steer = async |child: Handle| {
         sleep(seconds(1)).await;
-        [Fake::SWALLOWED, Fake::STUCK, "turn left"].into_iter().for_each(|text| child.steer(text.into(), Actor::Person).unwrap());
+        [Fake::SWALLOWED, Fake::STUCK, "turn left"]
+            .into_iter()
+            .for_each(|text| child.steer(text.into(), Actor::Person).unwrap());
     };
     let ChildResult { outcome, notes, .. } = scene.watch("a", |_| {}, steer).await;
     assert_eq!((outcome, notes.len()), (Outcome::Done, 3), "{notes:?}");
-    assert!(notes[0].contains("did not get the message \"swallowed") && notes[2].contains("did not get the message \"stuck"));
+    assert!(
+        notes[0].contains("did not get the message \"swallowed")
+            && notes[2].contains("did not get the message \"stuck")
+    );
     assert_eq!(notes[1], "[The user steered this child: \"turn left\"]");
 }
 
@@ -101,13 +112,17 @@ async fn the_model_is_told_when_the_person_stopped_a_child() {
         child.until(|child| child.state == State::Working).await;
         child.stop(Stop::Person);
     };
-    assert!(scene.watch("a", |_| {}, stop).await.notes[0].contains("The user stopped this child. Do not start it again"));
+    assert!(
+        scene.watch("a", |_| {}, stop).await.notes[0].contains("The user stopped this child. Do not start it again")
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_provider_that_serves_two_at_once_loses_no_child_and_repeats_no_call() {
     let scene = Scene::new(|request| match request {
-        fake::Request { others_in_flight: 2.., .. } => Reply { retry_after: Some(seconds(2)), ..Reply::error(RATE_LIMIT) },
+        fake::Request { others_in_flight: 2.., .. } => {
+            Reply { retry_after: Some(seconds(2)), ..Reply::error(RATE_LIMIT) }
+        }
         fake::Request { turn: 0, .. } => Reply::command(request.task(), AT_ONCE).taking(seconds(3)),
         _ => Reply::text("ok").taking(seconds(3)),
     });
@@ -115,8 +130,10 @@ async fn a_provider_that_serves_two_at_once_loses_no_child_and_repeats_no_call()
     assert!(results.iter().all(|result| result.outcome == Outcome::Done));
     assert_eq!(scene.fake.commands_run().len(), 16);
     let requests = scene.fake.requests();
-    let refusals: Vec<Instant> = requests.iter().filter(|request| request.others_in_flight >= 2).map(|request| request.at).collect();
-    let is_too_soon = |at: Instant| refusals.iter().any(|refused| (*refused + seconds(1)..*refused + seconds(2)).contains(&at));
+    let refusals: Vec<Instant> =
+        requests.iter().filter(|request| request.others_in_flight >= 2).map(|request| request.at).collect();
+    let is_too_soon =
+        |at: Instant| refusals.iter().any(|refused| (*refused + seconds(1)..*refused + seconds(2)).contains(&at));
     assert!(refusals.len() < 30 && !requests.iter().any(|request| is_too_soon(request.at)), "{}", refusals.len());
 }
 
@@ -156,7 +173,10 @@ async fn at_a_turn_or_cost_limit_the_child_gets_one_last_request() {
     assert_eq!(result.notes, ["[Stopped: the child has reached its limit of 3 turns (maxTurns). It can be resumed.]"]);
     assert_eq!(summary(result), stopped_at(Limit::Turns(3), "so far"));
     assert_eq!((scene.fake.requests().len(), scene.fake.commands_run().len()), (4, 3));
-    assert_eq!(summary(scene.run("b", |job| job.plan.limits.max_cost = Some(1.0)).await), stopped_at(Limit::Cost(1.0), "so far"));
+    assert_eq!(
+        summary(scene.run("b", |job| job.plan.limits.max_cost = Some(1.0)).await),
+        stopped_at(Limit::Cost(1.0), "so far")
+    );
     assert_eq!(scene.fake.requests().len(), 4 + 11);
 }
 
@@ -195,7 +215,10 @@ async fn a_loop_is_warned_of_and_then_stopped_unless_that_is_turned_off() {
     });
     assert_eq!(summary(scene.run("a", |_| {}).await), stopped_at(Limit::Loop, "so far"));
     let requests = scene.fake.requests();
-    assert_eq!((requests.len(), requests[9].messages.len(), requests[11].messages[1].as_str()), (21, 1, notes::LOOP_WARNING));
+    assert_eq!(
+        (requests.len(), requests[9].messages.len(), requests[11].messages[1].as_str()),
+        (21, 1, notes::LOOP_WARNING)
+    );
     scene.call.config.stop_loops = false;
     assert_eq!(summary(scene.run("a", |_| {}).await), (Outcome::Done, "gave up".into()));
 }
@@ -218,5 +241,8 @@ async fn a_structured_answer_is_asked_for_once_more_and_a_crash_is_a_failure() {
     });
     let result = scene.run("a", |job| job.structured = Structured::new(json!({ "type": "object" })).ok()).await;
     assert_eq!((result.outcome, result.structured), (Outcome::Done, Some(json!({ "n": 1 }))));
-    assert_eq!(scene.run("crashes", |_| {}).await.error.unwrap(), "The child exited with code 1 before it had answered.");
+    assert_eq!(
+        scene.run("crashes", |_| {}).await.error.unwrap(),
+        "The child exited with code 1 before it had answered."
+    );
 }

@@ -20,8 +20,8 @@ pub use request::{Request, Task};
 use serde_json::{Value, json};
 pub use tools::ToolSet;
 
-use super::fork::Fork;
 use super::Call;
+use super::fork::Fork;
 pub use crate::agents::BUILT_IN_TOOLS;
 use crate::agents::{PromptSettings, Settings};
 use crate::backend::Launch;
@@ -63,10 +63,7 @@ pub struct Plan {
 
 pub(super) enum Origin {
     New,
-    Resumed {
-        lock: Lock,
-        metadata: Box<Metadata>,
-    },
+    Resumed { lock: Lock, metadata: Box<Metadata> },
 }
 
 impl Plan {

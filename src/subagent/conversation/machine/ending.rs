@@ -61,7 +61,9 @@ impl Conversation {
             Phase::Interrupting(limit) | Phase::WrappingUp(limit) => self.end(End::Stopped(Stop::Limit(limit))),
             Phase::Ended(_) => {}
             _ if !has_value.unwrap_or(self.answers.has_answered()) => self.end(End::Stopped(Stop::Timeout)),
-            _ if self.gate.is_some() => self.end(End::Failed("The gate had not passed when `timeoutMs` ran out.".into())),
+            _ if self.gate.is_some() => {
+                self.end(End::Failed("The gate had not passed when `timeoutMs` ran out.".into()))
+            }
             _ => {
                 if self.pi == Pi::Running {
                     self.notes.add(notes::TIME_AFTER_ANSWER);
@@ -149,7 +151,9 @@ impl Conversation {
                 self.prompt_again(notes::GO_ON.to_owned());
             }
             Some(StopReason::Unfinished) => {
-                self.end(End::Failed("The provider marked the child's last reply as unfinished. Resume to have it go on.".into()));
+                self.end(End::Failed(
+                    "The provider marked the child's last reply as unfinished. Resume to have it go on.".into(),
+                ));
             }
             Some(StopReason::Error | StopReason::Aborted | StopReason::Unknown) => {
                 let cause = self.last_error.take().unwrap_or_else(|| "The child's reply was cut off.".to_owned());
@@ -176,7 +180,8 @@ impl Conversation {
                 self.phase = Phase::Gating;
                 self.send(Command::Order(Order::Gate(command)));
             }
-            Some(command) => self.end(End::Failed(notes::gate_failed(&command, "this child takes no commands, so it could not run."))),
+            Some(command) => self
+                .end(End::Failed(notes::gate_failed(&command, "this child takes no commands, so it could not run."))),
         }
     }
 

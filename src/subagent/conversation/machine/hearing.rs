@@ -36,7 +36,9 @@ impl Conversation {
             Signal::Replied(reply) => self.hear_reply(reply),
             Signal::Submission(json) => self.submit(json.as_deref()),
             Signal::Helper(HelperReport::Submission(json)) => self.submit(Some(&json)),
-            Signal::Helper(HelperReport::Rejection(fault)) => self.structured.iter_mut().for_each(|structured| structured.note_rejection(&fault)),
+            Signal::Helper(HelperReport::Rejection(fault)) => {
+                self.structured.iter_mut().for_each(|structured| structured.note_rejection(&fault))
+            }
             Signal::Helper(HelperReport::Note(text)) => self.notes.add(&text),
             Signal::Helper(report) => self.report = Some(report),
             Signal::CompactionStarted => self.is_compacting = true,
@@ -66,7 +68,8 @@ impl Conversation {
         self.take_task();
         // Tools that the task needs would have held it back, so these are only an agent file's.
         if let Some(HelperReport::MissingTools(names)) = self.report.take() {
-            self.notes.add(&format!("Tools of the agent file that the child does not have: {}", notes::tool_list(&names)));
+            self.notes
+                .add(&format!("Tools of the agent file that the child does not have: {}", notes::tool_list(&names)));
         }
         match calls {
             Some(_) => self.answers.run_went_on(),
@@ -88,7 +91,9 @@ impl Conversation {
         let (stop, error) = (reply.stop, reply.error.clone());
         self.answers.add(reply);
         self.last_stop = Some(stop);
-        if matches!(stop, StopReason::Stop | StopReason::ToolUse) { self.nudges_in_a_row = 0; }
+        if matches!(stop, StopReason::Stop | StopReason::ToolUse) {
+            self.nudges_in_a_row = 0;
+        }
         if matches!(stop, StopReason::Error | StopReason::Aborted) {
             self.last_error = error;
             return self.hear_failed_request();
@@ -116,7 +121,9 @@ impl Conversation {
 
     fn submit(&mut self, json: Option<&str>) {
         let is_wanted = !matches!(self.phase, Phase::Interrupting(_));
-        if let Some(Err(cause)) = self.structured.as_mut().filter(|_| is_wanted).map(|structured| structured.submit(json)) {
+        if let Some(Err(cause)) =
+            self.structured.as_mut().filter(|_| is_wanted).map(|structured| structured.submit(json))
+        {
             self.end(End::Failed(cause));
         }
     }
@@ -127,7 +134,8 @@ impl Conversation {
         match pending.command {
             Command::Task { .. } if reached_model => self.take_task(),
             Command::Task { .. } => {
-                let swallowed = || "An extension in the child took the task, and never passed it to the model.".to_owned();
+                let swallowed =
+                    || "An extension in the child took the task, and never passed it to the model.".to_owned();
                 let refusal = response.error.clone().map(End::ProviderFailed);
                 self.end(refusal.unwrap_or_else(|| End::Failed(self.helper_objection().unwrap_or_else(swallowed))));
             }
@@ -136,7 +144,8 @@ impl Conversation {
                 pending.author.into_iter().for_each(|author| self.note_author(author, &message));
             }
             Command::Message(message) if pending.author.is_some() => {
-                self.notes.message_lost(&message, response.error.as_deref().unwrap_or("an extension in the child took it."));
+                self.notes
+                    .message_lost(&message, response.error.as_deref().unwrap_or("an extension in the child took it."));
             }
             Command::Order(Order::Gate(command)) => self.finish_gate(&command, response),
             Command::Order(order) if !response.success => {

@@ -61,10 +61,15 @@ pub struct Conversation {
 #[derive(Debug, PartialEq)]
 enum Phase {
     /// The task is sent, and Pi has not taken it yet.
-    Sent { at: Instant },
+    Sent {
+        at: Instant,
+    },
     Working,
     /// A cost limit was reached between two requests. Running tools have until then to finish.
-    LettingToolsFinish { limit: Limit, until: Instant },
+    LettingToolsFinish {
+        limit: Limit,
+        until: Instant,
+    },
     /// Pi's run is being aborted, to make way for the last request.
     Interrupting(Limit),
     WrappingUp(Limit),
@@ -90,7 +95,9 @@ enum Pi {
     /// Settled, and we have sent a ping. Whatever an extension began at once shows before the response.
     Pinged,
     /// Settled after an abort or a compaction that was not ours. An extension has until then to go on.
-    Lingering { until: Instant },
+    Lingering {
+        until: Instant,
+    },
 }
 
 impl Conversation {
@@ -202,7 +209,8 @@ impl Conversation {
         match self.phase {
             Phase::Interrupting(_) | Phase::WrappingUp(_) => (State::WrappingUp, None),
             _ if self.pacer.is_backing_off() => {
-                let cause = self.last_error.as_deref().map(|error| format!(": {}", one_line(error, CAUSE_IN_PROGRESS_BYTES)));
+                let cause =
+                    self.last_error.as_deref().map(|error| format!(": {}", one_line(error, CAUSE_IN_PROGRESS_BYTES)));
                 (State::BackingOff, Some(format!("waiting out a rate limit{}", cause.unwrap_or_default())))
             }
             _ => (State::Working, None),
