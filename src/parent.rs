@@ -15,6 +15,8 @@ use crate::store::{AgentDir, read_edited_json};
 
 /// How many delegations lie between a process and the person's own Pi.
 pub const DEPTH_VARIABLE: &str = "PI_SUBAGENT_DEPTH";
+/// Names the trusted project of a child that works in a subfolder or a worktree of it.
+pub const PROJECT_FLAG: &str = "subagent-project";
 /// What Pi gives a session whose settings do not say otherwise.
 const DEFAULT_TOOLS: [&str; 4] = ["read", "bash", "edit", "write"];
 
@@ -147,6 +149,12 @@ impl Parent {
     /// `.pi` in the project, if its files may be used.
     pub fn trusted_project_dir(&self) -> Option<PathBuf> {
         matches!(self.trust, Trust::Approved | Trust::Unasked).then(|| self.cwd.join(".pi"))
+    }
+
+    /// The root of the trusted project, when the parent is itself a child in a subfolder or a worktree of one.
+    pub fn inherited_root(&self) -> Option<PathBuf> {
+        let flag = self.process.as_ref()?.flags.iter().find(|flag| flag.name == PROJECT_FLAG)?;
+        flag.value.as_ref().map(PathBuf::from)
     }
 
     pub fn has_ui(&self) -> bool {

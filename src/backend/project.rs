@@ -7,12 +7,12 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::parent::{Parent, Trust};
-use crate::store::{AgentDir, read_edited_json};
+use crate::agents::is_saved_as_trusted;
+use crate::parent::{PROJECT_FLAG, Parent, Trust};
+use crate::store::AgentDir;
 
-const ROOT_FLAG: &str = "subagent-project";
 const WORKTREE_FLAG: &str = "subagent-worktree";
-pub const FLAGS: [&str; 2] = [ROOT_FLAG, WORKTREE_FLAG];
+pub const FLAGS: [&str; 2] = [PROJECT_FLAG, WORKTREE_FLAG];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Project {
@@ -25,9 +25,7 @@ pub struct Project {
 
 impl Project {
     pub fn of(parent: &Parent) -> Self {
-        let flags = parent.process.iter().flat_map(|process| &process.flags);
-        let inherited_root = flags.filter(|flag| flag.name == ROOT_FLAG).find_map(|flag| flag.value.as_ref());
-        Self { cwd: parent.cwd.clone(), trust: parent.trust, inherited_root: inherited_root.map(PathBuf::from) }
+        Self { cwd: parent.cwd.clone(), trust: parent.trust, inherited_root: parent.inherited_root() }
     }
 
     /// The flags for a child in `cwd`, which must exist by now. Reads files.
@@ -42,7 +40,7 @@ impl Project {
         if let Some(root) = root.filter(|root| *root != cwd) {
             let is_worktree = is_another_worktree(&cwd, &root);
             if is_worktree || cwd.starts_with(&root) {
-                flags.push([format!("--{ROOT_FLAG}=").as_ref(), root.as_os_str()].join("".as_ref()));
+                flags.push([format!("--{PROJECT_FLAG}=").as_ref(), root.as_os_str()].join("".as_ref()));
             }
             flags.extend(is_worktree.then(|| format!("--{WORKTREE_FLAG}").into()));
             // We made this one from the trusted checkout's own commit. Any other may hold a stranger's branch.
@@ -69,14 +67,6 @@ impl Project {
 
 fn real(path: &Path) -> PathBuf {
     dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned())
-}
-
-/// Pi's rule: the nearest folder with a decision counts, and then the setting for all others.
-fn is_saved_as_trusted(folder: &Path, agent_dir: &AgentDir) -> bool {
-    let Ok(saved) = read_edited_json(&agent_dir.path().join("trust.json")) else { return false };
-    let saved = saved.unwrap_or_default();
-    let is_default = || matches!(read_edited_json(&agent_dir.settings()), Ok(Some(settings)) if settings["defaultProjectTrust"] == "always");
-    folder.ancestors().find_map(|folder| saved[folder.to_str()?].as_bool()).unwrap_or_else(is_default)
 }
 
 fn is_another_worktree(folder: &Path, root: &Path) -> bool {

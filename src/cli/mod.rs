@@ -47,6 +47,13 @@ enum Command {
         #[arg(last = true, required = true)]
         command: Vec<std::ffi::OsString>,
     },
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Tag {
+        tag: u64,
+        #[arg(last = true, required = true)]
+        command: Vec<std::ffi::OsString>,
+    },
 }
 
 /// The commands that work in the agent folder, and may start children.
@@ -93,6 +100,8 @@ pub fn main() -> ExitCode {
         Command::Sandbox => Ok(crate::workflow::sandbox_main()),
         #[cfg(unix)]
         Command::Keep { command } => Ok(crate::tree::keep(command)),
+        #[cfg(target_os = "linux")]
+        Command::Tag { tag, command } => Ok(crate::tree::run_tagged(tag, &command)),
     };
     result.unwrap_or_else(|error| {
         print_error(&error);

@@ -28,6 +28,10 @@ const CANNOT_RUN: u8 = 126;
 pub struct Tag(u64);
 
 impl Tag {
+    fn random() -> Self {
+        Self(fastrand::u64(1 << 32..1 << 62))
+    }
+
     pub(super) fn is_on(self, pid: Pid) -> bool {
         let limits = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
         let soft = limits.lines().find_map(|line| line.strip_prefix("Max file locks")?.split_whitespace().next());
@@ -54,7 +58,12 @@ impl Branch {
 
     /// A new and empty branch. `None` where processes cannot be tagged.
     pub fn of(tree: &Tree) -> Option<Self> {
-        Self::is_possible().then(|| Self { tag: Tag(fastrand::u64(1 << 32..1 << 62)), keeper: tree.keeper })
+        Self::is_possible().then(|| Self { tag: Tag::random(), keeper: tree.keeper })
+    }
+
+    /// Another new branch of the same tree.
+    pub fn sibling(self) -> Self {
+        Self { tag: Tag::random(), ..self }
     }
 
     /// Goes in front of each command of the session. It works for as long as this process lives.

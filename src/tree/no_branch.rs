@@ -14,6 +14,10 @@ impl Branch {
         None
     }
 
+    pub fn sibling(self) -> Self {
+        match self {}
+    }
+
     pub fn command_prefix(self) -> Vec<String> {
         match self {}
     }
