@@ -34,19 +34,3 @@ pub use quiet::is_untouched_since;
 pub use record::{Isolation, Worktree};
 pub use removal::finish_abandoned;
 pub use work::{Occupancy, Work, conclude, diff};
-
-/// The earlier entry points, until their callers have moved.
-impl Worktree {
-    pub async fn create(&self, cwd: &std::path::Path) -> crate::error::Result<()> {
-        let agent_dir = &crate::store::AgentDir::from_env()?;
-        make(&Recipe { worktree: self, cwd, agent_dir, setup: None }, &Default::default()).await.map(drop)
-    }
-
-    pub async fn conclude(&self, is_in_use: bool) -> crate::error::Result<Work> {
-        conclude(self, if is_in_use { Occupancy::InUse } else { Occupancy::Vacant }, &Default::default()).await
-    }
-
-    pub fn work(&self, changed: Vec<String>, removed: bool) -> Work {
-        Work { branch: self.branch.clone(), path: self.path.clone(), changed, removed, size: None }
-    }
-}
