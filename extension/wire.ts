@@ -23,11 +23,23 @@ export interface Replies {
   doctor: string;
 }
 
-export type AgentView = { label: string, phase: string | null,
+export type AgentView = {
+/**
+ * Counts from 1. The child's id is `<run id>/<number>`.
+ */
+number: number, label: string,
+/**
+ * The label as the script wrote it.
+ */
+name: string, phase: string | null,
 /**
  * A run's status, or `queued`.
  */
-status: string, session: string | null, error: string | null, tokens: number, cost: number, elapsedMs: number, handoff: Coverage | null, };
+status: string, session: string | null,
+/**
+ * Its worktree, if that was kept.
+ */
+worktree: string | null, error: string | null, tokens: number, cost: number, startedAt: number | null, elapsedMs: number, handoff: Coverage | null, };
 
 export type Assignment = { tools: Array<string>,
 /**
@@ -143,7 +155,7 @@ commandKeys: { [key in string]: string },
  */
 otherExtensions: Array<string> | null, };
 
-export type PhaseView = { title: string, queued: number, running: number, ok: number, failed: number, tool: string | null, tokens: number, cost: number, elapsedMs: number, };
+export type PhaseView = { title: string, queued: number, running: number, ok: number, failed: number, stopped: number, tool: string | null, tokens: number, cost: number, elapsedMs: number, };
 
 export type Process = { executable: string, script: string, startDir: string,
 /**
@@ -211,8 +223,32 @@ export type Trust = "approved" | "declined" | "unasked" | "unknown";
 
 export type Usage = { input: number, output: number, cacheRead: number, cacheWrite: number, totalTokens: number, cost: Cost, };
 
-export type WorkflowDetail = { run: WorkflowView, agents: Array<AgentView>, };
+export type WorkflowDetail = { run: WorkflowView,
+/**
+ * By number.
+ */
+agents: Array<AgentView>,
+/**
+ * The latest lines of the log.
+ */
+logs: Array<string>,
+/**
+ * The file of the return value: `result.md` if it has long text, else `result.json`.
+ */
+result: string | null, };
 
-export type WorkflowView = { id: string, name: string, status: Status, dir: string, elapsedMs: number, usage: Usage, phases: Array<PhaseView>, };
+export type WorkflowView = { id: string, name: string, description: string, status: Status, error: string | null, dir: string,
+/**
+ * The parent's folder and session. Runs of the first release have neither.
+ */
+project: string | null, sessionId: string | null,
+/**
+ * The start of the arguments, as JSON. Empty when there are none.
+ */
+args: string, dialect: string,
+/**
+ * Milliseconds since 1970.
+ */
+startedAt: number, elapsedMs: number, usage: Usage, phases: Array<PhaseView>, };
 
 export type WorktreeBounds = { checkout: string, path: string, };

@@ -1,7 +1,7 @@
-//! `workflow` and `workflow-show`.
+//! `workflow`, `workflow-list` and `workflow-show`.
 
 use std::convert::Infallible;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -10,20 +10,23 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use super::output::{print, print_json};
 use super::standalone::Standalone;
 use crate::config::Config;
-use crate::error::{Result, refusal, refuse};
-use crate::store::{self, AgentDir};
-use crate::workflow::{self, Completion, Monitor, Params, PhaseView, Workflow, WorkflowDetail};
+use crate::error::Result;
+use crate::store::AgentDir;
+use crate::workflow::{self, AgentView, Completion, Monitor, Params, PhaseView, Workflow, WorkflowDetail};
 
 const REDRAW: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct RunArgs {
-    /// The script. With --resume it defaults to that run's
-    #[arg(value_name = "FILE.js", required_unless_present = "resume")]
-    file: Option<PathBuf>,
+    /// A script's file, or the name of a saved one. With --resume it defaults to that run's script
+    #[arg(value_name = "FILE.js|NAME", required_unless_present = "resume")]
+    script: Option<PathBuf>,
     /// The script's `args`. A text that is not JSON stays a string
     #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
     args: Option<String>,
+    /// What agent() gives the script, where its meta does not say or is wrong
+    #[arg(long, value_parser = ["results", "answers"])]
+    dialect: Option<String>,
     /// Reuse the finished calls of this run
     #[arg(long, value_name = "RUN")]
     resume: Option<String>,
@@ -44,15 +47,16 @@ pub struct ShowArgs {
     json: bool,
 }
 
-pub async fn run(RunArgs { file, args, resume, json }: RunArgs, standalone: &Standalone) -> Result<ExitCode> {
-    let read = |path: PathBuf| match store::read_edited(&path)? {
-        Some(script) if script.trim().is_empty() => refuse!("{} is empty.", path.display()),
-        script => script.ok_or_else(|| refusal!("There is no script at {}.", path.display())),
-    };
-    let script = file.map(read).transpose()?;
+pub async fn run(
+    RunArgs { script, args, dialect, resume, json }: RunArgs,
+    standalone: &Standalone,
+) -> Result<ExitCode> {
+    let name = script.as_deref().filter(|given| is_a_name(given)).map(|name| name.to_string_lossy().into_owned());
+    let file = script.filter(|_| name.is_none());
     let call = standalone.call().await?;
     let cancel = standalone.cancel_on_signal();
-    let params = Params { script, args: args.filter(|args| !args.is_empty()), resume_from_run_id: resume };
+    let args = args.filter(|args| !args.is_empty());
+    let params = Params { name, file, args, dialect, resume_from_run_id: resume, ..Params::default() };
     let workflow = Workflow::prepare(call.clone(), params).await?;
     let (monitor, dir) = (workflow.monitor(), workflow.dir().to_owned());
     let run = call.host.runs.register(workflow.new_run(crate::runs::Waiter::Foreground));
@@ -68,6 +72,11 @@ pub async fn run(RunArgs { file, args, resume, json }: RunArgs, standalone: &Sta
     Ok(completion.status().exit_code().into())
 }
 
+/// A file that exists wins, as it did before scripts had names.
+fn is_a_name(given: &Path) -> bool {
+    given.components().count() == 1 && given.extension().is_none_or(|extension| extension != "js") && !given.is_file()
+}
+
 pub fn show(ShowArgs { run, graph, json }: ShowArgs, agent_dir: &AgentDir) -> Result<ExitCode> {
     let (folder, record) = workflow::stored_record(agent_dir, &run)?;
     if graph {
@@ -77,9 +86,11 @@ pub fn show(ShowArgs { run, graph, json }: ShowArgs, agent_dir: &AgentDir) -> Re
     } else {
         print(Completion::new(&folder, &record).render(Config::load(agent_dir)?.batch_bytes))?;
         for agent in WorkflowDetail::of(&folder.path, &record).agents {
-            let (seconds, session) = (agent.elapsed_ms as f64 / 1000.0, agent.session.unwrap_or_default());
-            let (status, label, cost) = (agent.status, agent.label, agent.cost);
+            let AgentView { status, label, cost, elapsed_ms, session, worktree, .. } = agent;
+            let seconds = elapsed_ms as f64 / 1000.0;
+            let session = session.unwrap_or_default();
             print(format!("{status:<11} {seconds:>7.1}s ${cost:<8.4} {label:<24} {}", session.display()))?;
+            worktree.map_or(Ok(()), |path| print(format!("  worktree: {}", path.display())))?;
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -91,17 +102,21 @@ async fn draw_progress(monitor: &Monitor) -> Infallible {
     if screen.is_hidden() {
         return std::future::pending().await;
     }
-    let style = ProgressStyle::with_template("{prefix:16!} {bar:24} {pos:>4}/{len:<4} {wide_msg}");
+    let style = ProgressStyle::with_template("{prefix:16!} {bar:24} {wide_msg}");
     let style = style.expect("the template is valid");
     let mut bars = Vec::new();
     loop {
         let phases = monitor.view().phases;
         bars.resize_with(phases.len(), || screen.add(ProgressBar::new(0).with_style(style.clone())));
-        for (bar, PhaseView { title, queued, running, ok, failed, tool, cost, .. }) in bars.iter().zip(phases) {
+        for (bar, phase) in bars.iter().zip(phases) {
+            let total = phase.total();
+            let PhaseView { title, running, ok, failed, stopped, tool, cost, .. } = phase;
             bar.set_prefix(title);
-            bar.set_length((queued + running + ok + failed) as u64);
+            // A bar with no length is drawn full.
+            bar.set_length(total.max(1) as u64);
             bar.set_position((ok + failed) as u64);
-            bar.set_message(format!("{running} running, {failed} failed, ${cost:.2} {}", tool.unwrap_or_default()));
+            let counts = format!("{:>4}/{total:<4} {running} running, {failed} failed, {stopped} stopped", ok + failed);
+            bar.set_message(format!("{counts}, ${cost:.2} {}", tool.unwrap_or_default()));
         }
         tokio::time::sleep(REDRAW).await;
     }

@@ -40,7 +40,9 @@ impl Server {
         call.check_depth()?;
         let waits = wait.unwrap_or(call.parent.mode != Mode::Tui);
         let ledger = (!waits).then(|| Ledger::of(&self.host.agent_dir, &call.parent.session_id)).transpose()?;
-        let workflow = Workflow::prepare(Arc::clone(&call), Params { script, args, resume_from_run_id }).await?;
+        let workflow =
+            Workflow::prepare(Arc::clone(&call), Params { script, args, resume_from_run_id, ..Params::default() })
+                .await?;
         if let Some(ledger) = ledger {
             return self.run_in_background(workflow, &ledger);
         }

@@ -9,7 +9,7 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::results::Findings;
+use super::folder::Findings;
 use crate::error::{Result, refuse};
 use crate::store::Answer;
 use crate::text::some_of;

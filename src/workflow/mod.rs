@@ -1,43 +1,48 @@
 //! Workflows: a script fans work out to many children and merges what they find.
 //!
-//! The script runs in the `sandbox` and asks for calls. `run` answers each with a task from `call`,
-//! which reads its `options`, looks for a `replay`, builds the `handoff` and hands the child to
-//! `subagent::run`. A settled call goes to the `folder` (its `results`, then the `journal`) before
-//! the script hears of it. The `ledger` holds the `record` meanwhile, and both the `view` and the
-//! `completion` are functions of that record, so they read the same live and from disk.
+//! 1. `params` settles the `script` and its dialect, and `run` gives it a `sandbox` and a `folder`.
+//! 2. The script asks for calls. `serving` answers each with a task from `call`, which reads its
+//!    `options`, looks for a `replay`, builds the `handoff` and hands the child to `subagent::run`.
+//! 3. A settled call goes to the folder before the script hears of it. The `monitor` holds the
+//!    record meanwhile.
+//! 4. The `view` and the `completion` are functions of that record, so they read the same live and from disk.
 //!
 //! Invariant: answers live in files. Memory holds a few hundred bytes for each settled call.
-//! Invariant: a call adds its own files and one journal line, and rewrites nothing.
+//! Invariant: a call adds its own files and lines, and rewrites nothing.
 
 mod call;
 mod completion;
+mod context;
 mod contract;
-mod digest;
-mod export;
+mod conversations;
 mod folder;
 mod handoff;
-mod journal;
-mod ledger;
-mod operator;
+mod history;
+mod monitor;
 mod options;
-mod record;
+mod params;
+mod refs;
 mod replay;
 mod reply;
-mod results;
+mod rollup;
 mod run;
 mod sandbox;
 mod script;
+mod serving;
 mod view;
 
 pub use completion::Completion;
-pub use folder::stored_record;
-pub use ledger::Monitor;
-pub use run::{Params, Workflow};
+pub use folder::{Folder, stored_record};
+pub use history::{detail, recent, stored};
+pub use monitor::Monitor;
+pub use params::Params;
+pub use run::Workflow;
 pub use sandbox::main as sandbox_main;
 pub use script::saved;
-pub use view::{PhaseView, WorkflowDetail, WorkflowView, detail, recent};
+pub use view::{AgentView, PhaseView, WorkflowDetail, WorkflowView};
 
 const SKILL: &str = include_str!("../../extension/skills/workflow/SKILL.md");
+const LISTING_BYTES: usize = 8192;
 
 /// The skill without its frontmatter.
 pub fn guide() -> &'static str {
@@ -46,6 +51,5 @@ pub fn guide() -> &'static str {
 
 /// The guide, followed by the scripts that can be run by name.
 pub fn guide_with(saved: &[saved::Saved]) -> String {
-    const LISTING_BYTES: usize = 8192;
     format!("{}\n\n{}", guide(), saved::listing(saved, LISTING_BYTES)).trim_end().to_owned()
 }

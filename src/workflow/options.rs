@@ -1,7 +1,7 @@
 //! Reads the options of one `agent()` call. `label` and `phase` arrive apart from them.
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::contract::Acceptance;
@@ -12,24 +12,37 @@ use crate::subagent::Request;
 use crate::text::{nearest, one_line};
 
 #[rustfmt::skip]
-const NAMES: [&str; 17] = [
-    "label", "phase", "model", "provider", "effort", "thinking", "tools", "working_dir", "cwd", "timeoutMs", "inputs",
-    "replay", "schema", "acceptance", "operator", "agent_type", "isolation",
+const NAMES: [&str; 23] = [
+    "label", "phase", "model", "provider", "effort", "thinking", "tools", "working_dir", "cwd", "timeoutMs", "maxTurns",
+    "maxCost", "inputs", "replay", "schema", "acceptance", "gate", "operator", "resume", "fork", "agent_type",
+    "agentType", "isolation",
 ];
 /// Of a name or a complaint that repeats what the script gave.
 const QUOTE_BYTES: usize = 200;
 
 pub struct Options {
     pub setup: Setup,
-    pub timeout_ms: Option<f64>,
+    /// The part of the child's request that may differ between calls that continue one session.
+    pub request: Request,
     pub inputs: Vec<Given>,
     pub replay: Option<bool>,
     pub schema: Option<Value>,
     pub acceptance: Option<Acceptance>,
-    pub operator: Option<String>,
+    pub continues: Option<Continues>,
+}
+
+/// Which earlier call's session a call goes on in.
+#[derive(Debug, PartialEq)]
+pub enum Continues {
+    /// That of the calls with this `operator`, if there have been any.
+    Operator(String),
+    /// That of the latest call with this label.
+    Label(String),
 }
 
 /// What a child session is started with, and keeps for good.
+///
+/// Its JSON is part of a replay key. A new field must be left out where it is not given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Setup {
     pub model: Option<String>,
@@ -37,13 +50,44 @@ pub struct Setup {
     pub tools: Option<Vec<String>>,
     pub cwd: Option<String>,
     pub agent: Option<String>,
-    pub isolate: bool,
+    #[serde(rename = "isolate", serialize_with = "as_in_the_first_keys")]
+    pub isolation: Option<Isolation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fork: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Isolation {
+    Worktree,
+    Snapshot,
+    None,
+}
+
+impl Isolation {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Worktree => "worktree",
+            Self::Snapshot => "snapshot",
+            Self::None => "none",
+        }
+    }
+}
+
+/// There was one kind of isolation then, so it was a boolean.
+fn as_in_the_first_keys<S: Serializer>(isolation: &Option<Isolation>, serializer: S) -> Result<S::Ok, S::Error> {
+    match isolation {
+        None | Some(Isolation::Worktree) => serializer.serialize_bool(isolation.is_some()),
+        Some(other) => serializer.serialize_str(other.name()),
+    }
 }
 
 impl Setup {
     pub fn request(&self, base: Request) -> Request {
-        let Self { model, thinking, tools, cwd, agent, isolate } = self.clone();
-        Request { model, thinking: thinking.map(|level| level.to_string()), tools, cwd, agent, isolate, ..base }
+        let Self { model, thinking, tools, cwd, agent, isolation, fork } = self.clone();
+        let thinking = thinking.map(|level| level.to_string());
+        let isolation = isolation.map(|kind| kind.name().to_owned());
+        Request { model, thinking, tools, cwd, agent, isolation, fork, ..base }
     }
 }
 
@@ -53,12 +97,6 @@ impl Setup {
 pub enum Given {
     Ref(String),
     Failed { id: Option<usize>, label: Option<String>, error: String },
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Isolation {
-    Worktree,
 }
 
 impl Options {
@@ -85,15 +123,25 @@ impl Options {
                 thinking: fields.take_either("effort", "thinking")?,
                 tools: fields.take("tools")?,
                 cwd: fields.take_either("working_dir", "cwd")?,
-                agent: fields.take("agent_type")?,
-                isolate: fields.take::<Isolation>("isolation")?.is_some(),
+                agent: fields.take_either("agent_type", "agentType")?,
+                isolation: fields.take("isolation")?,
+                fork: fields.take("fork")?,
             },
-            timeout_ms: fields.take("timeoutMs")?,
+            request: Request {
+                timeout_ms: fields.take("timeoutMs")?,
+                max_turns: fields.take("maxTurns")?,
+                max_cost: fields.take("maxCost")?,
+                gate: fields.take("gate")?,
+                ..Request::default()
+            },
             inputs,
             replay: fields.take("replay")?,
             schema: fields.take("schema")?,
             acceptance: fields.take("acceptance")?,
-            operator: fields.take("operator")?,
+            continues: match (fields.take("operator")?, fields.take("resume")?) {
+                (Some(_), Some(_)) => refuse!("`operator` and `resume` each name a session to continue. Give one."),
+                (operator, label) => operator.map(Continues::Operator).or(label.map(Continues::Label)),
+            },
         })
     }
 }
@@ -134,7 +182,7 @@ mod tests {
             "tools": null, "timeoutMs": "", "operator": "",
         });
         let other = parse(other).unwrap();
-        assert_eq!((other.setup, other.timeout_ms, other.operator), (plain.setup, None, None));
+        assert_eq!((other.setup, other.request.timeout_ms, other.continues), (plain.setup, None, None));
         assert_eq!(parse(json!({ "provider": "p", "model": "p/m" })).unwrap().setup.model.unwrap(), "p/m");
     }
 
@@ -146,7 +194,10 @@ mod tests {
             (json!({ "tools": "read" }), "Bad option `tools`"),
             (json!({ "effort": "huge" }), "expected one of `off`"),
             (json!({ "effort": "low", "thinking": "high" }), "`effort` and `thinking` are one option"),
-            (json!({ "isolation": "vm" }), "expected `worktree`"),
+            (json!({ "isolation": "vm" }), "`worktree`, `snapshot`"),
+            (json!({ "maxTurns": 1.5 }), "Bad option `maxTurns`"),
+            (json!({ "gate": true }), "Bad option `gate`"),
+            (json!({ "operator": "a", "resume": "b" }), "Give one"),
             (json!({ "provider": "p" }), "needs `model`"),
             (json!({ "inputs": [false] }), "each input must be a result of agent()"),
             (json!({ "inputs": vec!["ref"; 65] }), "rollup()"),

@@ -5,12 +5,16 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::handoff::Report;
-use super::record::Agent;
-use super::results::Findings;
+use super::folder::{CallRecord, Dialect, Findings, Report};
+use crate::budget::{Excerpt, Keep, Limit};
 use crate::error::Result;
 use crate::git::Work;
 use crate::text::Label;
+
+/// Of an answer, what a result holds. `inputs` pass on the whole of it.
+const OUTPUT_BYTES: usize = 64 * 1024;
+/// A script that gets bare answers has no other way to pass one on, so it gets far more.
+const BARE_ANSWER_BYTES: usize = 4 << 20;
 
 /// A field that does not apply is left out, so that the script sees `undefined`.
 #[derive(Default, Serialize)]
@@ -40,16 +44,26 @@ pub struct Reply {
 
 impl Reply {
     /// The part that comes from the child.
-    pub fn of(mut findings: Findings) -> Result<Self> {
-        let (output, truncated) = findings.output()?;
-        let Findings { structured, acceptance, .. } = findings;
-        Ok(Self { output, truncated, structured, acceptance, ..Self::default() })
+    pub fn of(Findings { mut answer, structured, acceptance }: Findings, dialect: Dialect) -> Result<Self> {
+        let max_bytes = if dialect == Dialect::Answers { BARE_ANSWER_BYTES } else { OUTPUT_BYTES };
+        // A child that gave only a value answers with that.
+        let text = match (answer.excerpt(max_bytes)?, &structured) {
+            (text, Some(value)) if text.is_blank() => Excerpt::of(&value.to_string(), max_bytes),
+            (text, _) => text,
+        };
+        let cut = text.project(Limit::bytes(max_bytes), Keep::Both);
+        let truncated = cut.first_omitted_line.is_some();
+        Ok(Self { output: cut.text, truncated, structured, acceptance, ..Self::default() })
+    }
+
+    pub fn is_truncated(&self) -> bool {
+        self.truncated
     }
 
     /// Adds the part that comes from the record.
-    pub fn about(self, agent: Agent, reference: Option<String>) -> Self {
-        let ok = agent.is_ok();
-        let Agent { label, error, session, handoff, worktree, notes, .. } = agent;
+    pub fn about(self, call: CallRecord, reference: Option<String>) -> Self {
+        let ok = call.is_ok();
+        let CallRecord { label, error, session, handoff, worktree, notes, .. } = call;
         Self { ok, label: Some(label), reference, error, session, handoff, worktree, notes, ..self }
     }
 }

@@ -1,53 +1,42 @@
 //! One run, from its parameters to its completion.
 
-use std::fs::File;
+use std::convert::Infallible;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use serde::de::IgnoredAny;
-use serde_json::Value;
 use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
 
-use super::call::Shared;
 use super::completion::Completion;
-use super::folder::Folder;
-use super::ledger::Monitor;
-use super::record::{Agent, Record, now};
+use super::context::{Prepared, RunContext};
+use super::folder::{CallRecord, Folder, Record, ResultFiles, now};
+use super::monitor::Monitor;
+use super::params::{Params, Resolved};
 use super::replay::Earlier;
-use super::reply::Reply;
-use super::results::ResultFiles;
-use super::sandbox::{AgentCall, Command, Limits, Message, Returned, Sandbox};
+use super::sandbox::{Command, Limits, Sandbox};
+use super::script::Script;
+use super::serving::{Finished, ScriptEnd, Server};
 use crate::error::{Result, refuse};
-use crate::runs::{Handle, Kind, NewRun, Outcome, Run, State, Stop, Waiter};
-use crate::store::blocking;
-use crate::subagent::{Call, Status};
+use crate::runs::{Handle, Kind, NewRun, Outcome, Run, State, Status, Stop, Waiter};
+use crate::store::{Lock, blocking};
+use crate::subagent::Call;
+use crate::text::one_line;
 
-const SCRIPT_KIB: usize = 512;
-const ARGS_MIB: usize = 8;
-/// Each answer restarts the script's clock, so only this ends a loop that ignores refusals.
-const MAX_CALLS_OVER_LIMIT: usize = 10_000;
-
-#[derive(Debug, Default)]
-pub struct Params {
-    pub script: Option<String>,
-    pub args: Option<String>,
-    pub resume_from_run_id: Option<String>,
-}
+const ARGS_PREVIEW_BYTES: usize = 400;
+const SIGN_OF_LIFE_INTERVAL: Duration = Duration::from_secs(1);
+/// How long someone who has stopped a run waits for its fingerprints. A resume can do without them.
+const FINGERPRINT_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A run whose script has compiled and whose folder exists.
 pub struct Workflow {
-    shared: Arc<Shared>,
+    prepared: Prepared,
+    script: Script,
     sandbox: Sandbox,
     /// JSON text.
     args: String,
-    calls: JoinSet<Result<(usize, Reply)>>,
-    _alive: File,
-}
-
-enum Ending {
-    Returned(Returned),
-    Failed(String),
-    Stopped(Stop),
+    lock: Lock,
 }
 
 impl Workflow {
@@ -56,187 +45,149 @@ impl Workflow {
         if !call.config.workflows {
             refuse!("Workflows are turned off by `workflows: false` in the config.");
         }
-        let agent_dir = &call.host.agent_dir;
-        let resumed = params.resume_from_run_id.map(|run_id| Folder::open(agent_dir, &run_id)).transpose()?;
-        let script = match (params.script, &resumed) {
-            (Some(script), _) => script,
-            (None, Some(folder)) => folder.script()?,
-            (None, None) => refuse!("Give a script, or the id of a run to resume."),
-        };
-        let args = match (params.args, &resumed) {
-            (None, Some(folder)) => as_json(folder.args()?),
-            (args, _) => args.map_or_else(|| Value::Null.to_string(), as_json),
-        };
-        if script.len() > SCRIPT_KIB << 10 {
-            refuse!("The script has {} bytes, and the limit is {SCRIPT_KIB} KiB. Pass data in `args`.", script.len());
-        }
-        if args.len() > ARGS_MIB << 20 {
-            refuse!("`args` has {} bytes, and the limit is {ARGS_MIB} MiB. Let the agents read files.", args.len());
-        }
-        let sandbox = Sandbox::compile(&script).await?;
-        let earlier = match &resumed {
-            Some(folder) => Some(Earlier::load(folder, agent_dir).await?),
+        let caller = Arc::clone(&call);
+        let resolved = blocking(move || params.resolve(&caller)).await?;
+        let folder = Folder::new(&call.host.agent_dir);
+        let record = first_record(&call, &folder, &resolved);
+        let Resolved { text, script, args, resumed, .. } = resolved;
+        let sandbox = Sandbox::compile(&script.code, &folder.lock_file()).await?;
+        let earlier = match resumed {
+            Some((folder, record)) => Some(Earlier::load(folder, record, &call.host.agent_dir).await?),
             None => None,
         };
-
-        let (folder, alive) = Folder::create(agent_dir, &script, &args)?;
-        let record = Record::new(folder.id.clone(), resumed.map(|earlier| earlier.id));
-        folder.write_record(&record)?;
-        let monitor = Monitor::new(folder.path.clone(), record);
-        let shared = Arc::new(Shared::new(call, folder, monitor, earlier)?);
-        Ok(Self { shared, sandbox, args, calls: JoinSet::new(), _alive: alive })
+        blocking(move || {
+            let (lock, journal) = folder.create(&text, &args, &record)?;
+            let monitor = Monitor::new(folder.path.clone(), record);
+            Ok(Self { prepared: Prepared { call, folder, journal, monitor, earlier }, script, sandbox, args, lock })
+        })
+        .await
     }
 
     pub fn id(&self) -> &str {
-        &self.shared.folder.id
+        &self.prepared.folder.id
     }
 
     pub fn dir(&self) -> &Path {
-        &self.shared.folder.path
+        &self.prepared.folder.path
     }
 
     pub fn monitor(&self) -> Monitor {
-        self.shared.monitor.clone()
+        self.prepared.monitor.clone()
     }
 
     pub fn new_run(&self, waiter: Waiter) -> NewRun {
         let kind = Kind::Workflow(Arc::new(self.monitor()));
-        NewRun { id: self.id().to_owned(), kind, label: None, name: "workflow".to_owned(), parent: None, waiter }
+        NewRun { id: self.id().to_owned(), kind, label: None, name: self.monitor().view().name, parent: None, waiter }
     }
 
-    pub async fn run(mut self, run: &Run) -> Completion {
+    pub async fn run(self, run: &Run) -> Completion {
+        let Self { prepared, script, mut sandbox, args, lock } = self;
+        let context = Arc::new(RunContext::new(prepared, run.handle()));
+        let config = &context.call.config;
+        let limits = Limits { concurrency: config.workflow_concurrency, max_agent_calls: config.workflow_max_calls };
         run.enter(State::Working);
-        let ending = tokio::select! {
+        sandbox.send(&Command::Start { args: &args, limits, dialect: script.dialect, on_doubt: script.on_doubt }).await;
+
+        let mut tasks = JoinSet::new();
+        let end = tokio::select! {
             biased;
-            stop = run.stop_requested() => Ending::Stopped(stop),
-            ending = self.serve_script(run) => ending,
+            stop = run.stop_requested() => ScriptEnd::Stopped(stop),
+            end = Server { context: &context, sandbox, tasks: &mut tasks }.serve().instrument(run.span()) => end,
+            never = show_signs_of_life(&context.folder) => match never {},
         };
-        // Its children stop with it.
-        run.stop(Stop::Parent);
-        let Self { shared, sandbox, calls, _alive, .. } = self;
-        drop(sandbox);
-        shared.stop.cancel();
-        let unrecorded = calls.join_all().await.into_iter().find_map(Result::err);
-        let repositories = shared.repositories.look_again().await;
-        shared.monitor.ledger().record.repositories = repositories;
-        let stop = if let Ending::Stopped(stop) = ending { Some(stop) } else { None };
-        let completion = blocking(move || conclude(&shared, ending, unrecorded.map(|error| error.to_string()))).await;
-        run.end(match completion.status() {
-            Status::Done => Outcome::Done,
-            Status::Failed => Outcome::Failed,
-            _ => stop.map_or(Outcome::Failed, Outcome::Stopped),
-        });
+        let unrecorded = stop_calls(&context, tasks).await;
+        take_fingerprints(&context).await;
+        let (outcome, completion) = blocking(move || {
+            let concluded = conclude(&context, end, unrecorded);
+            drop(lock);
+            concluded
+        })
+        .await;
+        run.end(outcome);
         completion
     }
-
-    async fn serve_script(&mut self, run: &Handle) -> Ending {
-        let config = &self.shared.call.config;
-        let limits = Limits { concurrency: config.workflow_concurrency, max_agent_calls: config.workflow_max_calls };
-        self.sandbox.send(&Command::Start { args: &self.args, limits }).await;
-        loop {
-            let ending = tokio::select! {
-                message = self.sandbox.receive() => self.on_message(run, message).await,
-                Some(settled) = self.calls.join_next() => match settled {
-                    Ok(Ok((id, reply))) => self.answer(id, reply).await,
-                    Ok(Err(error)) => Some(Ending::Failed(error.to_string())),
-                    Err(error) => std::panic::resume_unwind(error.into_panic()),
-                },
-            };
-            if let Some(ending) = ending {
-                return ending;
-            }
-        }
-    }
-
-    async fn on_message(&mut self, run: &Handle, message: Message) -> Option<Ending> {
-        let monitor = &self.shared.monitor;
-        match message {
-            Message::Returned(value) => return Some(Ending::Returned(value)),
-            Message::Failed(reason) => return Some(Ending::Failed(reason)),
-            Message::Agent(request) => return self.on_call(run, request).await,
-            Message::Compiled => {}
-            Message::Phase(title) => monitor.ledger().record.announce_phase(&title, ""),
-            Message::Log(line) => monitor.ledger().record.logs.push(&line),
-            Message::Dropped(line) => {
-                let record = &mut monitor.ledger().record;
-                record.dropped.push(&line);
-                record.logs.push(&format!("Dropped {line}"));
-            }
-            Message::Meta(meta) => {
-                let record = &mut monitor.ledger().record;
-                let is_first = record.name.is_empty() && record.agents.is_empty();
-                record.describe(&meta);
-                // So that others can list the run by its name while it lasts, and after a crash.
-                if is_first && !record.name.is_empty() {
-                    return self
-                        .shared
-                        .folder
-                        .write_record(record)
-                        .err()
-                        .map(|error| Ending::Failed(error.to_string()));
-                }
-            }
-        }
-        None
-    }
-
-    async fn on_call(&mut self, run: &Handle, request: AgentCall) -> Option<Ending> {
-        let limit = self.shared.call.config.workflow_max_calls;
-        let (mut agent, over_limit) = {
-            let record = &mut self.shared.monitor.ledger().record;
-            let agent = Agent::queued(record.agents.len() + 1, request.label.clone(), request.phase.as_deref());
-            if record.agents.len() < limit {
-                record.add_agent(agent.clone());
-            } else {
-                record.calls_over_limit += 1;
-            }
-            (agent, record.calls_over_limit)
-        };
-        if over_limit == 0 {
-            self.calls.spawn(Arc::clone(&self.shared).perform(run.clone(), agent, request));
-            return None;
-        }
-        let reason = format!("The run has made all of its {limit} calls (`workflowMaxCalls`).");
-        if over_limit == MAX_CALLS_OVER_LIMIT {
-            return Some(Ending::Failed(format!("{reason} The script asked for {over_limit} more.")));
-        }
-        agent.fail(Status::Failed, &reason);
-        self.answer(request.id, Reply::default().about(agent, None)).await
-    }
-
-    async fn answer(&mut self, id: usize, reply: Reply) -> Option<Ending> {
-        let usage = self.shared.monitor.ledger().record.usage;
-        self.sandbox.send(&Command::Settle { id, result: &reply, usage }).await;
-        None
-    }
 }
 
-/// A text that is not JSON stands for itself.
-fn as_json(args: String) -> String {
-    if serde_json::from_str::<IgnoredAny>(&args).is_ok() { args } else { Value::String(args).to_string() }
-}
-
-/// Writes the final state. `unrecorded` is why a call that was stopped at the end is not in the journal.
-fn conclude(shared: &Shared, ending: Ending, unrecorded: Option<String>) -> Completion {
-    let Shared { call, folder, monitor, .. } = shared;
-    let mut record = monitor.record();
-    let (status, error) = match ending {
-        Ending::Returned(value) => {
-            let saved = ResultFiles::save(&folder.path, value).map(|files| record.result_files = Some(files));
-            let error = saved.err().map(|error| error.to_string()).or(unrecorded);
-            (if error.is_some() { Status::Failed } else { Status::Done }, error)
-        }
-        Ending::Failed(reason) => (Status::Failed, Some(reason)),
-        Ending::Stopped(stop) => (Outcome::Stopped(stop).status(), None),
+fn first_record(call: &Call, folder: &Folder, resolved: &Resolved) -> Record {
+    let mut record = Record {
+        dialect: resolved.script.dialect,
+        dialect_rule: resolved.rule,
+        project: Some(call.parent.cwd.clone()),
+        parent_session: Some(call.parent.session_id.clone()).filter(|id| !id.is_empty()),
+        args_preview: if resolved.args == "null" {
+            String::new()
+        } else {
+            one_line(&resolved.args, ARGS_PREVIEW_BYTES)
+        },
+        ..Record::new(folder.id.clone(), resolved.resumed.as_ref().map(|(earlier, _)| earlier.id.clone()))
     };
-    record.close(status, error, now());
+    record.describe(&resolved.name, "");
+    record
+}
+
+/// For when the sandbox dies with the host, as in a power cut, and cannot note the time.
+async fn show_signs_of_life(folder: &Folder) -> Infallible {
+    loop {
+        sleep(SIGN_OF_LIFE_INTERVAL).await;
+        let folder = folder.clone();
+        blocking(move || folder.show_sign_of_life()).await;
+    }
+}
+
+/// Returns why a call that it stopped is not in the journal, if one is not.
+async fn stop_calls(context: &RunContext, tasks: JoinSet<Finished>) -> Option<String> {
+    context.closing.cancel();
+    let children = context.call.host.runs.running();
+    let is_ours = |child: &&Handle| child.parent().is_some_and(|parent| parent.id() == context.folder.id);
+    children.iter().filter(is_ours).for_each(|child| child.stop(Stop::Parent));
+    let finished = tasks.join_all().await;
+    finished.into_iter().find_map(|finished| match finished {
+        Finished::Call { reply: Err(error), .. } => Some(error.to_string()),
+        _ => None,
+    })
+}
+
+async fn take_fingerprints(context: &RunContext) {
+    let mut taking = std::pin::pin!(context.fingerprints());
+    let repositories = tokio::select! {
+        repositories = &mut taking => repositories,
+        _ = context.run.stop_requested() => timeout(FINGERPRINT_PATIENCE, taking).await.unwrap_or_default(),
+    };
+    context.monitor.live().record.repositories = repositories;
+}
+
+/// Writes the final state. Blocks.
+fn conclude(context: &RunContext, end: ScriptEnd, unrecorded: Option<String>) -> (Outcome, Completion) {
+    let RunContext { call, folder, monitor, .. } = context;
+    let mut record = monitor.record();
+    let (mut outcome, error) = match end {
+        ScriptEnd::Returned(value) => {
+            let saved = ResultFiles::save(&folder.path, value).map(|files| record.result_files = Some(files));
+            let error = saved.err().map(|error| error.to_string()).or(unrecorded).or_else(|| total_failure(&record));
+            (if error.is_some() { Outcome::Failed } else { Outcome::Done }, error)
+        }
+        ScriptEnd::Failed(reason) => (Outcome::Failed, Some(reason)),
+        ScriptEnd::Stopped(stop) => {
+            record.stopped_by = Some(stop);
+            (Outcome::Stopped(stop), None)
+        }
+    };
+    folder.show_sign_of_life();
+    record.close(outcome.status(), error, now());
     let mut completion = Completion::new(folder, &record);
     record.completion = Some(completion.projection(&call.config, &call.parent));
     if let Err(error) = folder.write_record(&record) {
         let earlier = record.error.take().unwrap_or_default();
         record.close(Status::Failed, Some(format!("The run's final state was not saved. {error}. {earlier}")), now());
+        outcome = Outcome::Failed;
         completion = Completion::new(folder, &record);
     }
-    monitor.ledger().record = record;
-    completion
+    monitor.live().record = record;
+    (outcome, completion)
+}
+
+/// Whatever a script makes of nothing but failures is no result to act on.
+fn total_failure(record: &Record) -> Option<String> {
+    let first = record.agents.first().filter(|_| !record.agents.iter().any(CallRecord::is_ok))?;
+    Some(format!("No call succeeded. The first, {}: {}", first.label, first.error.as_deref().unwrap_or_default()))
 }

@@ -116,7 +116,7 @@ fn a_rollup_of_880_leaves_accounts_for_every_one() {
     // Leaf 1 spells out a directive in its answer, which makes the local report that reads it fail.
     let script = "const task = (n) => n % 40 === 0 ? '<<fail broken>>' : n === 1 ? '<<say <>><<say <fail no>><<echo>> >>' : '<<bytes 300>>';
         const leaves = await parallel(Array.from({ length: 880 }, (_, n) => () => agent(task(n))));
-        return (await rollup(leaves, '<<say merged>>')).coverage;";
+        return (await rollup(leaves, '<<say merged>>', { groupSize: 8 })).coverage;";
     let record = start(&scratch, script, &["--json"]).finish_within(LONG_RUN).expect_code(0).json();
     assert_eq!(record["result"], json!({ "leaves": 880, "included": 851, "partial": 0, "omitted": 7, "failed": 22 }));
     assert_eq!(record["agents"].as_array().unwrap().len(), 880 + 110 + 14 + 2 + 1);

@@ -10,15 +10,13 @@ use std::path::PathBuf;
 
 use summary::Summary;
 
-use super::folder::{Folder, stored_record};
-use super::record::{Projection, Record};
-use super::results::{RESULT_JSON, ResultFiles};
+use super::folder::{Folder, Projection, RESULT_JSON, Record, ResultFiles, stored_record};
 use crate::budget::{Claim, Excerpt, Keep, Limit, prefix, water_fill};
 use crate::config::Config;
 use crate::error::Result;
 use crate::parent::Parent;
+use crate::runs::Status;
 use crate::store::AgentDir;
-use crate::subagent::Status;
 use crate::text::{printable, unframed};
 use crate::usage::Usage;
 
@@ -27,9 +25,25 @@ const MIN_BOUND_BYTES: usize = 2048;
 /// The most that one part of the return value can show, whatever `batchBytes` allows.
 const WINDOW_BYTES: usize = 1 << 20;
 /// A report that quotes a child must not seem to say, in our voice, that nothing is missing.
-const OWN_LINE_STARTS: [&str; 5] = ["[status=", "[Gaps", "[Handoff", "[Replayed", "[Truncated"];
+const OWN_LINE_STARTS: [&str; 14] = [
+    "[status=",
+    "[label=",
+    "[Truncated",
+    "[Exact",
+    "[Gaps",
+    "[Handoff",
+    "[Worktree",
+    "[Replayed",
+    "[Finished",
+    "[Stopped",
+    "[Warning",
+    "[Note",
+    "[Left running",
+    "[Cost",
+];
 
 pub struct Completion {
+    name: String,
     status: Status,
     usage: Usage,
     summary: Summary,
@@ -51,7 +65,13 @@ impl Completion {
             (files.excerpts(&folder.path, WINDOW_BYTES).unwrap_or_else(unreadable), recovery(folder, files))
         };
         let (value, recovery) = record.result_files.as_ref().map(read).unwrap_or_default();
-        Self { status: record.status, usage: record.usage, summary: Summary::new(folder, record), value, recovery }
+        let summary = Summary::new(folder, record);
+        Self { name: record.name.clone(), status: record.status, usage: record.usage, summary, value, recovery }
+    }
+
+    /// `meta.name`, which may be empty.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     pub fn status(&self) -> Status {

@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::subagent::Status;
+use crate::runs::{Status, StatusLine, Stop};
 use crate::text::{one_line, some_of};
-use crate::workflow::folder::Folder;
-use crate::workflow::handoff::{Coverage, Shown};
-use crate::workflow::record::{Agent, Lines, Record};
+use crate::workflow::folder::{CallRecord, Coverage, Folder, Lines, Record, Shown};
+use crate::workflow::handoff;
 
-const ERROR_BYTES: usize = 600;
+const ERROR_BYTES: usize = 700;
 const ITEM_BYTES: usize = 400;
 /// The most that one list takes, however much room there is. `workflow.json` has the rest.
 const LIST_BYTES: usize = 4096;
@@ -25,19 +24,48 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(folder: &Folder, record: &Record) -> Self {
-        let Record { status, agents, .. } = record;
-        let total = agents.len() + record.calls_over_limit;
-        let ok = agents.iter().filter(|agent| agent.is_ok()).count();
-        let (id, failed, dir) = (&folder.id, total - ok, folder.path.display());
-        let mut opening = format!("[status={status} workflow={id} agents={total} ok={ok} failed={failed} dir={dir}]");
-        opening.extend(record.error.iter().map(|error| format!("\nError: {}", one_line(error, ERROR_BYTES))));
+        let total = record.agents.len() + record.calls_over_limit;
+        let ok = record.agents.iter().filter(|call| call.is_ok()).count();
+        let counts = format!("agents={total} ok={ok} failed={}", total - ok);
+        let line = StatusLine::Workflow { status: record.status, id: &folder.id, counts: &counts, dir: &folder.path };
+        let error = record.error.as_ref().map(|error| format!("\nError: {}", one_line(error, ERROR_BYTES)));
 
-        let can_resume = !matches!(status, Status::Done | Status::Running) && ok > 0;
-        let resume =
-            can_resume.then(|| format!("Finished calls are kept. To go on, pass resume_from_run_id: \"{id}\"."));
-        let counts = [gaps(record), coverage(record), worktrees(record), replay(record), resume];
-        let counts: String = counts.into_iter().flatten().map(|line| format!("\n[{line}]")).collect();
-        Self { opening, counts, lists: lists(record) }
+        let handoffs = record.agents.iter().filter_map(|call| Some((&call.label, call.handoff.as_ref()?)));
+        let warning = record.warning.as_ref().map(|warning| format!("Warning: {}", one_line(warning, ERROR_BYTES)));
+        let lines = [gaps(record), coverage(record)]
+            .into_iter()
+            .chain(handoff::warnings(handoffs).into_iter().map(Some))
+            .chain([worktrees(record), replay(record), warning, way_on(record), cost(record)]);
+        Self {
+            opening: format!("{line}{}", error.unwrap_or_default()),
+            counts: lines.flatten().map(|line| format!("\n[{line}]")).collect(),
+            lists: lists(record),
+        }
+    }
+}
+
+/// Always the last line in brackets of a run that made a call. No return value can imitate it, so
+/// the reader knows that the lists after it are ours.
+fn cost(record: &Record) -> Option<String> {
+    let usage = record.usage;
+    let line = format!("Cost: ${:.4}, {} tokens.", usage.cost.total, usage.total_tokens);
+    (!record.agents.is_empty()).then_some(line)
+}
+
+fn way_on(record: &Record) -> Option<String> {
+    let id = &record.run_id;
+    match record.status {
+        _ if record.stopped_by == Some(Stop::Person) => {
+            Some("Stopped by the user. Do not start it again unless they ask.".to_owned())
+        }
+        _ if record.stopped_by == Some(Stop::Timeout) => {
+            Some(format!("Stopped after keepRunningHours. To go on, pass resume_from_run_id: \"{id}\"."))
+        }
+        Status::Done | Status::Running => None,
+        _ if record.agents.iter().any(CallRecord::is_ok) => {
+            Some(format!("Finished calls are kept. To go on, pass resume_from_run_id: \"{id}\"."))
+        }
+        _ => None,
     }
 }
 
@@ -49,14 +77,23 @@ fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> Option<Strin
 
 fn gaps(record: &Record) -> Option<String> {
     let count = |status| record.agents.iter().filter(|agent| agent.status == status).count();
-    let stopped = match record.status {
-        Status::Done => "stopped because the script returned without awaiting them",
-        _ => "stopped unfinished",
+    let stopped = |is_outlasting: bool| {
+        let is_counted = |call: &&CallRecord| call.was_stopped() && call.outlasted_its_run() == is_outlasting;
+        record.agents.iter().filter(is_counted).count()
+    };
+    let outlasting = match record.result_files {
+        Some(_) => "stopped because the script returned without awaiting them",
+        None => "stopped unfinished",
     };
     let counts = [
         (count(Status::Failed), "failed"),
         (count(Status::Timeout), "timed out"),
-        (count(Status::Aborted) + count(Status::Interrupted), stopped),
+        (stopped(false), "stopped singly or by a limit"),
+        (stopped(true), outlasting),
+        (
+            record.unsettled().count(),
+            if record.status == Status::Running { "at work" } else { "at work when the host died" },
+        ),
         (record.calls_over_limit, "refused past workflowMaxCalls"),
         (record.dropped.count, "dropped by a throw"),
     ];
@@ -83,7 +120,7 @@ fn replay(record: &Record) -> Option<String> {
 }
 
 fn lists(record: &Record) -> Vec<List> {
-    let about = |title, describe: fn(&Agent) -> Option<String>| {
+    let about = |title, describe: fn(&CallRecord) -> Option<String>| {
         let items = record.agents.iter().filter_map(|agent| Some(format!("{}: {}", agent.label, describe(agent)?)));
         List::new(title, items.collect())
     };
@@ -93,6 +130,7 @@ fn lists(record: &Record) -> Vec<List> {
     });
     vec![
         about("Failed", |agent| agent.error.clone()),
+        List::new("Worktrees of unfinished children", record.unfinished.iter().filter_map(describe_work).collect()),
         List::latest("Dropped", &record.dropped),
         about("Omitted from the handoff to", omissions),
         about("Notes", |agent| (!agent.notes.is_empty()).then(|| agent.notes.join(" "))),
@@ -101,15 +139,25 @@ fn lists(record: &Record) -> Vec<List> {
     ]
 }
 
-fn omissions(agent: &Agent) -> Option<String> {
+fn omissions(agent: &CallRecord) -> Option<String> {
     let omitted = agent.handoff.as_ref()?.refs.iter().filter(|share| share.status == Shown::Omitted);
     Some(some_of(omitted.map(|share| &share.label), NAMES_IN_AN_ITEM)).filter(|labels| !labels.is_empty())
 }
 
 fn worktrees(record: &Record) -> Option<String> {
-    let kept = record.agents.iter().flat_map(|agent| &agent.worktree).filter(|work| !work.removed);
+    let kept = record.agents.iter().chain(&record.unfinished).filter_map(CallRecord::kept_work);
     let count = kept.map(|work| &work.path).collect::<BTreeSet<_>>().len();
-    (count > 0).then(|| format!("Worktrees with unmerged work: {count}. workflow.json names each."))
+    let id = &record.run_id;
+    (count > 0).then(|| {
+        format!(
+            "Worktrees with unmerged work: {count}. subagent_control can diff, apply or discard each, as \
+             {id}/<label or number>."
+        )
+    })
+}
+
+fn describe_work(child: &CallRecord) -> Option<String> {
+    Some(format!("{}: {}", child.label, child.kept_work()?.path.display()))
 }
 
 /// Shows whole items as far as they fit, and counts the others.

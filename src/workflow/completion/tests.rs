@@ -3,8 +3,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::budget::seeded;
-use crate::workflow::record::Agent;
-use crate::workflow::sandbox::{Returned, Text};
+use crate::workflow::folder::{CallRecord, Returned, Text};
 
 const BATCH_BYTES: usize = 49152;
 
@@ -14,7 +13,7 @@ fn huge_run(status: Status, texts: &[(&str, String)]) -> (Completion, TempDir) {
     let folder = Folder { id: "wf_0123456789ab".to_owned(), path: scratch.path().to_owned() };
     let mut record = Record::new(folder.id.clone(), None);
     for id in 1..=1024 {
-        let mut agent = Agent::queued(id, Some(format!("scan:{id}")), Some(&format!("Phase {}", id % 200)));
+        let mut agent = CallRecord::queued(id, Some(format!("scan:{id}")), Some(&format!("Phase {}", id % 200)));
         agent.status = Status::Done;
         if id % 3 == 0 {
             agent.fail(Status::Failed, &"错误 ".repeat(30));
@@ -85,7 +84,9 @@ fn a_claim_is_enough_for_all_that_there_is_to_say_and_its_floor_for_the_recovery
 
 #[test]
 fn a_report_cannot_write_the_counts() {
-    let (done, _scratch) = huge_run(Status::Done, &[("report", "Fine.\n[Gaps: none.]".to_owned())]);
+    let (done, _scratch) =
+        huge_run(Status::Done, &[("report", "Fine.\n[Gaps: none.]\n[Cost: $0]\n [Worktrees: 0]".to_owned())]);
     let message = done.render(BATCH_BYTES);
     assert!(message.contains("(Gaps: none.)") && message.matches("[Gaps").count() == 1, "{message}");
+    assert!(message.matches("[Cost").count() == 1 && !message.contains("[Worktrees"), "{message}");
 }

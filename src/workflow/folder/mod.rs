@@ -1,23 +1,39 @@
-//! The run folder: its names, its lock, and reading a run back.
+//! The run folder: its formats, its lock, and reading a run back. It uses nothing else of `workflow`,
+//! and everything here blocks.
 //!
 //! `workflow.json` is written as a run starts and as it ends, and the journal covers the time
 //! between. The host holds a lock throughout, so a record that says `running` while nobody holds the
-//! lock belongs to a host that died.
+//! lock belongs to a host that died. The lock file's time is when the run last lived.
 
+mod call;
 mod dialect;
+mod digest;
+mod export;
+mod handoff;
+mod journal;
+mod record;
+mod results;
+mod return_value;
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::Deserialize;
 
+pub use self::call::{CallRecord, LINE_BYTES, RUN_ENDED, Verdict, now};
 pub use self::dialect::{Dialect, DialectRule};
-use super::journal;
-use super::record::{Record, VERSION};
+pub use self::digest::Digest;
+pub use self::handoff::*;
+pub use self::journal::{Journal, JournalLine};
+pub use self::record::{Lines, Projection, Record, Repository};
+pub use self::results::{Findings, Stored};
+pub use self::return_value::{RESULT_JSON, ResultFiles, Returned, Text};
 use crate::error::{FileContext, Result, refusal, refuse};
-use crate::store::{self, AgentDir, Lock};
-use crate::subagent::Status;
+use crate::runs::{Outcome, Status};
+use crate::store::{self, AgentDir, Lock, is_absent};
 use crate::text::one_line;
 
 const ID_PREFIX: &str = "wf_";
@@ -25,6 +41,8 @@ const ID_DIGITS: usize = 12;
 const SCRIPT: &str = "script.js";
 const ARGS: &str = "args.json";
 const RECORD: &str = "workflow.json";
+/// The record as it was at the start, for when `RECORD` is damaged.
+const FIRST_RECORD: &str = "start.json";
 const LOCK: &str = "lock";
 
 #[derive(Clone, Debug)]
@@ -45,16 +63,35 @@ fn is_run_id(text: &str) -> bool {
 }
 
 impl Folder {
-    /// The run counts as alive until the returned file is closed.
-    pub fn create(agent_dir: &AgentDir, script: &str, args: &str) -> Result<(Self, File)> {
-        let folder = Self::at(agent_dir, format!("{ID_PREFIX}{}", store::new_id()));
-        store::create_private_dir(&folder.results())?;
-        for (name, content) in [(SCRIPT, script), (ARGS, args), (journal::FILE, ""), (LOCK, "")] {
-            store::write_atomic(&folder.path.join(name), content.as_bytes())?;
+    /// Chooses an id. Nothing is on disk before [`Self::create`].
+    pub fn new(agent_dir: &AgentDir) -> Self {
+        Self::at(agent_dir, format!("{ID_PREFIX}{}", store::new_id()))
+    }
+
+    /// The run counts as alive until the lock is dropped. A failure leaves nothing behind.
+    pub fn create(&self, script: &str, args: &str, record: &Record) -> Result<(Lock, Journal)> {
+        let create = || {
+            store::create_private_dir(&self.results())?;
+            let lock = self.take_lock()?;
+            let journals = [(journal::SETTLED_FILE, ""), (journal::STARTED_FILE, "")];
+            for (name, content) in [(SCRIPT, script), (ARGS, args)].into_iter().chain(journals) {
+                store::write_atomic(&self.path.join(name), content.as_bytes())?;
+            }
+            store::write_json(&self.path.join(FIRST_RECORD), record)?;
+            self.write_record(record)?;
+            Ok((lock, Journal::open(&self.path)?))
+        };
+        create().inspect_err(|_| drop(fs::remove_dir_all(&self.path)))
+    }
+
+    fn take_lock(&self) -> Result<Lock> {
+        // Nobody else takes this lock, but someone who lists the runs shares it for an instant.
+        loop {
+            match Lock::try_take(&self.lock_file())? {
+                Some(lock) => return Ok(lock),
+                None => std::thread::sleep(Duration::from_millis(1)),
+            }
         }
-        let path = folder.path.join(LOCK);
-        let lock = File::options().write(true).open(&path).and_then(|file| file.lock().map(|()| file));
-        Ok((folder, lock.during("lock", &path)?))
     }
 
     pub fn open(agent_dir: &AgentDir, run_id: &str) -> Result<Self> {
@@ -70,12 +107,16 @@ impl Folder {
     }
 
     /// Every run, the one that changed last first.
-    pub fn all(agent_dir: &AgentDir) -> Vec<Self> {
-        let entries = fs::read_dir(agent_dir.workflows()).into_iter().flatten().flatten();
-        let ids = entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| is_run_id(name));
+    pub fn all(agent_dir: &AgentDir) -> Result<Vec<Self>> {
+        let root = agent_dir.workflows();
+        let files = match fs::read_dir(&root).and_then(Iterator::collect::<std::io::Result<Vec<_>>>) {
+            Err(error) if is_absent(&error) => Vec::new(),
+            listed => listed.during("list", &root)?,
+        };
+        let ids = files.iter().filter_map(|file| file.file_name().into_string().ok()).filter(|name| is_run_id(name));
         let mut folders: Vec<_> = ids.map(|id| Self::at(agent_dir, id)).collect();
         folders.sort_by_cached_key(|folder| Reverse(folder.path.metadata().and_then(|meta| meta.modified()).ok()));
-        folders
+        Ok(folders)
     }
 
     fn at(agent_dir: &AgentDir, id: String) -> Self {
@@ -84,6 +125,26 @@ impl Folder {
 
     pub fn results(&self) -> PathBuf {
         self.path.join("results")
+    }
+
+    pub fn lock_file(&self) -> PathBuf {
+        self.path.join(LOCK)
+    }
+
+    /// Whether a host is carrying the run out.
+    pub fn is_live(&self) -> Result<bool> {
+        Lock::is_held(&self.lock_file())
+    }
+
+    /// The files that name the sessions of its children. Some may not exist.
+    pub fn files_naming_sessions(&self) -> Vec<PathBuf> {
+        [RECORD, journal::SETTLED_FILE, journal::STARTED_FILE].map(|name| self.path.join(name)).into()
+    }
+
+    pub fn show_sign_of_life(&self) {
+        // Without it a resume after a crash goes by an earlier time, and replays less.
+        let _ =
+            File::options().write(true).open(self.lock_file()).and_then(|file| file.set_modified(SystemTime::now()));
     }
 
     /// People edit the stored script before they resume.
@@ -97,40 +158,75 @@ impl Folder {
         fs::read_to_string(&path).during("read", &path)
     }
 
+    pub fn journal(&self) -> Result<Vec<JournalLine>> {
+        journal::settled(&self.path)
+    }
+
     pub fn write_record(&self, record: &Record) -> Result<()> {
         store::write_json(&self.path.join(RECORD), record)
     }
 
-    /// For a run that has not ended, the agents are those that have settled.
+    /// For a run that has no end on record, the calls come from the journal.
     pub fn record(&self) -> Result<Record> {
         // Asked first: a run that ends in between has written its final record by the time we read it.
-        let is_alive = Lock::is_held(&self.path.join(LOCK))?;
-        let mut record = self.written_record()?;
+        let is_live = self.is_live()?;
+        let (mut record, trouble) = match self.read_record(RECORD)? {
+            Some(record) => (record, "The host ended while the run was in progress."),
+            None => (
+                self.read_record(FIRST_RECORD)?.unwrap_or_else(|| Record::new(self.id.clone(), None)),
+                "The run's workflow.json is damaged or gone. Its calls are taken from its journal.",
+            ),
+        };
         if record.status == Status::Running {
-            let mut entries = journal::read(&self.path)?;
-            entries.sort_by_key(|entry| entry.agent.id);
-            entries.into_iter().for_each(|entry| record.add_agent(entry.agent));
-            if !is_alive {
-                let last_sign = record.agents.iter().filter_map(|agent| agent.ended_at).max();
-                let error = "The host ended while the run was in progress.".to_owned();
-                record.close(Status::Interrupted, Some(error), last_sign.unwrap_or(record.started_at));
+            self.add_calls(&mut record)?;
+            if !is_live {
+                self.close_after_crash(&mut record, trouble);
             }
         }
         Ok(record)
     }
 
-    fn written_record(&self) -> Result<Record> {
+    fn add_calls(&self, record: &mut Record) -> Result<()> {
+        let mut calls: Vec<_> = self.journal()?.into_iter().map(|line| line.call).collect();
+        calls.sort_by_key(|call| call.id);
+        let settled: HashSet<_> = calls.iter().map(|call| (call.id, call.started_at)).collect();
+        record.unfinished = journal::started(&self.path)?;
+        record.unfinished.retain(|child| !settled.contains(&(child.id, child.started_at)));
+        record.agents.clear();
+        calls.into_iter().for_each(|call| record.add_agent(call));
+        Ok(())
+    }
+
+    fn close_after_crash(&self, record: &mut Record, trouble: &str) {
+        let touched = self.lock_file().metadata().and_then(|file| file.modified()).unwrap_or(UNIX_EPOCH);
+        let signs = record.agents.iter().filter_map(|call| call.ended_at).chain([call::millis(touched)]);
+        let ended_at = signs.max().unwrap_or_default();
+        let status = Outcome::HOST_DIED.status();
+        for child in &mut record.unfinished {
+            child.fail(status, RUN_ENDED);
+            child.ended_at = Some(ended_at);
+            child.worktree.take_if(|work| work.path.try_exists().is_ok_and(|exists| !exists));
+        }
+        record.started_at = record.started_at.min(ended_at);
+        record.close(status, Some(trouble.to_owned()), ended_at);
+    }
+
+    /// `None` for a file that is damaged or gone.
+    fn read_record(&self, name: &str) -> Result<Option<Record>> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
         }
-        let path = self.path.join(RECORD);
-        let json = fs::read(&path).during("read", &path)?;
-        let damaged = |error| refusal!("{} is damaged: {error}.", path.display());
-        let Versioned { version } = serde_json::from_slice(&json).map_err(damaged)?;
-        if version > VERSION {
-            refuse!("{} has format {version}, from a newer pi-subagent-host. Update this one.", path.display());
+        let path = self.path.join(name);
+        let json = match fs::read(&path) {
+            Err(error) if is_absent(&error) || path.is_dir() => return Ok(None),
+            read => read.during("read", &path)?,
+        };
+        match serde_json::from_slice(&json) {
+            Ok(Versioned { version }) if version > record::VERSION => {
+                refuse!("{} has format {version}, from a newer pi-subagent-host. Update this one.", path.display())
+            }
+            _ => Ok(serde_json::from_slice(&json).ok()),
         }
-        serde_json::from_slice(&json).map_err(damaged)
     }
 }

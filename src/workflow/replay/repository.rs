@@ -1,79 +1,19 @@
 //! Fingerprints of the git repositories that a run's children work in.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use serde::{Deserialize, Serialize};
-use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::git::{self, Git, bulk};
 use crate::store::AgentDir;
 use crate::store::blocking;
-use crate::workflow::digest::Digest;
+use crate::workflow::folder::Digest;
 
 /// A larger changed file is told by its size and time, so that a data set is not read after every call.
 const HASHED_FILE_BYTES: u64 = 4 << 20;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Repository {
-    pub root: PathBuf,
-    /// Of HEAD and of every file that differs from it. `None` when git could not tell.
-    pub fingerprint: Option<Digest>,
-}
-
-impl Repository {
-    async fn look_at(root: PathBuf, agent_dir: &AgentDir) -> Self {
-        Self { fingerprint: fingerprint(&root, agent_dir).await, root }
-    }
-
-    pub async fn is_unchanged(&self, agent_dir: &AgentDir) -> bool {
-        self.fingerprint.is_some() && Self::look_at(self.root.clone(), agent_dir).await.fingerprint == self.fingerprint
-    }
-}
-
-/// The latest look at each repository. One look at a time, so that the latest is also the newest.
-pub struct Repositories {
-    agent_dir: AgentDir,
-    seen: Mutex<Seen>,
-}
-
-#[derive(Default)]
-struct Seen {
-    root_of: HashMap<PathBuf, Option<PathBuf>>,
-    by_root: BTreeMap<PathBuf, Repository>,
-}
-
-impl Repositories {
-    pub fn new(agent_dir: AgentDir) -> Self {
-        Self { agent_dir, seen: Mutex::default() }
-    }
-
-    /// The repository around `cwd`. Git is asked only the first time, or if `may_have_changed`.
-    pub async fn around(&self, cwd: &Path, may_have_changed: bool) -> Option<Repository> {
-        let mut seen = self.seen.lock().await;
-        if may_have_changed || !seen.root_of.contains_key(cwd) {
-            let root = root_of(cwd).await;
-            seen.root_of.insert(cwd.to_owned(), root);
-        }
-        let root = seen.root_of[cwd].clone()?;
-        if may_have_changed || !seen.by_root.contains_key(&root) {
-            let repository = Repository::look_at(root.clone(), &self.agent_dir).await;
-            seen.by_root.insert(root.clone(), repository);
-        }
-        seen.by_root.get(&root).cloned()
-    }
-
-    pub async fn look_again(&self) -> Vec<Repository> {
-        let mut repositories = Vec::new();
-        for root in self.seen.lock().await.by_root.keys() {
-            repositories.push(Repository::look_at(root.clone(), &self.agent_dir).await);
-        }
-        repositories
-    }
-}
 
 pub async fn root_of(cwd: &Path) -> Option<PathBuf> {
     let root = git_in(cwd).path(&["rev-parse", "--show-toplevel"]).await.ok()?;

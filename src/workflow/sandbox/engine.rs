@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use rquickjs::context::EvalOptions;
 use rquickjs::convert::Coerced;
-use rquickjs::{Context, Ctx, Function, Module, Object, Promise, Runtime, Value};
+use rquickjs::function::Func;
+use rquickjs::{Context, Ctx, Exception, Function, Module, Object, Promise, Runtime, Value};
 
 use super::{Message, source};
 use crate::text::one_line;
@@ -16,7 +17,16 @@ pub const THREAD_STACK_BYTES: usize = 2 * SCRIPT_STACK_BYTES;
 const ERROR_BYTES: usize = 400;
 const PRELUDE: &str = include_str!("prelude.js");
 /// What the prelude imports, each after those that it imports itself.
-const MODULES: &[(&str, &str)] = &[("rollup.js", include_str!("rollup.js"))];
+const MODULES: &[(&str, &str)] = &[
+    ("values.js", include_str!("values.js")),
+    ("calls.js", include_str!("calls.js")),
+    ("combinators.js", include_str!("combinators.js")),
+    ("dialects.js", include_str!("dialects.js")),
+    ("rollup.js", include_str!("rollup.js")),
+];
+/// How stack traces tell the run's own script from those that it calls.
+const MAIN_FILE: &str = "script.js";
+const NESTED_FILE: &str = "nested.js";
 
 /// Lines to and from the host.
 pub trait Link: 'static {
@@ -33,44 +43,64 @@ pub fn run(link: impl Link) -> Result<(), String> {
     runtime.set_max_stack_size(SCRIPT_STACK_BYTES);
     Context::full(&runtime).map_err(broken)?.with(|ctx| {
         let command: serde_json::Value = serde_json::from_str(&link.receive()).unwrap_or_default();
-        let script = command["script"].as_str().unwrap_or_default();
-        let body = source::compile(script, |source| evaluate(&ctx, source).map_err(|_| caught(&ctx)))
-            .map_err(|error| format!("The script does not parse. {}", error.explain(script)))?;
+        let script = command["code"].as_str().unwrap_or_default();
+        let body = compile(&ctx, script, MAIN_FILE)?;
         link.send(&Message::Compiled.to_line());
 
-        match drive(&ctx, body, Rc::new(link)) {
+        match drive(&ctx, body, script, Rc::new(link)) {
             Ok(()) => Ok(()),
             Err(rquickjs::Error::WouldBlock) => Err("The script awaits a promise that can never settle: no agent \
                 is running, and nothing else can wake it."
                 .to_owned()),
-            Err(_) => Err(format!("The script failed. {}", caught(&ctx).explain(script))),
+            Err(_) => Err(format!("The script failed. {}", thrown(&ctx, ctx.catch()).explain(script, MAIN_FILE))),
         }
     })
 }
 
-fn evaluate<'js>(ctx: &Ctx<'js>, source: String) -> rquickjs::Result<Value<'js>> {
-    let mut options = EvalOptions::default();
-    options.strict = false;
-    options.filename = Some(source::FILE_NAME.to_owned());
-    ctx.eval_with_options(source, options)
+fn compile<'js>(ctx: &Ctx<'js>, script: &str, file_name: &str) -> Result<Value<'js>, String> {
+    let evaluate = |source: String| {
+        let mut options = EvalOptions::default();
+        options.strict = false;
+        options.filename = Some(file_name.to_owned());
+        ctx.eval_with_options(source, options).map_err(|_| thrown(ctx, ctx.catch()))
+    };
+    source::compile(script, evaluate)
+        .map_err(|error| format!("The script does not parse. {}", error.explain(script, file_name)))
 }
 
-fn drive<'js>(ctx: &Ctx<'js>, body: Value<'js>, link: Rc<impl Link>) -> rquickjs::Result<()> {
+/// What the prelude needs that JavaScript cannot do. Scripts never see it.
+fn natives<'js>(ctx: &Ctx<'js>, script: &str, link: Rc<impl Link>) -> rquickjs::Result<Object<'js>> {
+    let script = script.to_owned();
+    let explain = move |ctx: Ctx<'js>, error: Value<'js>, nested: Option<String>| match nested {
+        Some(nested) => thrown(&ctx, error).explain(&nested, NESTED_FILE),
+        None => thrown(&ctx, error).explain(&script, MAIN_FILE),
+    };
+    let compile_nested = |ctx: Ctx<'js>, script: String| {
+        compile(&ctx, &script, NESTED_FILE).map_err(|reason| Exception::throw_message(&ctx, &reason))
+    };
+    let natives = Object::new(ctx.clone())?;
+    natives.set("sendLine", Func::from(move |line: String| link.send(&line)))?;
+    natives.set("byteLength", Func::from(|text: rquickjs::String| text.to_cstring().map(|text| text.len())))?;
+    natives.set("explain", Func::from(explain))?;
+    natives.set("compileNested", Func::from(compile_nested))?;
+    natives.set("outOfMemory", out_of_memory())?;
+    Ok(natives)
+}
+
+fn drive<'js>(ctx: &Ctx<'js>, body: Value<'js>, script: &str, link: Rc<impl Link>) -> rquickjs::Result<()> {
     for &(name, source) in MODULES {
         Module::declare(ctx.clone(), name, source)?;
     }
     let (prelude, loaded) = Module::declare(ctx.clone(), "prelude", PRELUDE)?.eval()?;
     loaded.finish::<()>()?;
-    let start = link.receive();
-    let sender = Rc::clone(&link);
-    let send = Function::new(ctx.clone(), move |line: String| sender.send(&line))?;
-    let byte_length = Function::new(ctx.clone(), |text: rquickjs::String| text.to_cstring().map(|text| text.len()))?;
-    let run: Object = prelude.get::<_, Function>("start")?.call((body, start, send, byte_length, out_of_memory()))?;
-    let (done, is_waiting, settle): (Promise, Function, Function) =
-        (run.get("done")?, run.get("isWaiting")?, run.get("settle")?);
+    let natives = natives(ctx, script, Rc::clone(&link))?;
+    let run: Object = prelude.get::<_, Function>("start")?.call((body, link.receive(), natives))?;
+    let done: Promise = run.get("done")?;
+    let is_waiting: Function = run.get("isWaiting")?;
+    let hear: Function = run.get("hear")?;
     loop {
         match done.finish() {
-            Err(rquickjs::Error::WouldBlock) if is_waiting.call(())? => settle.call::<_, ()>((link.receive(),))?,
+            Err(rquickjs::Error::WouldBlock) if is_waiting.call(())? => hear.call::<_, ()>((link.receive(),))?,
             ending => return ending,
         }
     }
@@ -80,9 +110,7 @@ fn out_of_memory() -> String {
     format!("Out of memory: a script has {HEAP_MIB} MiB of heap. Pass results on with `inputs` instead of copying them")
 }
 
-/// Takes the pending exception.
-fn caught(ctx: &Ctx<'_>) -> source::Thrown {
-    let value = ctx.catch();
+fn thrown<'js>(ctx: &Ctx<'js>, value: Value<'js>) -> source::Thrown {
     let text = |value: Value| value.get::<Coerced<rquickjs::String>>().and_then(|text| text.to_string_lossy()).ok();
     let stack = value.as_object().and_then(|error| error.get("stack").ok()).and_then(text).unwrap_or_default();
     let shown = match value.as_object() {
@@ -94,6 +122,8 @@ fn caught(ctx: &Ctx<'_>) -> source::Thrown {
     source::Thrown { message: message.map_or_else(out_of_memory, |message| one_line(&message, ERROR_BYTES)), stack }
 }
 
+#[cfg(test)]
+mod dialect_tests;
 #[cfg(test)]
 mod rollup_tests;
 #[cfg(test)]

@@ -1,244 +1,197 @@
 // The globals of a workflow script. `protocol.rs` describes the lines that pass to and from the host.
 //
-// The host decides everything about a call. What is here either needs the script's own values and
-// functions, or keeps a large value from reaching the host at all.
+// The host decides everything about a call. What is here needs the script's own values and functions.
 
+import { Calls } from "calls.js";
+import { combinators } from "combinators.js";
+import { asAnswer, asResult, REMEDIES } from "dialects.js";
 import { rollup } from "rollup.js";
+import { countBytesWith, optionalLine, takeApart, toJson, toLine } from "values.js";
 
-const MIB = 1024 * 1024;
-const PROMPT_MIB = 8;
-const OPTIONS_MIB = 1;
-const RETURN_MIB = 16;
-/** Calls beyond this much unsettled text wait here, in the bounded heap, and not in the host. */
-const IN_FLIGHT_CHARS = 16 * MIB;
-/** No log line, label or title is of use beyond this. */
-const LINE_CHARS = 2000;
-/** A longer string in a return value is shown as text, not as JSON. */
-const LONG_TEXT_CHARS = 400;
-const NO_RETURN =
-  "(The script returned nothing. To get a result, add `return` at its top level, such as `return await main()`, " +
-  "and resume this run.)";
+const MAX_NESTED_RUNS = 256;
 
-/** JSON that Rust accepts: `stringify` escapes a surrogate only when it is a lone one. */
-function toJson(value, replacer, indent) {
-  const json = JSON.stringify(value, replacer, indent) ?? "null";
-  if (!json.includes("\\ud")) return json;
-  return json.replace(/\\\\|\\ud[89a-f]../g, (match) => (match === "\\\\" ? match : "\ufffd"));
-}
+/** What a script shares with the scripts that it calls: the host, the calls and their limits. */
+class Run {
+  spent = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, totalTokens: 0, cost: { total: 0 } };
+  /** By number, the function that takes the host's answer. */
+  questions = new Map();
+  asked = 0;
+  nestedRuns = 0;
 
-/** A replacer for the values that JSON would silently turn into `{}`. */
-function asData(_key, value) {
-  if (value instanceof Map || value instanceof Set) return [...value];
-  return value instanceof Error ? String(value) : value;
-}
-
-function toLine(value) {
-  try {
-    const isData = typeof value === "object" && !(value instanceof Error);
-    return (isData ? JSON.stringify(value, asData) : String(value)).slice(0, LINE_CHARS);
-  } catch {
-    return Object.prototype.toString.call(value);
+  constructor(natives, limits) {
+    this.natives = natives;
+    this.limits = limits;
+    this.calls = new Calls((message) => this.send(message));
   }
-}
 
-const optionalLine = (value) => (value == null || value === "" ? undefined : toLine(value));
-
-/** The engine's count of a string's bytes in UTF-8. */
-let byteLength;
-
-function checkSize(what, text, mib) {
-  // A string that is too long already need not be encoded, which could exhaust the heap.
-  if (text.length > mib * MIB || byteLength(text) > mib * MIB) {
-    throw new RangeError(`${what} is over the limit of ${mib} MiB.`);
+  send(message) {
+    this.natives.sendLine(toJson(message));
   }
-}
 
-/** A return value as exact JSON, and as an outline followed by its long strings. */
-function takeApart(value) {
-  checkSize("The return value", typeof value === "string" ? value : toJson(value, asData), RETURN_MIB);
-  const json = toJson(value, asData, 2);
-  if (value === undefined) return { json, texts: [{ title: "", text: NO_RETURN }] };
-  if (typeof value === "string") return { json, texts: [{ title: "", text: value }] };
-  const texts = [];
-  const paths = new Map();
-  function lift(key, given) {
-    const item = asData(key, given);
-    const path = paths.get(this) ? `${paths.get(this)}.${key}` : key;
-    if (typeof item === "object") paths.set(item, path);
-    if (typeof item !== "string" || item.length <= LONG_TEXT_CHARS) return item;
-    texts.push({ title: toLine(path), text: item });
-    return "(text below)";
+  ask(kind, details) {
+    const question = ++this.asked;
+    this.send({ [kind]: { question, ...details } });
+    return new Promise((resolve) => this.questions.set(question, resolve));
   }
-  const outline = JSON.stringify(value, lift, 2);
-  return { json, texts: texts.length > 0 ? [{ title: "", text: outline }, ...texts] : [] };
-}
 
-/** `parallel` and `pipeline`. Work that throws becomes `null`, and `drop` hears of it. */
-function combinators(drop) {
-  async function attempt(what, work) {
-    try {
-      return await work();
-    } catch (error) {
-      drop(what, error);
-      return null;
+  hear(line) {
+    const { question, answer, id, result, usage } = JSON.parse(line);
+    if (question) {
+      this.questions.get(question)(answer);
+      this.questions.delete(question);
+    } else {
+      this.spent = usage;
+      this.calls.settle(id, result);
     }
   }
 
-  async function parallel(thunks, options) {
-    if (!Array.isArray(thunks)) throw new TypeError("parallel() takes an array of functions");
-    const concurrency = options?.concurrency ?? Infinity;
-    if (!(concurrency >= 1)) throw new RangeError("The concurrency of parallel() must be at least 1");
-    const results = new Array(thunks.length);
-    let next = 0;
-    async function work() {
-      while (next < results.length) {
-        const index = next++;
-        const thunk = thunks[index];
-        results[index] = await attempt(`parallel item ${index}`, typeof thunk === "function" ? thunk : () => thunk);
-      }
-    }
-    await Promise.all(Array.from({ length: Math.min(concurrency, thunks.length) }, work));
-    return results;
-  }
-
-  async function pipeline(items, ...stages) {
-    if (!Array.isArray(items) || stages.some((stage) => typeof stage !== "function")) {
-      throw new TypeError("pipeline() takes an array, then one function for each stage");
-    }
-    async function pass(item, index) {
-      let previous = item;
-      for (const stage of stages) previous = await stage(previous, item, index);
-      return previous;
-    }
-    return Promise.all(items.map((item, index) => attempt(`pipeline item ${index}`, () => pass(item, index))));
-  }
-
-  return { parallel, pipeline };
-}
-
-/** The calls that have not settled. They reach the host in the order in which they were made. */
-class Calls {
-  made = 0;
-  sent = 0;
-  inFlightChars = 0;
-  unsettled = new Map();
-  /** The call behind each result, which lets the graph show an edge from one that has no ref. */
-  ids = new WeakMap();
-
-  constructor(send) {
-    this.send = send;
-  }
-
-  make(prompt, options, currentPhase) {
-    const call = { id: ++this.made, phase: currentPhase };
-    try {
-      if (typeof (options ?? {}) !== "object") throw new TypeError("The options of agent() must be an object.");
-      const { label, phase, inputs, ...rest } = options ?? {};
-      Object.assign(call, { label: optionalLine(label), phase: optionalLine(phase) ?? currentPhase });
-      if (typeof prompt !== "string" || !prompt.trim()) throw new TypeError("The prompt must be a string, not blank.");
-      checkSize("The prompt", prompt, PROMPT_MIB);
-      const json = toJson({ ...rest, inputs: Array.isArray(inputs) ? inputs.map(this.#brief, this) : inputs });
-      checkSize("The options object", json, OPTIONS_MIB);
-      Object.assign(call, { prompt, options: json });
-    } catch (error) {
-      call.refusal = toLine(error?.message ?? error);
-    }
-    const chars = call.refusal === undefined ? call.prompt.length + call.options.length : 0;
-    const result = new Promise((resolve) => this.unsettled.set(call.id, { call, chars, resolve }));
-    this.#flush();
-    return result;
-  }
-
-  settle(id, result) {
-    const { chars, resolve } = this.unsettled.get(id);
-    this.unsettled.delete(id);
-    this.inFlightChars -= chars;
-    this.ids.set(result, id);
-    resolve(result);
-    this.#flush();
-  }
-
-  /** Reports the calls that were still held back, without their text. */
-  abandon() {
-    while (this.sent < this.made) {
-      const { id, label, phase } = this.unsettled.get(++this.sent).call;
-      this.send({ agent: { id, label, phase, refusal: "The script returned before this call started." } });
-    }
-  }
-
-  #flush() {
-    while (this.sent < this.made && this.inFlightChars < IN_FLIGHT_CHARS) {
-      const entry = this.unsettled.get(++this.sent);
-      this.inFlightChars += entry.chars;
-      this.send({ agent: entry.call });
-      entry.call = undefined;
-    }
-  }
-
-  /** The host has the answer behind a ref, so a whole result need not travel back. */
-  #brief(input) {
-    if (input?.ok === false) {
-      return { id: this.ids.get(input), label: optionalLine(input.label), error: toLine(input.error ?? "It failed.") };
-    }
-    if (input == null) return { error: "The item was dropped before it gave a result." };
-    return typeof input === "string" ? input : (input.ref ?? false);
-  }
-}
-
-export function start(body, startLine, sendLine, countBytes, outOfMemory) {
-  byteLength = countBytes;
-  const { args, limits } = JSON.parse(startLine);
-  const send = (message) => sendLine(toJson(message));
-  const calls = new Calls(send);
-  let currentPhase;
-  let spent = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, totalTokens: 0, cost: { total: 0 } };
-
-  const agent = (prompt, options) => calls.make(prompt, options, currentPhase);
-  const log = (...values) => send({ log: toLine(values.map(toLine).join(" ")) });
-  function phase(title) {
-    currentPhase = optionalLine(title);
-    if (currentPhase) send({ phase: currentPhase });
-  }
-  function usage() {
-    const { totalTokens, cost, ...tokens } = spent;
-    const callsUsed = Math.min(calls.made, limits.maxAgentCalls);
-    const callsRemaining = limits.maxAgentCalls - callsUsed;
-    const counts = { agents: callsUsed, limits: { ...limits, callsUsed, callsRemaining } };
+  usage() {
+    const { totalTokens, cost, ...tokens } = this.spent;
+    const callsUsed = Math.min(this.calls.made, this.limits.maxAgentCalls);
+    const callsRemaining = this.limits.maxAgentCalls - callsUsed;
+    const counts = { agents: callsUsed, limits: { ...this.limits, callsUsed, callsRemaining } };
     return { ...tokens, total: totalTokens, cost: cost.total, ...counts };
   }
-  function drop(what, error) {
-    const isOutOfMemory = error === null || error?.message === "out of memory";
-    send({ dropped: `${what}: ${isOutOfMemory ? outOfMemory : toLine(error)}` });
+
+  planLayer(prompt, { label: _label, phase: _phase, ...options }, layer) {
+    const inputs = layer.inputs.map((input) => this.calls.brief(input));
+    const request = { ...layer, prompt, options: toJson(options), inputs };
+    return this.ask("planLayer", { request: toJson(request) });
   }
+
+  /** The globals that are the same for every script of the run. */
+  globals() {
+    const log = (...values) => this.send({ log: toLine(values.map(toLine).join(" ")) });
+    const drop = (what, error) => {
+      const isOutOfMemory = error === null || error?.message === "out of memory";
+      this.send({ dropped: `${what}: ${isOutOfMemory ? this.natives.outOfMemory : toLine(error)}` });
+    };
+    return {
+      ...combinators(drop),
+      log,
+      console: { log, info: log, warn: log, error: log, debug: log },
+      usage: () => this.usage(),
+      budget: { total: null, remaining: () => Infinity, spent: () => this.spent.output },
+    };
+  }
+}
+
+/** One script of a run. Only a nested one has a `name` and its `code`. */
+class Scope {
+  hasDoubted = false;
+
+  constructor(run, { dialect, onDoubt, name, code }) {
+    Object.assign(this, { run, dialect, onDoubt, name, code, phase: name });
+    this.guard = {
+      isCertain: onDoubt === "proceed",
+      fail: (problem) => this.#fail(problem),
+      doubt: (problem) => this.#doubt(problem),
+    };
+  }
+
+  globals(args) {
+    return {
+      args,
+      agent: (prompt, options) => this.#agent(prompt, options),
+      rollup: (results, prompt, settings) => this.#rollup(results, prompt, settings),
+      workflow: (name, args) => this.#workflow(name, args),
+      phase: (title) => {
+        this.phase = this.phaseTitle(title) ?? this.name;
+        if (this.phase) this.run.send({ phase: this.phase });
+      },
+    };
+  }
+
+  phaseTitle(given) {
+    const title = optionalLine(given);
+    return title && this.name ? `${this.name}: ${title}` : title;
+  }
+
+  #agent(prompt, options) {
+    const { calls } = this.run;
+    if (calls.ids.has(prompt)) this.#fail("gave a result of agent() as a prompt");
+    const schema = options?.schema;
+    return calls.make(prompt, options, this).then((result) => {
+      if (this.dialect === "answers") return asAnswer(result, schema, this.guard);
+      const guarded = asResult(result, schema, this.guard);
+      calls.ids.set(guarded, calls.ids.get(result));
+      return guarded;
+    });
+  }
+
+  async #rollup(results, prompt, settings) {
+    if (this.dialect === "answers") this.#fail("called rollup(), which takes results");
+    const { run } = this;
+    // Its calls come after a wait, by which time the script may have gone on to another phase.
+    const caller = { dialect: this.dialect, phase: this.phase, phaseTitle: (title) => this.phaseTitle(title) };
+    const host = {
+      agent: (prompt, options) => run.calls.make(prompt, options, caller),
+      planLayer: (prompt, options, layer) => run.planLayer(prompt, options, layer),
+      callsRemaining: () => run.usage().limits.callsRemaining,
+    };
+    return asResult(await rollup(host, results, prompt, settings), settings?.schema, this.guard);
+  }
+
+  async #workflow(reference, args) {
+    const { run } = this;
+    const name = typeof reference === "string" ? reference : (reference?.scriptPath ?? reference?.name);
+    if (typeof name !== "string") throw new TypeError("workflow() takes the name or the path of a saved script");
+    if (this.name) throw new Error("workflow() goes one level deep, and this script was itself called by another");
+    if (++run.nestedRuns > MAX_NESTED_RUNS) throw new RangeError(`A run calls at most ${MAX_NESTED_RUNS} workflows`);
+    const script = await run.ask("load", { name: toLine(name) });
+    if (script.error) throw new Error(script.error);
+    const scope = new Scope(run, { ...script, name: toLine(name.replace(/^.*[\\/]|\.m?js$/g, "")) });
+    try {
+      return await run.natives.compileNested(script.code)(scope.globals(args))({});
+    } catch (error) {
+      throw new Error(`The workflow ${scope.name} failed. ${run.natives.explain(error, script.code)}`);
+    }
+  }
+
+  #describe(problem) {
+    const subject = this.name ? `The workflow ${this.name}` : "The script";
+    const located = this.run.natives.explain(new Error(`${subject} ${problem}`), this.code);
+    return `${located.replace("Error: ", "")}\n${REMEDIES[this.dialect]}`;
+  }
+
+  /** The host is told at once, since the script, or `parallel`, could catch the error and carry on. */
+  #fail(problem) {
+    const reason = this.#describe(problem);
+    this.run.send({ wrongDialect: reason });
+    throw new TypeError(reason);
+  }
+
+  #doubt(problem) {
+    if (this.onDoubt === "fail") this.#fail(problem);
+    if (this.onDoubt === "warn" && !this.hasDoubted) this.run.send({ doubt: this.#describe(problem) });
+    this.hasDoubted = true;
+  }
+}
+
+function describe(meta) {
+  const line = (value) => optionalLine(value) ?? "";
+  const listed = Array.isArray(meta?.phases) ? meta.phases : [];
+  const phases = listed.map((phase) => ({ title: line(phase?.title ?? phase), text: line(phase?.detail) }));
+  return { name: line(meta?.name), description: line(meta?.description), phases };
+}
+
+export function start(body, startLine, natives) {
+  countBytesWith(natives.byteLength);
+  const { args, limits, dialect, onDoubt } = JSON.parse(startLine);
+  const run = new Run(natives, limits);
+  const globals = new Scope(run, { dialect, onDoubt }).globals(JSON.parse(args) ?? undefined);
+  Object.assign(globalThis, run.globals(), globals);
   const exports = {
     set meta(meta) {
-      const line = (value) => optionalLine(value) ?? "";
-      const listed = Array.isArray(meta?.phases) ? meta.phases : [];
-      const phases = listed.map((entry) => ({ title: line(entry?.title ?? entry), text: line(entry?.detail) }));
-      send({ meta: { name: line(meta?.name), description: line(meta?.description), phases } });
+      run.send({ meta: describe(meta) });
     },
   };
-
-  Object.assign(
-    globalThis,
-    combinators(drop),
-    { agent, log, phase, usage },
-    {
-      args: JSON.parse(args) ?? undefined,
-      console: { log, info: log, warn: log, error: log, debug: log },
-      rollup: (results, prompt, settings) => rollup(agent, results, prompt, settings),
-    },
-  );
   return {
-    done: body(exports).then((value) => {
-      calls.abandon();
-      send({ returned: takeApart(value) });
+    done: body(globals)(exports).then((value) => {
+      run.calls.abandon();
+      run.send({ returned: takeApart(value) });
     }),
-    isWaiting: () => calls.unsettled.size > 0,
-    settle(line) {
-      const { id, result, usage } = JSON.parse(line);
-      spent = usage;
-      calls.settle(id, result);
-    },
+    isWaiting: () => run.calls.unsettled.size + run.questions.size > 0,
+    hear: (line) => run.hear(line),
   };
 }

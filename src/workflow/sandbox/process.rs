@@ -1,11 +1,13 @@
 //! The sandbox process: one thread reads the host, one runs the script, and one watches the clock.
 
+use std::env;
+use std::fs::File;
 use std::io::{self, BufRead, Write};
 use std::process::{self, ExitCode};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::Message;
 use super::engine::{self, Link};
@@ -14,6 +16,11 @@ use super::engine::{self, Link};
 const COMPUTE_LIMIT: Duration = Duration::from_secs(10);
 /// Ticks are counted instead of reading a clock, so that a suspended machine uses up no time.
 const TICK: Duration = Duration::from_millis(100);
+
+/// Names the file whose time says when the run last lived.
+pub const SIGN_OF_LIFE_VARIABLE: &str = "PI_SUBAGENT_SIGN_OF_LIFE";
+/// The children of a dead host take a moment to end, and what they write until then is the run's own work.
+const CHILDREN_END_WITHIN: Duration = Duration::from_millis(100);
 
 static WAITING: AtomicBool = AtomicBool::new(false);
 static TICKS: AtomicU32 = AtomicU32::new(0);
@@ -39,6 +46,7 @@ pub fn main() -> ExitCode {
     thread::spawn(move || {
         let _ = io::stdin().lock().lines().map_while(Result::ok).try_for_each(|line| sender.send(line));
         // The host is gone, and the script may be in a loop that would never notice.
+        note_the_time_of_death();
         process::exit(0);
     });
     let script = thread::Builder::new().stack_size(engine::THREAD_STACK_BYTES);
@@ -60,6 +68,16 @@ pub fn main() -> ExitCode {
         }
     }
     ExitCode::SUCCESS
+}
+
+/// A host that ends in good order kills this process first. So only this process can tell a resume when
+/// a host died, and with that which changes in a repository came afterwards.
+fn note_the_time_of_death() {
+    thread::sleep(CHILDREN_END_WITHIN);
+    if let Some(path) = env::var_os(SIGN_OF_LIFE_VARIABLE) {
+        // Without it a resume goes by an earlier time, and replays less.
+        let _ = File::options().write(true).open(path).and_then(|file| file.set_modified(SystemTime::now()));
+    }
 }
 
 fn fail(reason: String) {

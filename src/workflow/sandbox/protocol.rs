@@ -1,27 +1,37 @@
 //! What the host and the sandbox say to each other. `prelude.js` holds the other half.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::usage::Usage;
+use crate::workflow::folder::{Dialect, Returned, Text};
 use crate::workflow::reply::Reply;
+use crate::workflow::script::OnDoubt;
 
 /// From the host, in this order.
 #[derive(Serialize)]
-#[serde(untagged)]
+#[serde(untagged, rename_all_fields = "camelCase")]
 pub enum Command<'a> {
     Compile {
-        script: &'a str,
+        code: &'a str,
     },
     Start {
         /// JSON text.
         args: &'a str,
         limits: Limits,
+        dialect: Dialect,
+        on_doubt: OnDoubt,
     },
     Settle {
         id: usize,
         result: &'a Reply,
         /// What the run has spent so far.
         usage: Usage,
+    },
+    /// To a message that has a `question` number.
+    Answer {
+        question: usize,
+        answer: &'a Value,
     },
 }
 
@@ -32,12 +42,16 @@ pub struct Limits {
     pub max_agent_calls: usize,
 }
 
-/// From the sandbox. `Returned` and `Failed` are its last words.
+/// From the sandbox. `Returned`, `Failed` and `WrongDialect` are its last words.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Message {
     Compiled,
     Failed(String),
+    /// The script took what `agent()` gave for what the other dialect gives.
+    WrongDialect(String),
+    /// It may have done so.
+    Doubt(String),
     #[serde(skip_serializing)]
     Meta(Meta),
     Phase(String),
@@ -46,6 +60,16 @@ pub enum Message {
     Dropped(String),
     #[serde(skip_serializing)]
     Agent(AgentCall),
+    /// Asks for a saved script. The answer is a `Script`, or has an `error`.
+    Load {
+        question: usize,
+        name: String,
+    },
+    /// Asks how `rollup` should group its next layer. `request` is JSON text.
+    PlanLayer {
+        question: usize,
+        request: String,
+    },
     #[serde(skip_serializing)]
     Returned(Returned),
 }
@@ -70,6 +94,9 @@ pub struct AgentCall {
     pub id: usize,
     pub label: Option<String>,
     pub phase: Option<String>,
+    /// Of the script that made the call, which may be a nested one.
+    #[serde(default)]
+    pub dialect: Dialect,
     #[serde(default)]
     pub prompt: String,
     /// JSON text, so that options which cannot be read fail one call and not the run.
@@ -77,19 +104,4 @@ pub struct AgentCall {
     pub options: String,
     /// Why the call could not be passed on.
     pub refusal: Option<String>,
-}
-
-/// Taken apart in the sandbox, whose heap is bounded, so that the host never builds a tree of it.
-#[derive(Debug, Deserialize)]
-pub struct Returned {
-    /// The exact value, pretty-printed.
-    pub json: String,
-    /// The value for a reader: its outline, then each long string. Empty when it has none.
-    pub texts: Vec<Text>,
-}
-
-#[derive(Debug, Deserialize)]
-pub struct Text {
-    pub title: String,
-    pub text: String,
 }

@@ -1,52 +1,126 @@
 // `rollup()`: reports on groups of results, then on those reports, until one is left.
+//
+// Without `groupSize`, the host decides each layer's groups (`rollup/mod.rs`). What is here makes the calls, and
+// follows each original result, a leaf, on its way up.
 
 const GROUP_SIZE = { default: 8, min: 2, max: 64 };
 /** How well a result reached a report, from best to worst. */
 const COVERAGE = ["included", "partial", "omitted", "failed"];
 
+/** For each rollup in progress, the calls that it needs to finish. Another rollup must leave it those. */
+const reserved = new Map();
+/** Layers are planned one at a time, so that no two plans count on the same calls. */
+let lastPlanning = Promise.resolve();
+
+/** `leaves` maps each leaf's index to its status. */
 function coverageOf(leaves) {
-  const counts = COVERAGE.map((status) => [status, leaves.filter((leaf) => leaf === status).length]);
-  return { leaves: leaves.length, ...Object.fromEntries(counts) };
+  const coverage = { leaves: leaves.size, ...Object.fromEntries(COVERAGE.map((status) => [status, 0])) };
+  for (const status of leaves.values()) coverage[status]++;
+  return coverage;
 }
 
-/** A node is a result with the status of each original result under it. */
-async function reportOn(nodes, agent, prompt, options) {
-  const below = coverageOf(nodes.flatMap((node) => (node.isReport ? node.leaves : [])));
+/** The leaves under `nodes`, each of which was shown as `shownAs(index)` says. */
+function leavesUnder(nodes, shownAs) {
+  const leaves = new Map();
+  for (const [index, node] of nodes.entries()) {
+    const shown = shownAs(index);
+    const atBest = COVERAGE.indexOf(shown === "failed" ? "omitted" : shown);
+    for (const [leaf, below] of node.leaves) {
+      const status = COVERAGE[Math.max(COVERAGE.indexOf(below), atBest)];
+      // The parts of a split leaf meet again here. If they fared differently, some of it arrived.
+      leaves.set(leaf, (leaves.get(leaf) ?? status) === status ? status : "partial");
+    }
+  }
+  return leaves;
+}
+
+/** A node is a result with its leaves. `leftOut` are nodes for which no group had a place. */
+async function reportOn({ host, prompt, options }, label, nodes, leftOut = []) {
+  const reports = nodes.filter((node) => node.isReport);
+  const statusBefore = (index) => (index < reports.length ? "included" : "omitted");
+  const below = coverageOf(leavesUnder([...reports, ...leftOut], statusBefore));
   const gap = `${below.failed} failed and ${below.omitted} were omitted on the way. Say so in your report.`;
   const notice = `\n\nThe inputs are reports on ${below.leaves} results, of which ${gap}`;
   const inputs = nodes.map((node) => node.result);
-  const result = await agent(below.failed + below.omitted > 0 ? prompt + notice : prompt, { ...options, inputs });
-  const leaves = nodes.flatMap((node, index) => {
-    const shown = result.ok ? result.handoff.refs[index].status : "omitted";
-    const atBest = COVERAGE.indexOf(shown === "failed" ? "omitted" : shown);
-    return node.leaves.map((leaf) => COVERAGE[Math.max(COVERAGE.indexOf(leaf), atBest)]);
-  });
-  return { result, leaves, isReport: true };
+  const task = below.failed + below.omitted > 0 ? prompt + notice : prompt;
+  const result = await host.agent(task, { ...options, label, inputs });
+  const statusAfter = (index) => (result.ok && index < nodes.length ? result.handoff.refs[index].status : "omitted");
+  return { result, leaves: leavesUnder([...nodes, ...leftOut], statusAfter), isReport: true };
 }
 
-export async function rollup(agent, results, prompt, settings) {
-  const { groupSize = GROUP_SIZE.default, label = "rollup", ...options } = settings ?? {};
+function fixedGroups(nodes, size) {
+  const count = Math.ceil(nodes.length / size);
+  return Array.from({ length: count }, (_, group) => nodes.slice(group * size, (group + 1) * size));
+}
+
+/** Makes one layer's calls, and gives a promise of each report. */
+function callLayer(job, layer, groups, leftOut = []) {
+  const label = (group) => (groups.length === 1 ? job.label : `${job.label}:${layer}.${group + 1}`);
+  return groups.map((nodes, group) => reportOn(job, label(group), nodes, group === 0 ? leftOut : []));
+}
+
+async function callPlannedLayer(job, layer, nodes) {
+  const { host, prompt, options, lightest } = job;
+  const others = [...reserved].reduce((sum, [other, calls]) => sum + (other === job ? 0 : calls), 0);
+  const inputs = nodes.map((node) => node.result);
+  const calls = Math.max(host.callsRemaining() - others, 0);
+  const plan = await host.planLayer(prompt, options, { inputs, layer, lightest, calls });
+  if (plan.note) job.notes.add(plan.note);
+  if (!plan.groups) {
+    job.groupSize = GROUP_SIZE.default;
+    return callLayer(job, layer, fixedGroups(nodes, job.groupSize));
+  }
+  job.lightest = plan.lightest;
+  reserved.set(job, plan.laterCalls);
+  const member = ({ index, ref }) => ({ ...nodes[index], result: ref ?? nodes[index].result });
+  const groups = plan.groups.map((members) => members.map(member));
+  return callLayer(
+    job,
+    layer,
+    groups,
+    plan.leftOut.map((index) => nodes[index]),
+  );
+}
+
+function startLayer(job, layer, nodes) {
+  if (job.groupSize) return callLayer(job, layer, fixedGroups(nodes, job.groupSize));
+  const started = lastPlanning.then(() => callPlannedLayer(job, layer, nodes));
+  lastPlanning = started.catch(() => {});
+  return started;
+}
+
+function check(results, prompt, groupSize, options) {
   if (!Array.isArray(results) || "inputs" in options) {
     throw new TypeError("rollup() takes its inputs as an array in its first argument");
   }
   if (typeof prompt !== "string" || !prompt.trim()) {
     throw new TypeError("rollup() takes the prompt of its reports as a string in its second argument");
   }
-  if (!Number.isInteger(groupSize) || groupSize < GROUP_SIZE.min || groupSize > GROUP_SIZE.max) {
+  const isInRange = Number.isInteger(groupSize) && groupSize >= GROUP_SIZE.min && groupSize <= GROUP_SIZE.max;
+  if (groupSize !== undefined && !isInRange) {
     throw new RangeError(`The groupSize of rollup() must be from ${GROUP_SIZE.min} to ${GROUP_SIZE.max}`);
   }
+}
+
+/** `host` has `agent`, `planLayer` and `callsRemaining`. */
+export async function rollup(host, results, prompt, settings) {
+  const { groupSize, label = "rollup", ...options } = settings ?? {};
+  check(results, prompt, groupSize, options);
   if (results.length === 0) {
-    return { ok: false, output: "", error: "rollup() was given no results.", label, coverage: coverageOf([]) };
+    return { ok: false, output: "", error: "rollup() was given no results.", label, coverage: coverageOf(new Map()) };
   }
-  const isUsable = (result) => typeof result === "string" || result?.ok;
-  let nodes = Array.from(results, (result) => ({ result, leaves: [isUsable(result) ? "included" : "failed"] }));
-  for (let layer = 1; nodes.length > groupSize; layer++) {
-    const reports = Array.from({ length: Math.ceil(nodes.length / groupSize) }, (_, group) => {
-      const members = nodes.slice(group * groupSize, (group + 1) * groupSize);
-      return reportOn(members, agent, prompt, { ...options, label: `${label}:${layer}.${group + 1}` });
-    });
-    nodes = await Promise.all(reports);
+  const job = { host, prompt, options, label, groupSize, notes: new Set() };
+  const statusOf = (result) => (typeof result === "string" || result?.ok ? "included" : "failed");
+  let nodes = Array.from(results, (result, index) => ({ result, leaves: new Map([[index, statusOf(result)]]) }));
+  reserved.set(job, 1);
+  try {
+    for (let layer = 1; layer === 1 || nodes.length > 1; layer++) {
+      nodes = await Promise.all(await startLayer(job, layer, nodes));
+    }
+  } finally {
+    reserved.delete(job);
   }
-  const { result, leaves } = await reportOn(nodes, agent, prompt, { ...options, label });
+  const [{ result, leaves }] = nodes;
+  if (job.notes.size > 0) result.notes = [...(result.notes ?? []), ...job.notes];
   return Object.assign(result, { coverage: coverageOf(leaves) });
 }

@@ -2,9 +2,9 @@
 
 use crate::text::one_line;
 
-pub const FILE_NAME: &str = "script.js";
-/// On the script's first line. The prelude passes `$$`, whose `meta` setter tells the host.
-const OPENING: &str = "(async function ($$) {";
+/// On the script's first line. The prelude passes the names that differ between a script and one that it
+/// calls, and then `$$`, whose `meta` setter tells the host.
+const OPENING: &str = "(({ agent, rollup, phase, workflow, args }) => async function ($$) {";
 /// Takes the place of `export const meta`, which is just as long.
 const ASSIGNMENT: &str = "let meta= $$.meta";
 /// Each mention of those words costs a compilation, which must not add up on a large script.
@@ -24,7 +24,6 @@ pub struct Thrown {
 /// `export` is an error in a function, so the compiler itself tells the declaration from the same
 /// words in a string or a comment: only replacing the real one changes the outcome.
 pub fn compile<T>(script: &str, evaluate: impl Fn(String) -> Result<T, Thrown>) -> Result<T, Thrown> {
-    let script = &without_fence(script).unwrap_or_else(|| script.to_owned());
     let as_function = |body: &str| evaluate(format!("{OPENING}{body}\n}})"));
     as_function(script).or_else(|error| {
         let rewritten = script.match_indices("export").filter_map(|(at, _)| without_export(script, at));
@@ -34,13 +33,6 @@ pub fn compile<T>(script: &str, evaluate: impl Fn(String) -> Result<T, Thrown>) 
             .find(|outcome| outcome.as_ref().err() != Some(&error))
             .unwrap_or(Err(error))
     })
-}
-
-/// `None` unless a Markdown fence is around the script. One would parse, as a call of an empty template.
-fn without_fence(script: &str) -> Option<String> {
-    let (before, fenced) = script.split_once("```").filter(|(before, _)| before.trim().is_empty())?;
-    let (_language, body) = fenced.trim_end().strip_suffix("```")?.split_once('\n')?;
-    Some(format!("{before}\n{body}"))
 }
 
 /// `None` unless `export const meta` stands at `at`.
@@ -55,9 +47,9 @@ fn without_export(script: &str, at: usize) -> Option<String> {
 
 impl Thrown {
     /// The message, with the line and column in `script` where the stack names them.
-    pub fn explain(&self, script: &str) -> String {
+    pub fn explain(&self, script: &str, file_name: &str) -> String {
         let message = self.message.trim_end_matches('.');
-        let Some((line, byte)) = self.position() else { return format!("{message}.") };
+        let Some((line, byte)) = self.position(file_name) else { return format!("{message}.") };
         let Some(text) = script.split('\n').nth(line - 1) else {
             let (lines, last) = (script.trim_end().lines().count(), script.trim_end().lines().last());
             let column = last.unwrap_or_default().chars().count() + 1;
@@ -74,8 +66,8 @@ impl Thrown {
     }
 
     /// The innermost frame in the script: its line, from 1, and the byte in that line, from 0.
-    fn position(&self) -> Option<(usize, usize)> {
-        let (_, frame) = self.stack.split_once(&format!("{FILE_NAME}:"))?;
+    fn position(&self, file_name: &str) -> Option<(usize, usize)> {
+        let (_, frame) = self.stack.split_once(&format!("{file_name}:"))?;
         let mut numbers = frame.split(|c: char| !c.is_ascii_digit()).map(|digits| digits.parse::<usize>().ok());
         let line = numbers.next()??.max(1);
         Some((line, numbers.next()??.saturating_sub(1)))

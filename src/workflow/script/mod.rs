@@ -23,6 +23,8 @@ pub struct Script {
     pub code: String,
     pub dialect: Dialect,
     pub on_doubt: OnDoubt,
+    #[serde(skip)]
+    pub declares_its_dialect: bool,
 }
 
 /// What happens when a script does something that has a different meaning in each dialect, such as
@@ -51,7 +53,7 @@ impl Script {
             Some(dialect) => (dialect, OnDoubt::Proceed),
             None => guess(&Signs::of(&tokens.list), meta.as_ref(), rule),
         };
-        Ok(Self { code, dialect, on_doubt })
+        Ok(Self { code, dialect, on_doubt, declares_its_dialect: declared.is_some() })
     }
 }
 

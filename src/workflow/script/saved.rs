@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use super::meta::Meta;
 use super::tokens::Tokens;
 use super::{with_dialect, without_fence};
+use crate::agents::trusted_folders;
 use crate::error::{FileContext, Result, refusal, refuse};
 use crate::parent::Parent;
 use crate::store::{self, AgentDir};
 use crate::text::{one_line, some_of};
 use crate::workflow::folder::stored_record;
 
-/// In a project, the first that has a name wins.
+/// The first that has a name wins, in the nearest folder of the project that has it.
 const PROJECT_FOLDERS: [&str; 3] = [".pi", ".agents", ".claude"];
 const FOLDER: &str = "workflows";
 const EXTENSIONS: [&str; 2] = ["js", "mjs"];
@@ -40,7 +41,7 @@ pub enum Place {
 
 /// By name.
 pub fn list(agent_dir: &AgentDir, parent: &Parent) -> Vec<Saved> {
-    let folders = trusted_roots(parent).into_iter().flat_map(|root| project_folders(&root));
+    let folders = trusted_folders(agent_dir, parent).into_iter().rev().flat_map(|root| project_folders(&root));
     list_in(folders.chain([user_folder(agent_dir)]))
 }
 
@@ -114,7 +115,7 @@ pub fn save(agent_dir: &AgentDir, parent: &Parent, run_id: &str, name: &str, pla
     let script = with_dialect(&run.script()?, name, record.dialect)?;
     let folder = match place {
         Place::User => user_folder(agent_dir),
-        Place::Project if trusted_roots(parent).is_empty() => {
+        Place::Project if !trusted_folders(agent_dir, parent).contains(&parent.cwd) => {
             refuse!("This project is not trusted, so its workflows are not run. Save it for your user instead.")
         }
         Place::Project => parent.cwd.join(PROJECT_FOLDERS[0]).join(FOLDER),
@@ -129,10 +130,6 @@ pub fn save(agent_dir: &AgentDir, parent: &Parent, run_id: &str, name: &str, pla
     fs::create_dir_all(&folder).during("create the folder", &folder)?;
     fs::write(&path, script).during("write", &path)?;
     Ok(path)
-}
-
-fn trusted_roots(parent: &Parent) -> Vec<PathBuf> {
-    parent.trusted_project_dir().map(|_| parent.cwd.clone()).into_iter().collect()
 }
 
 fn project_folders(root: &Path) -> [PathBuf; 3] {

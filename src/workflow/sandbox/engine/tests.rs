@@ -6,9 +6,12 @@ use std::thread;
 use serde_json::{Value, json};
 
 use super::{Link, THREAD_STACK_BYTES, run};
+use crate::workflow::folder::DialectRule;
+use crate::workflow::script::Script;
 
 /// Answers each call in turn with its prompt. A prompt that starts with `fail` fails, and so does a
 /// label that ends in `.2`. Of a call's inputs, the fourth is omitted and the third is partial.
+/// With a schema the prompt is also the value, and the name of a saved script is its text.
 struct Host {
     commands: RefCell<VecDeque<Value>>,
     heard: Sender<Value>,
@@ -29,9 +32,22 @@ impl Link for Host {
             let (prompt, label) = (call["prompt"].as_str().unwrap_or("fail"), call["label"].as_str().unwrap_or(""));
             let ok = !prompt.starts_with("fail") && !label.ends_with(".2");
             let output = crate::budget::prefix(prompt, 200);
-            let result = json!({ "ok": ok, "output": output, "ref": "r", "error": call["refusal"], "handoff": { "refs": refs } });
-            let usage = crate::usage::Usage::default();
+            let mut result = json!({ "ok": ok, "output": output, "ref": "r", "error": call["refusal"], "handoff": { "refs": refs } });
+            if ok && options["schema"].is_object() {
+                result["structured"] = serde_json::from_str(prompt).unwrap();
+            }
+            let usage = crate::usage::Usage { output: 7, ..Default::default() };
             self.commands.borrow_mut().push_back(json!({ "id": call["id"], "result": result, "usage": usage }));
+        }
+        if let Some(load) = message.get("load") {
+            let answer = match load["name"].as_str().unwrap() {
+                "absent" => json!({ "error": "There is none." }),
+                text => json!(Script::new(text, None, DialectRule::Saved).unwrap()),
+            };
+            self.commands.borrow_mut().push_back(json!({ "question": load["question"], "answer": answer }));
+        }
+        if let Some(layer) = message.get("planLayer") {
+            self.commands.borrow_mut().push_back(json!({ "question": layer["question"], "answer": {} }));
         }
         self.heard.send(message).unwrap();
     }
@@ -43,9 +59,15 @@ impl Link for Host {
 }
 
 pub(super) fn play(script: &str) -> Result<Vec<Value>, String> {
-    let start = json!({ "args": "{\"n\":2}", "limits": { "concurrency": 8, "maxAgentCalls": 100 } });
+    play_by(script, DialectRule::Inline)
+}
+
+pub(super) fn play_by(script: &str, rule: DialectRule) -> Result<Vec<Value>, String> {
+    let Script { code, dialect, on_doubt, .. } = Script::new(script, None, rule).unwrap();
+    let limits = json!({ "concurrency": 8, "maxAgentCalls": 100 });
+    let start = json!({ "args": "{\"n\":2}", "limits": limits, "dialect": dialect, "onDoubt": on_doubt });
     let (heard, messages) = mpsc::channel();
-    let host = Host { commands: RefCell::new([json!({ "script": script }), start].into()), heard };
+    let host = Host { commands: RefCell::new([json!({ "code": code }), start].into()), heard };
     thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn(|| run(host)).unwrap().join().unwrap()?;
     Ok(messages.into_iter().collect())
 }

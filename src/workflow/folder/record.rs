@@ -2,25 +2,20 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::{Dialect, DialectRule};
-use super::handoff::Report;
-use super::replay::{Repository, Verdict};
-use super::results::ResultFiles;
-use super::sandbox::Meta;
-use crate::git::Work;
-use crate::subagent::Status;
-use crate::text::{Label, one_line};
+use super::call::{CallRecord, LINE_BYTES, TITLE_BYTES, now};
+use super::dialect::{Dialect, DialectRule};
+use super::digest::Digest;
+use super::return_value::ResultFiles;
+use crate::runs::{Status, Stop};
+use crate::text::one_line;
 use crate::usage::Usage;
 
 /// Of the whole run folder. A reader refuses a later one.
 pub const VERSION: u32 = 1;
-/// Of a log line or an error. With the counts below, it bounds what a script can make us hold.
-pub const LINE_BYTES: usize = 1000;
-const TITLE_BYTES: usize = 80;
+/// These counts bound what a script can make us hold.
 const MAX_LINES: usize = 2000;
 /// Of phases that were announced. One that an agent belongs to is always kept.
 const MAX_PHASES: usize = 256;
@@ -38,6 +33,18 @@ pub struct Record {
     pub dialect_rule: DialectRule,
     pub status: Status,
     pub error: Option<String>,
+    /// Who or what stopped a run that was aborted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped_by: Option<Stop>,
+    /// That the script may have been run in the wrong dialect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
+    /// The parent's folder and session. Runs of the first release have neither.
+    pub project: Option<PathBuf>,
+    pub parent_session: Option<String>,
+    /// The start of `args.json`, on one line.
+    #[serde(default)]
+    pub args_preview: String,
     pub started_at: u64,
     pub ended_at: Option<u64>,
     pub resumed_from: Option<String>,
@@ -54,7 +61,19 @@ pub struct Record {
     pub result_files: Option<ResultFiles>,
     pub completion: Option<Projection>,
     /// By id.
-    pub agents: Vec<Agent>,
+    pub agents: Vec<CallRecord>,
+    /// Children that gave their call no result: those that were started again, and those that were at
+    /// work when the host died. In a run that another process is carrying out, those at work now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unfinished: Vec<CallRecord>,
+}
+
+/// A git repository that children worked in.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Repository {
+    pub root: PathBuf,
+    /// Of HEAD and of every file that differs from it. `None` when none was taken.
+    pub fingerprint: Option<Digest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -91,42 +110,6 @@ pub struct Projection {
     pub projected_bytes: usize,
 }
 
-/// One call of `agent()`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Agent {
-    pub id: usize,
-    pub label: Label,
-    pub phase: Option<String>,
-    pub status: Status,
-    pub session: Option<PathBuf>,
-    /// The exact answer.
-    pub file: Option<PathBuf>,
-    pub usage: Usage,
-    pub queued_at: u64,
-    /// `None` for a call that started no child.
-    pub started_at: Option<u64>,
-    pub ended_at: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
-    /// The ids of the agents whose results it was given.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub inputs: Vec<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub handoff: Option<Report>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub worktree: Option<Work>,
-    /// Only in a resumed run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub replay: Option<Verdict>,
-}
-
-pub fn now() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
-}
-
 impl Record {
     pub fn new(run_id: String, resumed_from: Option<String>) -> Self {
         Self {
@@ -138,6 +121,11 @@ impl Record {
             dialect_rule: DialectRule::default(),
             status: Status::Running,
             error: None,
+            stopped_by: None,
+            warning: None,
+            project: None,
+            parent_session: None,
+            args_preview: String::new(),
             started_at: now(),
             ended_at: None,
             resumed_from,
@@ -151,15 +139,13 @@ impl Record {
             result_files: None,
             completion: None,
             agents: Vec::new(),
+            unfinished: Vec::new(),
         }
     }
 
-    pub fn describe(&mut self, meta: &Meta) {
-        self.name = one_line(&meta.name, TITLE_BYTES);
-        self.description = one_line(&meta.description, LINE_BYTES);
-        for phase in &meta.phases {
-            self.announce_phase(&phase.title, &phase.text);
-        }
+    pub fn describe(&mut self, name: &str, description: &str) {
+        self.name = one_line(name, TITLE_BYTES);
+        self.description = one_line(description, LINE_BYTES);
     }
 
     pub fn announce_phase(&mut self, title: &str, detail: &str) {
@@ -174,21 +160,33 @@ impl Record {
         }
     }
 
-    pub fn add_agent(&mut self, agent: Agent) {
+    pub fn add_agent(&mut self, agent: CallRecord) {
         self.add_phase(agent.phase.clone().unwrap_or_default(), "");
         self.agents.push(agent);
     }
 
     /// Sets the final status, and derives what follows from the agents.
     pub fn close(&mut self, status: Status, error: Option<String>, ended_at: u64) {
-        let edges = |agent: &Agent| agent.inputs.iter().map(|&from| Edge { from, to: agent.id }).collect::<Vec<_>>();
+        let edges =
+            |agent: &CallRecord| agent.inputs.iter().map(|&from| Edge { from, to: agent.id }).collect::<Vec<_>>();
         self.graph = Graph { edges: self.agents.iter().flat_map(edges).collect() };
         self.usage = self.agents.iter().map(|agent| agent.usage).sum();
-        (self.status, self.error, self.ended_at) = (status, error, Some(ended_at));
+        self.status = status;
+        self.error = error;
+        self.ended_at = Some(ended_at);
+    }
+
+    /// The unfinished children whose call has no record of its own, the latest for each.
+    pub fn unsettled(&self) -> impl Iterator<Item = &CallRecord> {
+        let mut latest: BTreeMap<_, _> = self.unfinished.iter().map(|child| (child.id, child)).collect();
+        for call in &self.agents {
+            latest.remove(&call.id);
+        }
+        latest.into_values()
     }
 
     /// The agents of each phase, in the phases' order, after those that have none.
-    pub fn by_phase(&self) -> Vec<(Option<&str>, Vec<&Agent>)> {
+    pub fn by_phase(&self) -> Vec<(Option<&str>, Vec<&CallRecord>)> {
         let mut members: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for agent in &self.agents {
             members.entry(agent.phase.as_deref()).or_default().push(agent);
@@ -206,36 +204,5 @@ impl Lines {
         }
         self.latest.push_back(one_line(line, LINE_BYTES));
         self.count += 1;
-    }
-}
-
-impl Agent {
-    pub fn queued(id: usize, label: Option<String>, phase: Option<&str>) -> Self {
-        Self {
-            id,
-            label: label.unwrap_or_else(|| format!("agent-{id}")).into(),
-            phase: phase.map(|title| one_line(title, TITLE_BYTES)).filter(|title| !title.is_empty()),
-            status: Status::Running,
-            session: None,
-            file: None,
-            usage: Usage::default(),
-            queued_at: now(),
-            started_at: None,
-            ended_at: None,
-            error: None,
-            notes: Vec::new(),
-            inputs: Vec::new(),
-            handoff: None,
-            worktree: None,
-            replay: None,
-        }
-    }
-
-    pub fn fail(&mut self, status: Status, reason: &str) {
-        (self.status, self.error) = (status, Some(one_line(reason, LINE_BYTES)));
-    }
-
-    pub fn is_ok(&self) -> bool {
-        self.status == Status::Done
     }
 }

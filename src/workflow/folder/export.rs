@@ -7,10 +7,11 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::record::{Agent, Record};
-use super::results::RESULT_JSON;
+use super::call::CallRecord;
+use super::record::Record;
+use super::return_value::RESULT_JSON;
 use crate::error::{FileContext, Result};
-use crate::subagent::Status;
+use crate::runs::Status;
 
 impl Record {
     /// The record with `dir`, and with the exact return value as `result` if there is one.
@@ -42,7 +43,7 @@ impl Record {
         let mut chart = "flowchart LR\n".to_owned();
         for (index, (title, agents)) in self.by_phase().into_iter().enumerate() {
             let mut nodes = String::new();
-            for Agent { id, label, status, .. } in agents {
+            for CallRecord { id, label, status, .. } in agents {
                 let state = if *status == Status::Done { String::new() } else { format!(" ({status})") };
                 let _ = writeln!(nodes, "    a{id}[\"{label}{state}\"]");
             }

@@ -1,0 +1,161 @@
+//! A call that a child works on. If the person starts the child again, a second one takes its place.
+
+use std::sync::Arc;
+
+use futures_util::future::OptionFuture;
+
+use super::task::Task;
+use crate::budget::{Excerpt, Keep, Limit};
+use crate::error::Result;
+use crate::git::Work;
+use crate::runs::{Outcome, Run, Status, Stop};
+use crate::store::blocking;
+use crate::subagent::{self, ChildResult, Job, Plan};
+use crate::text::one_line;
+use crate::workflow::context::RunContext;
+use crate::workflow::folder::{CallRecord, JournalLine, LINE_BYTES, RUN_ENDED, now};
+use crate::workflow::handoff::{self, Budget, Input, Source};
+use crate::workflow::reply::Reply;
+
+const STDERR_BYTES: usize = 400;
+
+pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &Task, mut plan: Plan) -> Result<Reply> {
+    line.can_write = plan.tools.can_write() || plan.gate.is_some();
+    let mut run = register(context, &line.call);
+    // The slot is kept until the result is read, and through a restart, which should not queue again.
+    let mut slot = None;
+    loop {
+        if slot.is_none() {
+            slot = context.slot_for(&run).await;
+        }
+        let child = match slot {
+            Some(_) if !context.closing.is_cancelled() => work(context, &mut line.call, task, plan, &run).await?,
+            _ => never_started(&run),
+        };
+        if child.outcome != Outcome::Stopped(Stop::Restart) {
+            context.count_lockouts(&child);
+            return conclude(context, line, task, child).await;
+        }
+        set_aside(context, &mut line.call, child);
+        run = register(context, &line.call);
+        plan = context.call.plan(task.request.clone()).await?;
+    }
+}
+
+fn register(context: &RunContext, call: &CallRecord) -> Run {
+    let name = call.title.clone().unwrap_or_else(|| call.label.to_string());
+    let run = context.register(&call.id.to_string(), call.label.clone(), name);
+    context.monitor.live().children.insert(call.id, run.handle());
+    run
+}
+
+fn never_started(run: &Run) -> ChildResult {
+    let outcome = Outcome::Stopped(run.stop_cause().unwrap_or(Stop::Parent));
+    run.end(outcome);
+    ChildResult { outcome, ..ChildResult::default() }
+}
+
+async fn work(context: &RunContext, call: &mut CallRecord, task: &Task, plan: Plan, run: &Run) -> Result<ChildResult> {
+    context.check_spending()?;
+    call.started_at = Some(now());
+    context.monitor.live().update(call);
+    let inputs = note_start_and_read_inputs(context, call, task, &plan).await?;
+
+    let results = context.folder.results();
+    let readable = plan.tools.has("read").then_some(results.as_path());
+    let model = plan.choice.model.clone();
+    let job = Job { structured: task.structured()?, ..context.job(plan) };
+    let prompt = |window| {
+        context.note_window(model, window);
+        let mut prompt = task.prompt.clone() + &task.contract.instructions();
+        if !inputs.is_empty() {
+            let budget = Budget::new(context.call.config.handoff_bytes, window, prompt.len());
+            let (text, report) = handoff::compose(&inputs, budget, readable)?;
+            prompt += &text;
+            call.handoff = Some(report);
+            context.monitor.live().update(call);
+        }
+        drop(inputs);
+        Ok(prompt)
+    };
+    Ok(subagent::run(&context.call, run, job, prompt).await)
+}
+
+async fn note_start_and_read_inputs(
+    context: &RunContext,
+    call: &CallRecord,
+    task: &Task,
+    plan: &Plan,
+) -> Result<Vec<Input>> {
+    let session = Some(plan.session.path().to_owned());
+    let worktree = OptionFuture::from(plan.worktree.as_ref().map(Work::uninspected)).await;
+    let started = CallRecord { session, worktree, ..call.clone() };
+    let (journal, results) = (Arc::clone(&context.journal), context.folder.results());
+    let sources: Vec<_> = task.inputs.iter().map(|input| input.source(&results)).collect();
+    blocking(move || {
+        journal.note_start(&started)?;
+        sources.into_iter().map(Source::read).collect()
+    })
+    .await
+}
+
+/// What the first child cost still counts, and its worktree may hold work.
+fn set_aside(context: &RunContext, call: &mut CallRecord, child: ChildResult) {
+    call.usage += child.usage;
+    call.notes.push("[The user started this child again.]".to_owned());
+    let mut live = context.monitor.live();
+    live.update(call);
+    if child.session.is_some() || child.worktree.is_some() {
+        let ChildResult { session, worktree, usage, .. } = child;
+        let mut first = CallRecord { session, worktree, usage, ended_at: Some(now()), ..call.clone() };
+        first.fail(Status::Aborted, "The user started it again.");
+        live.record.unfinished.push(first);
+    }
+}
+
+async fn conclude(context: &RunContext, line: &mut JournalLine, task: &Task, child: ChildResult) -> Result<Reply> {
+    let call = &mut line.call;
+    let (mut findings, objection) = task.contract.read(child.answer, child.structured);
+    call.session = child.session;
+    call.worktree = child.worktree;
+    call.usage += child.usage;
+    call.notes.extend(child.notes.iter().map(|note| one_line(note, LINE_BYTES)));
+    match (child.outcome, child.error.or(objection)) {
+        (Outcome::Done, None) => call.status = Status::Done,
+        (Outcome::Done | Outcome::Failed, reason) => {
+            call.fail(Status::Failed, &format!("{} {}", reason.unwrap_or_default(), last_words(&child.stderr)));
+        }
+        (Outcome::Stopped(stop), _) => call.fail(child.outcome.status(), &why_stopped(stop)),
+    }
+    // The usage is on the call's record now, and must not be counted a second time from the child.
+    {
+        let mut live = context.monitor.live();
+        live.children.remove(&call.id);
+        live.update(&CallRecord { status: Status::Running, ..call.clone() });
+    }
+
+    let (results, id, is_ok, dialect) = (context.folder.results(), call.id, call.is_ok(), task.dialect);
+    let (stored, reply) = blocking(move || -> Result<_> {
+        let stored = is_ok.then(|| findings.save(&results, id)).transpose()?;
+        Ok((stored, Reply::of(findings, dialect)?))
+    })
+    .await?;
+    line.stored = stored;
+    Ok(reply)
+}
+
+fn why_stopped(stop: Stop) -> String {
+    match stop {
+        Stop::Person | Stop::Restart => {
+            "The user stopped this child. Do not start it again unless they ask.".to_owned()
+        }
+        Stop::Model => "This child was stopped with subagent_control.".to_owned(),
+        Stop::Timeout => "The child timed out (`timeoutMs`).".to_owned(),
+        Stop::Limit(limit) => format!("The child {limit}."),
+        Stop::Cancelled | Stop::Parent | Stop::Shutdown => RUN_ENDED.to_owned(),
+    }
+}
+
+fn last_words(stderr: &str) -> String {
+    Excerpt::of(stderr, STDERR_BYTES).project(Limit::bytes(STDERR_BYTES), Keep::Tail).text
+}

@@ -1,0 +1,45 @@
+//! A call that takes over the result of an earlier run.
+
+use super::task::Task;
+use crate::runs::Status;
+use crate::store::blocking;
+use crate::workflow::context::RunContext;
+use crate::workflow::folder::{CallRecord, Digest, JournalLine, Report, Share, Verdict};
+use crate::workflow::refs::Upstream;
+use crate::workflow::replay::Success;
+use crate::workflow::reply::Reply;
+
+/// Copies the earlier result, so that this run's folder stands on its own. `None` if a child must do the work.
+pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &Task) -> Option<Reply> {
+    let (verdict, success) = context.earlier.as_ref()?.take(line.key.as_ref()?, task.replay);
+    line.call.replay = Some(verdict);
+    let Success { line: before, results: from, .. } = success?;
+
+    let (to, id, dialect) = (context.folder.results(), line.call.id, task.dialect);
+    let copied = blocking(move || {
+        let mut findings = before.stored?.load(&from).ok()?;
+        Some((findings.save(&to, id).ok()?, Reply::of(findings, dialect).ok()?))
+    });
+    let Some((stored, reply)) = copied.await else {
+        line.call.replay = Some(Verdict::WorkGone);
+        return None;
+    };
+    let CallRecord { session, notes, handoff, worktree, .. } = before.call;
+    let handoff = handoff.map(|report| in_new_order(report, &before.input_digests, &task.inputs));
+    line.call = CallRecord { status: Status::Done, session, notes, handoff, worktree, ..line.call.clone() };
+    line.stored = Some(stored);
+    line.can_write = before.can_write;
+    Some(reply)
+}
+
+/// The inputs have the same content as before, but maybe another order and other labels.
+fn in_new_order(mut report: Report, digests_before: &[Option<Digest>], inputs: &[Upstream]) -> Report {
+    let mut shares: Vec<_> = digests_before.iter().zip(report.refs.drain(..)).collect();
+    let matching = |input: &Upstream| {
+        let digest = input.digest();
+        let (_, share) = shares.remove(shares.iter().position(|(before, _)| **before == digest)?);
+        Some(Share { label: input.label.clone(), ..share })
+    };
+    report.refs = inputs.iter().filter_map(matching).collect();
+    report
+}

@@ -1,0 +1,75 @@
+//! All that a call asks of a child, and the key by which a later run knows the same call again.
+
+use std::path::Path;
+
+use crate::error::Result;
+use crate::subagent::{Plan, Request, Structured};
+use crate::workflow::context::RunContext;
+use crate::workflow::contract::Contract;
+use crate::workflow::conversations::Conversation;
+use crate::workflow::folder::{Dialect, Digest, JournalLine};
+use crate::workflow::options::{Options, Setup};
+use crate::workflow::refs::Upstream;
+use crate::workflow::sandbox::AgentCall;
+
+pub struct Task {
+    pub prompt: String,
+    pub dialect: Dialect,
+    pub setup: Setup,
+    pub request: Request,
+    pub contract: Contract,
+    pub inputs: Vec<Upstream>,
+    /// The call's `replay` option.
+    pub replay: Option<bool>,
+}
+
+impl Task {
+    pub fn new(context: &RunContext, line: &mut JournalLine, call: AgentCall, options: Options) -> Result<Self> {
+        let inputs = context.monitor.live().refs.resolve(options.inputs)?;
+        // A failed input names its own call, and a call that was past the limit has no record.
+        line.call.inputs =
+            inputs.iter().filter_map(|input| input.id).filter(|id| (1..line.call.id).contains(id)).collect();
+        line.input_digests = inputs.iter().map(Upstream::digest).collect();
+        let task = Self {
+            prompt: call.prompt,
+            dialect: call.dialect,
+            setup: options.setup,
+            request: Request { label: Some(line.call.label.to_string()), ..options.request },
+            contract: Contract::new(options.schema, options.acceptance)?,
+            inputs,
+            replay: options.replay,
+        };
+        task.structured().map(|_| task)
+    }
+
+    pub fn structured(&self) -> Result<Option<Structured>> {
+        self.contract.tool_schema().map(Structured::new).transpose()
+    }
+
+    pub fn continue_in(&mut self, conversation: &Conversation) -> Result<()> {
+        self.request = conversation.request(&self.setup, self.request.clone())?;
+        self.setup = conversation.setup.clone();
+        Ok(())
+    }
+
+    /// Takes the options as given, not as resolved, so that a parent with another model or other tools can
+    /// resume. The dialect is no part of it, so a run that guessed wrong is not paid for again.
+    pub fn key(&self, context: &RunContext, plan: &Plan, cwd: &Path, after: Option<&Conversation>) -> Option<Digest> {
+        let definition = plan.agent_identity.as_ref().map(Digest::of);
+        let setup = Setup { cwd: Some(cwd.to_string_lossy().into_owned()), ..self.setup.clone() };
+        let mut inputs: Vec<_> = self.inputs.iter().map(Upstream::digest).collect();
+        inputs.sort();
+        let key = Digest::of(&(&self.prompt, setup, definition, &self.contract, inputs));
+
+        // A call with none of what follows keeps the key that it had in the first release.
+        let after = match after {
+            Some(conversation) => Some((&conversation.session, conversation.key.as_ref()?)),
+            None => None,
+        };
+        let forked_parent = (self.setup.fork.as_deref() == Some("parent")).then_some(&context.call.parent.session_id);
+        Some(match (&self.request.gate, after, forked_parent) {
+            (None, None, None) => key,
+            more => Digest::of(&(key, more)),
+        })
+    }
+}

@@ -1,0 +1,185 @@
+//! What the calls of one run have in common.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio_util::sync::CancellationToken;
+
+use super::conversations::Conversations;
+use super::folder::{Folder, Journal, Repository};
+use super::handoff::Receiver;
+use super::monitor::Monitor;
+use super::options::{Isolation, Setup};
+use super::replay::{Earlier, repository};
+use crate::admission::Spending;
+use crate::error::{Result, refusal, refuse};
+use crate::runs::{Handle, Kind, NewRun, Outcome, Run, Waiter};
+use crate::subagent::{self, Call, ChildResult, Job, Plan, Request};
+use crate::text::Label;
+
+/// This many children in a row that fail on a spent quota or a refused login end the run.
+const MAX_LOCKOUTS: usize = 3;
+
+pub struct RunContext {
+    pub call: Arc<Call>,
+    pub folder: Folder,
+    pub journal: Arc<Journal>,
+    pub monitor: Monitor,
+    pub earlier: Option<Earlier>,
+    pub conversations: Conversations,
+    /// The run's own entry in the registry.
+    pub run: Handle,
+    /// Once it is cancelled, no further child starts.
+    pub closing: CancellationToken,
+    /// Calls take this in the order in which they were made, and so are planned and queued in that order.
+    pub planning: Mutex<()>,
+    /// Why the run cannot go on, whatever its script does.
+    pub fatal_error: OnceLock<String>,
+    spending: Option<Spending>,
+    slots: Semaphore,
+    lockouts: AtomicUsize,
+    /// By the folder of a call, the root of the repository around it.
+    roots: Mutex<HashMap<PathBuf, Option<PathBuf>>>,
+    /// By model, the context window that a child reported.
+    windows: std::sync::Mutex<HashMap<Option<String>, Option<u64>>>,
+}
+
+/// What a run has before it is registered.
+pub struct Prepared {
+    pub call: Arc<Call>,
+    pub folder: Folder,
+    pub journal: Journal,
+    pub monitor: Monitor,
+    pub earlier: Option<Earlier>,
+}
+
+impl RunContext {
+    pub fn new(Prepared { call, folder, journal, monitor, earlier }: Prepared, run: Handle) -> Self {
+        Self {
+            folder,
+            journal: Arc::new(journal),
+            monitor,
+            earlier,
+            conversations: Conversations::default(),
+            closing: run.cancel_token(),
+            run,
+            planning: Mutex::default(),
+            fatal_error: OnceLock::new(),
+            spending: call.config.workflow_max_cost.map(Spending::up_to),
+            slots: Semaphore::new(call.config.workflow_concurrency),
+            lockouts: AtomicUsize::new(0),
+            roots: Mutex::default(),
+            windows: std::sync::Mutex::default(),
+            call,
+        }
+    }
+
+    /// A child's entry in the registry, under this run.
+    pub fn register(&self, number: &str, label: Label, name: String) -> Run {
+        self.call.host.runs.register(NewRun {
+            id: format!("{}/{number}", self.folder.id),
+            kind: Kind::Child,
+            label: Some(label),
+            name,
+            parent: Some(self.run.clone()),
+            waiter: Waiter::Foreground,
+        })
+    }
+
+    /// Waits until `child` may start. `None` if it is stopped first, or the run is closing.
+    pub async fn slot_for(&self, child: &Handle) -> Option<SemaphorePermit<'_>> {
+        let unpaused_slot = async {
+            let slot = self.slots.acquire().await.ok();
+            self.run.until(|run| !run.is_paused).await;
+            slot
+        };
+        tokio::select! {
+            biased;
+            () = self.closing.cancelled() => None,
+            _ = child.stop_requested() => None,
+            slot = unpaused_slot => slot,
+        }
+    }
+
+    pub fn check_spending(&self) -> Result<()> {
+        match self.spending.as_ref().filter(|spending| spending.is_used_up()) {
+            Some(spent) => {
+                refuse!("The run has spent its ${} (`workflowMaxCost`), so no further child starts.", spent.limit())
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn job(&self, plan: Plan) -> Job {
+        Job { plan, structured: None, spending: self.spending.clone() }
+    }
+
+    pub fn count_lockouts(&self, child: &ChildResult) {
+        if !child.is_locked_out {
+            if matches!(child.outcome, Outcome::Done | Outcome::Failed) {
+                self.lockouts.store(0, Relaxed);
+            }
+        } else if self.lockouts.fetch_add(1, Relaxed) + 1 >= MAX_LOCKOUTS {
+            let _ = self.fatal_error.set(format!(
+                "{MAX_LOCKOUTS} children in a row failed on a spent quota or a refused login. Once that is mended, \
+                 pass resume_from_run_id: \"{}\". The provider said: {}",
+                self.folder.id,
+                child.error.as_deref().unwrap_or_default()
+            ));
+            self.closing.cancel();
+        }
+    }
+
+    /// The repository around `cwd`, with no fingerprint. Git is asked once for each folder.
+    pub async fn repository_around(&self, cwd: &Path) -> Option<Repository> {
+        let mut roots = self.roots.lock().await;
+        if !roots.contains_key(cwd) {
+            roots.insert(cwd.to_owned(), repository::root_of(cwd).await);
+        }
+        roots[cwd].clone().map(|root| Repository { root, fingerprint: None })
+    }
+
+    /// Each repository that a call has worked in, as it is now.
+    pub async fn fingerprints(&self) -> Vec<Repository> {
+        let roots: BTreeSet<_> = self.roots.lock().await.values().flatten().cloned().collect();
+        let mut repositories = Vec::new();
+        for root in roots {
+            let fingerprint = repository::fingerprint(&root, &self.call.host.agent_dir).await;
+            repositories.push(Repository { root, fingerprint });
+        }
+        repositories
+    }
+
+    pub fn note_window(&self, model: Option<String>, window: Option<u64>) {
+        self.windows().insert(model, window);
+    }
+
+    fn windows(&self) -> std::sync::MutexGuard<'_, HashMap<Option<String>, Option<u64>>> {
+        self.windows.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+
+    /// What a handoff's size would depend on in a child with this setup. Only Pi knows a model's window,
+    /// so if no child of the run has had that model, one is started for that and given no task.
+    pub async fn receiver(&self, setup: &Setup) -> Result<Receiver> {
+        let setup = Setup { isolation: Some(Isolation::None), fork: None, ..setup.clone() };
+        let plan = self.call.plan(setup.request(Request::default())).await?;
+        let can_read = plan.tools.has("read");
+        let model = plan.choice.model.clone();
+        if !self.windows().contains_key(&model) {
+            let child = self.register("window", "window".to_owned().into(), "measuring the model's window".to_owned());
+            let _slot = self.slot_for(&child).await.ok_or_else(|| refusal!("The run is ending."))?;
+            let note = |window| {
+                self.note_window(model.clone(), window);
+                refuse!("It was started only to learn its model's window.")
+            };
+            let result = subagent::run(&self.call, &child, self.job(plan), note).await;
+            if !self.windows().contains_key(&model) {
+                refuse!("{}", result.error.unwrap_or_default());
+            }
+        }
+        Ok(Receiver { window: self.windows()[&model], can_read })
+    }
+}

@@ -1,0 +1,147 @@
+//! What is recorded about one call of `agent()`. Times are milliseconds since 1970.
+
+use std::path::PathBuf;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use super::handoff::Report;
+use crate::git::Work;
+use crate::runs::Status;
+use crate::text::{Label, one_line};
+use crate::usage::Usage;
+
+/// Of a log line or an error.
+pub const LINE_BYTES: usize = 1000;
+/// Of the name of a run or a phase.
+pub const TITLE_BYTES: usize = 80;
+/// The error of a call that was stopped along with its run.
+pub const RUN_ENDED: &str = "The run ended before this call did.";
+const CALL_TITLE_BYTES: usize = 200;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CallRecord {
+    pub id: usize,
+    pub label: Label,
+    /// The label as the script wrote it, where that differs: `label` has no slashes or spaces.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    pub phase: Option<String>,
+    pub status: Status,
+    pub session: Option<PathBuf>,
+    /// The exact answer.
+    pub file: Option<PathBuf>,
+    pub usage: Usage,
+    pub queued_at: u64,
+    /// `None` for a call that started no child.
+    pub started_at: Option<u64>,
+    pub ended_at: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// The ids of the agents whose results it was given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handoff: Option<Report>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<Work>,
+    /// Only in a resumed run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Verdict>,
+}
+
+impl CallRecord {
+    pub fn queued(id: usize, label: Option<String>, phase: Option<&str>) -> Self {
+        let written = label.unwrap_or_else(|| format!("agent-{id}"));
+        let title = one_line(&written, CALL_TITLE_BYTES);
+        let label = Label::from(written);
+        Self {
+            id,
+            title: (title != label.to_string()).then_some(title),
+            label,
+            phase: phase.map(|title| one_line(title, TITLE_BYTES)).filter(|title| !title.is_empty()),
+            status: Status::Running,
+            session: None,
+            file: None,
+            usage: Usage::default(),
+            queued_at: now(),
+            started_at: None,
+            ended_at: None,
+            error: None,
+            notes: Vec::new(),
+            inputs: Vec::new(),
+            handoff: None,
+            worktree: None,
+            replay: None,
+        }
+    }
+
+    pub fn fail(&mut self, status: Status, reason: &str) {
+        self.status = status;
+        self.error = Some(one_line(reason, LINE_BYTES));
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.status == Status::Done
+    }
+
+    pub fn was_stopped(&self) -> bool {
+        matches!(self.status, Status::Aborted | Status::Interrupted)
+    }
+
+    pub fn outlasted_its_run(&self) -> bool {
+        self.error.as_deref() == Some(RUN_ENDED)
+    }
+
+    /// Its worktree, unless that was removed because the child left no work in it.
+    pub fn kept_work(&self) -> Option<&Work> {
+        self.worktree.as_ref().filter(|work| !work.removed)
+    }
+}
+
+/// Why a call was replayed, or was not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Replayed,
+    ReplayedStale,
+    ReplayedUnchecked,
+    Unmatched,
+    FailedBefore,
+    Operator,
+    Declined,
+    RepositoryChanged,
+    WorkGone,
+}
+
+impl Verdict {
+    pub fn is_replay(self) -> bool {
+        matches!(self, Self::Replayed | Self::ReplayedStale | Self::ReplayedUnchecked)
+    }
+
+    /// Follows a number of calls.
+    pub fn explanation(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Replayed => return None,
+            Self::ReplayedStale => "may be out of date (warning: the repository has changed since)",
+            Self::ReplayedUnchecked => "outside git, where nothing could be checked",
+            Self::Unmatched => "new, unfinished or with changed inputs",
+            Self::FailedBefore => "failed before",
+            Self::Operator => "of an operator",
+            Self::Declined => "with replay: false",
+            Self::RepositoryChanged => "could write and the repository has changed",
+            Self::WorkGone => "whose result file or worktree is gone",
+        })
+    }
+}
+
+pub fn now() -> u64 {
+    millis(SystemTime::now())
+}
+
+pub(super) fn millis(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}

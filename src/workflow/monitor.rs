@@ -1,0 +1,68 @@
+//! The state of a run in progress, shared by its calls and whoever watches it.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::folder::{CallRecord, Record, Stored};
+use super::refs::{Refs, Upstream};
+use super::view::{Children, WorkflowDetail, WorkflowView};
+use crate::runs::Handle;
+
+#[derive(Clone)]
+pub struct Monitor {
+    dir: Arc<PathBuf>,
+    live: Arc<Mutex<LiveRun>>,
+}
+
+pub struct LiveRun {
+    pub record: Record,
+    pub refs: Refs,
+    /// By call id, the children that are queued or at work.
+    pub children: HashMap<usize, Handle>,
+}
+
+impl LiveRun {
+    pub fn update(&mut self, call: &CallRecord) {
+        self.record.agents[call.id - 1].clone_from(call);
+    }
+
+    /// Returns the ref of the result, if there is one.
+    pub fn settle(&mut self, call: &CallRecord, stored: Option<Stored>) -> Option<String> {
+        self.children.remove(&call.id);
+        self.record.usage += call.usage;
+        self.update(call);
+        let result = Ok(stored?);
+        Some(self.refs.add(Upstream { id: Some(call.id), label: call.label.clone(), result, portion: None }))
+    }
+
+    fn snapshots(&self) -> Children {
+        self.children.iter().map(|(&id, child)| (id, child.snapshot())).collect()
+    }
+}
+
+impl Monitor {
+    pub(super) fn new(dir: PathBuf, record: Record) -> Self {
+        let live = LiveRun { record, refs: Refs::default(), children: HashMap::new() };
+        Self { dir: Arc::new(dir), live: Arc::new(Mutex::new(live)) }
+    }
+
+    pub(super) fn live(&self) -> MutexGuard<'_, LiveRun> {
+        self.live.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn record(&self) -> Record {
+        self.live().record.clone()
+    }
+
+    pub fn view(&self) -> WorkflowView {
+        let live = self.live();
+        WorkflowView::new(&self.dir, &live.record, &live.snapshots())
+    }
+
+    /// Unlike [`super::detail`], this has the calls that are queued too.
+    pub fn detail(&self) -> WorkflowDetail {
+        let live = self.live();
+        WorkflowDetail::new(&self.dir, &live.record, &live.snapshots())
+    }
+}

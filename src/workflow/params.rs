@@ -1,0 +1,88 @@
+//! Settles what a run will run: its script, its dialect and its arguments.
+
+use std::path::PathBuf;
+
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::folder::{DialectRule, Folder, Record, stored_record};
+use super::script::{OnDoubt, Script, saved};
+use crate::error::{Result, refuse};
+use crate::subagent::Call;
+
+const ARGS_MIB: usize = 8;
+
+/// At most one of `script`, `name` and `file`. With none, the script is that of the run to resume.
+#[derive(Debug, Default)]
+pub struct Params {
+    pub script: Option<String>,
+    /// Of a saved script, or the path of any.
+    pub name: Option<String>,
+    /// As the command line gives it. Unless it lies among the saved scripts, it counts as `script` does.
+    pub file: Option<PathBuf>,
+    pub args: Option<String>,
+    pub dialect: Option<String>,
+    pub resume_from_run_id: Option<String>,
+}
+
+pub struct Resolved {
+    /// As it was given.
+    pub text: String,
+    pub script: Script,
+    pub rule: DialectRule,
+    /// For a script whose `meta` gives none.
+    pub name: String,
+    /// JSON text.
+    pub args: String,
+    pub resumed: Option<(Folder, Record)>,
+}
+
+impl Params {
+    /// Blocks.
+    pub(super) fn resolve(self, call: &Call) -> Result<Resolved> {
+        let agent_dir = &call.host.agent_dir;
+        // Models fill the fields that they do not need with blanks.
+        let [script, name, dialect, run_id] = [self.script, self.name, self.dialect, self.resume_from_run_id]
+            .map(|given| given.filter(|given| !given.trim().is_empty()));
+        let resumed = run_id.map(|run_id| stored_record(agent_dir, &run_id)).transpose()?;
+        let earlier = resumed.as_ref().map(|(_, record)| record);
+        let inherited_rule = earlier.map(|record| record.dialect_rule).unwrap_or_default();
+
+        let (text, rule) = match (script, &name, &self.file, &resumed) {
+            (Some(_), Some(_), ..) => refuse!("Give `script` or `name`, not both."),
+            (Some(text), ..) => (text, inherited_rule),
+            (_, Some(name), ..) => (saved::read(agent_dir, &call.parent, name)?, DialectRule::Saved),
+            (_, _, Some(file), _) if saved::is_in_a_saved_folder(agent_dir, file) => {
+                (saved::read_file(file)?, DialectRule::Saved)
+            }
+            (_, _, Some(file), _) => (saved::read_file(file)?, inherited_rule),
+            (.., Some((folder, _))) => (folder.script()?, inherited_rule),
+            _ => refuse!("Give a script, the name of a saved one, or the id of a run to resume."),
+        };
+        let given = dialect.map(|name| name.parse()).transpose()?;
+        let mut script = Script::new(&text, given, rule)?;
+        let mut rule = if given.is_some() { DialectRule::Given } else { rule };
+        if let Some((folder, record)) = resumed.as_ref().filter(|_| given.is_none())
+            && record.dialect_rule == DialectRule::Given
+            && (!script.declares_its_dialect || folder.script().is_ok_and(|before| before == text))
+        {
+            script = Script { dialect: record.dialect, on_doubt: OnDoubt::Proceed, ..script };
+            rule = DialectRule::Given;
+        }
+
+        let args = match (self.args, &resumed) {
+            (None, Some((folder, _))) => as_json(folder.args()?),
+            (args, _) => args.map_or_else(|| Value::Null.to_string(), as_json),
+        };
+        if args.len() > ARGS_MIB << 20 {
+            refuse!("`args` has {} bytes, and the limit is {ARGS_MIB} MiB. Let the agents read files.", args.len());
+        }
+        let name = name.or(earlier.map(|record| record.name.clone())).unwrap_or_default();
+        Ok(Resolved { text, script, rule, name, args, resumed })
+    }
+}
+
+/// A text that is not JSON stands for itself.
+fn as_json(args: String) -> String {
+    if serde_json::from_str::<IgnoredAny>(&args).is_ok() { args } else { Value::String(args).to_string() }
+}

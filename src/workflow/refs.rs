@@ -1,0 +1,82 @@
+//! Refs: the names by which a script passes results on without holding their text.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::folder::{Digest, Stored};
+use super::handoff::{Evidence, LAYER_ADVICE, Portion, Source};
+use super::options::Given;
+use crate::error::{Result, refuse};
+use crate::store;
+use crate::text::{Label, one_line};
+
+/// Of the reason that a handoff gives for a failed input.
+const REASON_BYTES: usize = 300;
+
+/// One of a call's inputs.
+#[derive(Clone)]
+pub struct Upstream {
+    /// The call that it came from.
+    pub id: Option<usize>,
+    pub label: Label,
+    /// The error is why there is no result.
+    pub result: Result<Stored, String>,
+    /// The part of the result that a rollup chose for this call.
+    pub portion: Option<Portion>,
+}
+
+impl Upstream {
+    /// Stands for its content in a replay key.
+    pub fn digest(&self) -> Option<Digest> {
+        let whole = &self.result.as_ref().ok()?.digest;
+        Some(self.portion.as_ref().map_or_else(|| whole.clone(), |portion| portion.digest(whole)))
+    }
+
+    pub fn source(&self, results: &Path) -> Source {
+        let Self { label, result, portion, .. } = self.clone();
+        let evidence =
+            |Stored { evidence, wrapped, digest, .. }| Evidence { path: results.join(evidence), wrapped, digest };
+        Source { label, evidence: result.map(evidence), portion }
+    }
+}
+
+#[derive(Default)]
+pub struct Refs(HashMap<String, Upstream>);
+
+impl Refs {
+    pub fn add(&mut self, upstream: Upstream) -> String {
+        let reference = format!("ref_{}", store::new_id());
+        self.0.insert(reference.clone(), upstream);
+        reference
+    }
+
+    pub fn resolve(&self, inputs: Vec<Given>) -> Result<Vec<Upstream>> {
+        let place = |input: &Upstream| (input.id, input.portion.as_ref().map(|portion| portion.bytes.start));
+        let mut resolved: Vec<Upstream> = Vec::with_capacity(inputs.len());
+        for (index, input) in inputs.into_iter().enumerate() {
+            let Some(upstream) = self.look_up(input) else {
+                refuse!(
+                    "Input {index} is not a ref of this run. Give results of agent(), or their `ref`, and not their \
+                     text. {LAYER_ADVICE}"
+                );
+            };
+            if upstream.id.is_some() && resolved.iter().any(|earlier| place(earlier) == place(&upstream)) {
+                refuse!("Input {index} ({}) is a duplicate. Give each result once. {LAYER_ADVICE}", upstream.label);
+            }
+            resolved.push(upstream);
+        }
+        Ok(resolved)
+    }
+
+    fn look_up(&self, input: Given) -> Option<Upstream> {
+        match input {
+            Given::Ref(reference) => self.0.get(&reference).cloned(),
+            Given::Failed { id, label, error } => Some(Upstream {
+                id,
+                label: label.unwrap_or_else(|| "dropped".to_owned()).into(),
+                result: Err(one_line(&error, REASON_BYTES)),
+                portion: None,
+            }),
+        }
+    }
+}
