@@ -39,7 +39,10 @@ export function pacing(pi: ExtensionAPI, child: Child): void {
   async function retry({ outcome, entries }: AgentBeforeSettleEvent): Promise<BoundaryResult | undefined> {
     if (outcome !== "error" || !(await mayRetry?.promise)) return;
     mayRetry = undefined;
-    return { entries: [...entries, { type: "context_edit", targetId: lastEntryId, replacement: null }], continue: true };
+    return {
+      entries: [...entries, { type: "context_edit", targetId: lastEntryId, replacement: null }],
+      continue: true,
+    };
   }
 
   /** Not before there is a need: Pi copies the whole conversation for any listener to these events. */

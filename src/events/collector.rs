@@ -189,6 +189,11 @@ impl<T: TextStore> Collector<T> {
         self.deltas.clear();
     }
 
+    /// The stores that are being filled.
+    pub fn texts(&mut self) -> [&mut T; 2] {
+        [&mut self.streamed, &mut self.line_text.store]
+    }
+
     /// The text of a message that has not ended.
     pub fn take_draft(&mut self) -> T {
         self.delta_unescaper.finish(&mut self.deltas);

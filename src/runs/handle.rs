@@ -257,7 +257,7 @@ impl Snapshot {
             elapsed_ms: self.elapsed.as_millis() as u64,
             tool_calls: self.activity.tool_calls,
             tokens: self.activity.usage.total_tokens,
-            cost: self.activity.usage.cost.total,
+            cost: self.activity.cost(),
             tool: while_running(self.activity.tool.as_ref()),
             retry: while_running(self.waiting_for.as_ref().or(self.activity.retry.as_ref())),
             truncated: None,

@@ -1,35 +1,37 @@
 //! A child's text, of any size, in a bounded amount of memory.
+//!
+//! New text collects in memory, and moves to a temporary file that has no name, and so cannot be left behind.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::mem;
 use std::path::{Path, PathBuf};
 
-use tempfile::SpooledTempFile;
-
-use super::write_atomic;
+use super::files::write_atomic;
 use crate::budget::Excerpt;
 use crate::error::{FileContext, Result};
 use crate::events::{TextSink, TextStore};
 
-/// Longer texts go to a temporary file that has no name, and so cannot be left behind.
-const IN_MEMORY_BYTES: usize = 64 * 1024;
+/// What [`Answer::spill`] leaves in memory.
+const SPILL_BYTES: usize = 64 * 1024;
+/// Past this, adding text writes to the file at once. Code on the runtime's thread spills long before.
+const MOST_IN_MEMORY: usize = 4 * SPILL_BYTES;
 /// Pi's `read` tool refuses a longer line.
 pub const PAGEABLE_LINE_BYTES: usize = 50 * 1024;
 const WRAP_BYTES: usize = 2000;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Answer {
-    spool: SpooledTempFile,
-    bytes: u64,
+    /// Whole answers that this one follows.
+    earlier: Vec<Answer>,
+    /// Its first `filed` bytes come before `tail`.
+    file: Option<File>,
+    filed: u64,
+    tail: Vec<u8>,
     /// Where the last text block began.
     block_start: u64,
     /// A write that failed. It is reported on reading, so that a part never passes for the whole.
     damage: Option<io::ErrorKind>,
-}
-
-impl Default for Answer {
-    fn default() -> Self {
-        Self { spool: SpooledTempFile::new(IN_MEMORY_BYTES), bytes: 0, block_start: 0, damage: None }
-    }
 }
 
 impl From<&str> for Answer {
@@ -42,30 +44,25 @@ impl From<&str> for Answer {
 
 impl TextStore for Answer {
     fn append(&mut self, text: &[u8]) {
-        if text.is_empty() {
-            return;
-        }
-        self.bytes += text.len() as u64;
-        if let Err(error) = self.spool.seek(SeekFrom::End(0)).and_then(|_| self.spool.write_all(text)) {
-            self.damage = Some(error.kind());
+        self.tail.extend_from_slice(text);
+        if self.tail.len() > MOST_IN_MEMORY {
+            self.write_tail();
         }
     }
 
     fn len(&self) -> u64 {
-        self.bytes
+        self.filed + self.tail.len() as u64
     }
 
     fn truncate(&mut self, bytes: u64) {
-        self.bytes = bytes;
-        if let Err(error) = self.spool.set_len(bytes) {
-            self.damage = Some(error.kind());
-        }
+        self.filed = self.filed.min(bytes);
+        self.tail.truncate((bytes - self.filed) as usize);
     }
 }
 
 impl TextSink for Answer {
     fn start_block(&mut self) {
-        self.block_start = self.bytes;
+        self.block_start = self.len();
         if !self.is_empty() {
             self.append(b"\n");
         }
@@ -81,11 +78,43 @@ impl TextSink for Answer {
 }
 
 impl Answer {
+    /// A copy, so that it stays as it is whatever happens to the file.
     pub fn load(path: &Path) -> Result<Self> {
+        let mut source = BufReader::new(File::open(path).during("read", path)?);
         let mut answer = Self::default();
-        let copied = std::fs::File::open(path).and_then(|mut file| io::copy(&mut file, &mut answer.spool));
-        answer.bytes = copied.during("read", path)?;
+        while let chunk @ [_, ..] = source.fill_buf().during("read", path)? {
+            let bytes = chunk.len();
+            answer.append(chunk);
+            source.consume(bytes);
+        }
         Ok(answer)
+    }
+
+    /// Moves a long text out of memory, without blocking the runtime's thread.
+    pub async fn spill(&mut self) {
+        if self.tail.len() > SPILL_BYTES {
+            let mut moved = mem::take(self);
+            // Not `blocking`, whose few workers may be busy with slow work while a child waits to be drained.
+            let written = tokio::task::spawn_blocking(move || {
+                moved.write_tail();
+                moved
+            });
+            *self = written.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        }
+    }
+
+    fn write_tail(&mut self) {
+        let mut write = || -> io::Result<()> {
+            let file = self.file.take().map_or_else(tempfile::tempfile, Ok)?;
+            let file = self.file.insert(file);
+            file.seek(SeekFrom::Start(self.filed))?;
+            file.write_all(&self.tail)
+        };
+        if let Err(error) = write() {
+            self.damage = Some(error.kind());
+        }
+        self.filed += self.tail.len() as u64;
+        self.tail.clear();
     }
 
     /// Adds `next` as a further paragraph.
@@ -94,15 +123,33 @@ impl Answer {
             *self = next;
         } else if !next.is_empty() {
             self.append(b"\n\n");
-            self.bytes += next.bytes;
-            let copied = next.spool.rewind().and_then(|()| io::copy(&mut next.spool, &mut self.spool));
-            self.damage = self.damage.or(next.damage).or(copied.err().map(|error| error.kind()));
+            if next.filed == 0 && next.earlier.is_empty() {
+                return self.append(&next.tail);
+            }
+            let mut earlier = mem::take(&mut self.earlier);
+            earlier.push(mem::take(self));
+            earlier.append(&mut next.earlier);
+            *self = Self { earlier, ..next };
         }
     }
 
     pub fn reader(&mut self) -> Result<impl Read> {
-        spooling(self.damage.map_or_else(|| self.spool.rewind(), |kind| Err(kind.into())))?;
-        Ok(&mut self.spool)
+        spooling(self.all_parts())
+    }
+
+    fn all_parts(&mut self) -> io::Result<Box<dyn Read + Send + '_>> {
+        if let Some(kind) = self.damage {
+            return Err(kind.into());
+        }
+        let mut reader: Box<dyn Read + Send> = Box::new(io::empty());
+        for earlier in &mut self.earlier {
+            reader = Box::new(reader.chain(earlier.all_parts()?));
+        }
+        if let Some(file) = &mut self.file {
+            file.rewind()?;
+            reader = Box::new(reader.chain(file.take(self.filed)));
+        }
+        Ok(Box::new(reader.chain(self.tail.as_slice())))
     }
 
     pub fn excerpt(&mut self, window: usize) -> Result<Excerpt> {
@@ -160,6 +207,22 @@ mod tests {
     use std::fs;
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_text_reads_the_same_wherever_its_parts_lie() {
+        let parts = [1, SPILL_BYTES + 1, 2, 3 * MOST_IN_MEMORY, 3]
+            .map(|bytes| bytes.to_string().repeat(bytes)[..bytes].to_owned());
+        let mut joined = Answer::default();
+        for part in &parts {
+            let mut answer = Answer::from(part.as_str());
+            answer.start_block();
+            answer.write(&[b'-'; SPILL_BYTES]);
+            answer.spill().await;
+            answer.drop_block();
+            joined.join(answer);
+        }
+        assert!(io::read_to_string(joined.reader().unwrap()).unwrap() == parts.join("\n\n"));
+    }
 
     #[test]
     fn only_a_line_that_pi_cannot_page_gets_a_wrapped_copy() {

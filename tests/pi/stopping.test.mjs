@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import {
   addExtension,
-  allEnd,
+  allEndInTime,
   assertDone,
   bash,
   byTask,
@@ -14,6 +14,7 @@ import {
   hostOf,
   isAlive,
   kill,
+  nothingIsLeft,
   queue,
   scene,
   sceneOnEachPi,
@@ -42,7 +43,7 @@ sceneOnEachPi("cancelling ends the tree, returns the text so far, and the sessio
   await pi.abort();
   const [{ status, body, session }] = pi.results;
   assert.deepEqual([status, body], ["aborted", "Work so far"]);
-  await allEnd(tree);
+  await allEndInTime(tree);
 
   const resumed = await pi.delegate({ task: "carry on", resume: session }, "finished");
   assertDone(resumed, "finished");
@@ -57,7 +58,7 @@ sceneOnEachPi("a timeout ends the tree, returns the text so far, and the session
     sleepers(world, 1),
   ]);
   assert.deepEqual([status, body], ["timeout", "Half an ans"]);
-  await allEnd(daemon);
+  await allEndInTime(daemon);
   assertDone(await pi.delegate({ task: "carry on", resume: session }, "finished"), "finished");
 });
 
@@ -66,7 +67,7 @@ sceneOnEachPi("nothing is left after the parent gets SIGKILL, and an unrelated p
   t.after(() => unrelated.kill());
   const { pi } = await busyParent(world);
   pi.kill();
-  await until(() => world.processes().length === 0);
+  await nothingIsLeft(world);
   assert.ok(isAlive(unrelated.pid));
 });
 
@@ -74,7 +75,7 @@ for (const signal of ["SIGHUP", "SIGTERM", "SIGINT"]) {
   scene(`nothing is left after the parent gets ${signal}`, async (world) => {
     const { pi } = await busyParent(world);
     pi.kill(signal);
-    await until(() => world.processes().length === 0);
+    await nothingIsLeft(world);
   });
 }
 
@@ -90,7 +91,7 @@ sceneOnEachPi("a parent that quits waits until the tree has ended", async (world
 scene("switching the parent's session ends the tree, and the new session can delegate", async (world) => {
   const { pi, tree } = await busyParent(world);
   await pi.send("new_session");
-  await allEnd(tree);
+  await allEndInTime(tree);
   assertDone(await pi.delegate({ task: "go" }, "fresh"), "fresh");
 });
 
@@ -98,7 +99,7 @@ sceneOnEachPi("killing the host ends the tree and fails the call, and the next c
   const { pi, tree } = await busyParent(world);
   kill(hostOf(world).pid);
   await pi.event("agent_settled");
-  await allEnd(tree);
+  await allEndInTime(tree);
   assert.ok(pi.results[0].isError);
 
   const resume = childFiles(world).find((file) => file.endsWith(".jsonl"));
@@ -110,7 +111,7 @@ scene("killing the child ends what it started", async (world) => {
   kill(childPis(world)[0].pid);
   await pi.event("agent_settled");
   assert.equal(pi.results[0].status, "failed");
-  await allEnd(tree);
+  await allEndInTime(tree);
 });
 
 scene("a grandchild's tree ends with the parent too", async (world) => {
@@ -119,7 +120,7 @@ scene("a grandchild's tree ends with the parent too", async (world) => {
   const pi = world.startJson();
   await sleepers(world, 3);
   pi.kill();
-  await until(() => world.processes().length === 0);
+  await nothingIsLeft(world);
 });
 
 scene("one sibling's timeout leaves the other's processes alone", async (world) => {
@@ -199,5 +200,5 @@ scene("a process that the child's Pi started for itself is no leftover, even whe
      });`,
   );
   assertDone(await world.delegate({ task: "go" }), "the answer");
-  await until(() => world.processes().length === 0);
+  await nothingIsLeft(world);
 });

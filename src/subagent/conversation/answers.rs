@@ -51,6 +51,10 @@ impl Answers {
         }
     }
 
+    pub async fn spill(&mut self) {
+        self.given.spill().await;
+    }
+
     pub fn into_answer(self) -> Answer {
         self.given
     }

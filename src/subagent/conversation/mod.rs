@@ -108,6 +108,10 @@ async fn follow(
                 event => conversation.hear(event, &child.collector().activity),
             },
         }
+        for text in child.collector().texts() {
+            text.spill().await;
+        }
+        conversation.answers.spill().await;
         if was_asking {
             conversation.extend_patience();
         }

@@ -42,7 +42,7 @@ pub struct Conversation {
     takes_commands: bool,
     timeout_at: Option<Instant>,
     commands: Commands,
-    answers: Answers,
+    pub answers: Answers,
     meter: Meter,
     pacer: Pacer,
     notes: Notes,
