@@ -73,6 +73,7 @@ fn a_run_leaves_its_script_results_graph_and_coverage_in_its_folder() {
         "[Gaps: 1 failed.]\n[Handoff inputs: 0 included, 1 partial, 0 omitted, 2 failed.]",
         "- bad: quota",
         "- Scan \"all\": 1 of 2",
+        "\n[Cost: $0.7500, 45 tokens.]\n",
         r#""total":45,"cost":0.75,"agents":3,"limits":{"concurrency":8,"maxAgentCalls":128,"callsUsed":3,"callsRemaining":125}"#,
     ] {
         assert_has(&finished.stdout, wanted);
@@ -182,15 +183,6 @@ fn an_operator_continues_one_session_in_call_order_and_keeps_its_setup() {
 }
 
 #[test]
-fn time_in_the_queue_is_not_charged_to_a_timeout() {
-    let scratch = Scratch::with_config(json!({ "workflowConcurrency": 1 }));
-    let script = "await Promise.all([agent('<<hang>>', { timeoutMs: 3000 }), agent('a', { timeoutMs: 2500 })])";
-    let record = run(&scratch, script);
-    assert_eq!(column(&record, "status"), json!(["timeout", "done"]));
-    assert!(record["agents"][1]["startedAt"].as_u64() >= record["startedAt"].as_u64().map(|start| start + 3000));
-}
-
-#[test]
 fn no_child_starts_past_the_limits_on_calls_and_cost() {
     let script = "return (await parallel(Array(4).fill(() => agent('a')))).map((result) => result.error ?? 'ok')";
     for (key, limit) in [("workflowMaxCalls", json!(2)), ("workflowMaxCost", json!(0.5))] {
@@ -297,4 +289,62 @@ fn a_final_state_that_cannot_be_written_fails_the_run_and_keeps_its_value() {
     let finished = running.finish().expect_code(1);
     assert_has(&finished.stdout, "final state was not saved");
     assert_has(&finished.stdout, "\nthe report");
+}
+
+#[test]
+fn a_run_in_which_no_call_succeeded_has_failed_and_keeps_its_value() {
+    let script = "await agent('<<fail broken>>'); await agent('a', { colour: 1 }); return 'no faults'";
+    let finished = start(&Scratch::new(), script, &[]).finish().expect_code(1);
+    assert_has(&finished.stdout, "]\nError: No call succeeded. The first, agent-1: broken\nno faults\n");
+    assert_eq!(run(&Scratch::new(), "return 'no calls'")["status"], "done");
+}
+
+#[test]
+fn a_spent_quota_ends_the_run_early_and_it_can_be_resumed() {
+    let scratch = Scratch::with_config(json!({ "workflowConcurrency": 1 }));
+    let script = "await agent('a'); await parallel(Array(20).fill(() => agent('<<mark tried>>' + args)))";
+    let finished = start(&scratch, script, &["--args", "<<fail insufficient_quota>>"]).finish().expect_code(1);
+    assert_has(&finished.stdout, "Error: 3 children in a row failed on a spent quota");
+    assert_eq!(scratch.marked("tried").pids().len(), 3);
+    let resumed = scratch.host(&["workflow", "--resume", &run_id(&scratch), "--args", "mended"]).expect_code(0);
+    assert_has(&resumed.stdout, "Replayed 1 of 21 calls");
+}
+
+const WITH_ANSWERS: &str = "export const meta = { name: 'shout', description: 'Says it loudly' };
+    return (await agent(`<<say ${args}>>`)).toUpperCase();";
+
+#[test]
+fn a_saved_script_runs_by_name_or_from_another_and_a_file_from_elsewhere_keeps_results() {
+    let scratch = Scratch::new();
+    scratch.write("agent/workflows/shout.js", WITH_ANSWERS);
+    for name in ["shout", "agent/workflows/shout.js"] {
+        let record = scratch.host(&["workflow", name, "--args", "hi", "--json"]).expect_code(0).json();
+        assert_eq!([&record["result"], &record["dialect"]], ["HI", "answers"]);
+    }
+    assert_has(&scratch.host(&["workflow", "whisper"]).expect_code(2).stderr, "Saved workflows: shout.");
+    assert_has(&start(&scratch, WITH_ANSWERS, &[]).finish().expect_code(1).stdout, "used .toUpperCase on a result");
+
+    let first = run(&scratch, "return [await workflow('shout', 'a'), (await agent('<<say b>>')).output]");
+    assert_eq!([&first["result"], &column(&first, "phase")], [&json!(["A", "b"]), &json!(["shout", null])]);
+    assert_has(&scratch.host(&["workflow", "--resume", text(&first["runId"])]).stdout, "Replayed 2 of 2 calls");
+}
+
+#[test]
+fn a_wrong_dialect_fails_the_run_and_its_resume_pays_for_nothing_twice() {
+    let scratch = Scratch::with_config(json!({ "workflowConcurrency": 2 }));
+    let script = "const tasks = ['<<wait slow>><<say a>>', '<<mark slow>><<wait go>><<say b>>'];
+        return pipeline(tasks, (task) => agent(task), (answer) => `${answer}!`);";
+    let running = start(&scratch, script, &["--json"]);
+    scratch.marked("slow").started();
+    let journal = run_folders(&scratch)[0].join("journal.jsonl");
+    crate::support::wait_until("a call has settled", || journal.metadata().unwrap().len() > 0);
+    scratch.write("go", "");
+    let failed = running.finish().expect_code(1).json();
+    assert_has(text(&failed["error"]), "resume with dialect: \"answers\"");
+
+    let mended =
+        scratch.host(&["workflow", "--resume", text(&failed["runId"]), "--dialect", "answers", "--json"]).json();
+    assert_eq!([&mended["result"], &column(&mended, "startedAt")], [&json!(["a!", "b!"]), &json!([null, null])]);
+    let again = scratch.host(&["workflow", "--resume", text(&mended["runId"]), "--json"]).expect_code(0).json();
+    assert_eq!(again["result"], mended["result"]);
 }

@@ -135,9 +135,63 @@ fn writers_run_again_once_the_repository_has_changed() {
     assert_eq!(column(&undone, "replay"), json!(["repository-changed", "replayed-stale", "replayed"]));
     assert_has(&message(&scratch, &undone), "1 may be out of date (warning: the repository has changed since)");
 
-    assert!(started(&resume(&scratch, &undone)).is_empty());
+    assert_eq!(column(&resume(&scratch, &undone), "replay"), json!(["replayed", "replayed-stale", "replayed"]));
     git(&scratch, &["commit", "--allow-empty", "-m", "Move HEAD"]);
     assert_eq!(started(&resume(&scratch, &undone)), ["writer"]);
+}
+
+#[test]
+fn a_damaged_record_does_not_block_an_intact_journal() {
+    let scratch = Scratch::new();
+    let first = start(&scratch, "return (await agent('<<say a>>')).trim()", &["--json", "--dialect", "answers"]);
+    let first = first.finish().json();
+    for damage in ["", "{ \"version\": 1, \"runId\"", "{ \"version\": 1 }"] {
+        fs::write(std::path::Path::new(text(&first["dir"])).join("workflow.json"), damage).unwrap();
+        assert_has(&message(&scratch, &first), "workflow.json is damaged");
+        let second = resume(&scratch, &first);
+        assert_eq!((started(&second).len(), text(&second["result"])), (0, "a"));
+    }
+}
+
+/// The host is killed while a writer is half done, and another is at work in a worktree.
+#[test]
+#[cfg(unix)]
+fn after_a_crash_worktrees_are_named_and_only_later_changes_count_as_someone_elses() {
+    let scratch = Scratch::new();
+    git(&scratch, &["init", "project"]);
+    git(&scratch, &["-C", "project", "commit", "--allow-empty", "-m", "Start"]);
+    let script = "const cwd = 'project', wait = `<<wait ${args}>>`;
+        await agent('<<mark finished>><<tool write>><<say done>>', { label: 'finished', cwd });
+        await Promise.all([agent(`<<mark half>>${wait}`, { label: 'half', cwd }),
+          agent(`<<mark work>><<mark ${args}.busy>>${wait}`, { label: 'apart', cwd, isolation: 'worktree' })]);";
+    let host = start(&scratch, script, &["--args", scratch.path("go").to_str().unwrap()]);
+    for child in ["project/half", "go.busy"] {
+        scratch.marked(child).started();
+    }
+    let lock = run_folders(&scratch)[0].join("lock");
+    let last_sign = || lock.metadata().unwrap().modified().unwrap();
+    drop(host);
+    let killed_at = std::time::SystemTime::now();
+    wait_until("the time of the crash is noted", || last_sign() > killed_at);
+
+    let crashed = stored(&scratch, &run_id(&scratch));
+    let apart = crashed["unfinished"].as_array().unwrap().iter().find(|child| child["label"] == "apart").unwrap();
+    let worktree = text(&apart["worktree"]["path"]);
+    assert!(std::path::Path::new(worktree).join("work").exists());
+    assert_has(&message(&scratch, &crashed), &format!("- apart: {worktree}"));
+    assert_has(
+        &message(&scratch, &crashed),
+        "[Gaps: 2 at work when the host died.]\n[Worktrees with unmerged work: 1.",
+    );
+
+    let first_verdict = || {
+        let only_the_first = "await agent('<<mark finished>><<tool write>><<say done>>', { cwd: 'project' })";
+        let arguments = ["--json", "--resume", text(&crashed["runId"])];
+        start(&scratch, only_the_first, &arguments).finish().json()["agents"][0]["replay"].clone()
+    };
+    assert_eq!(first_verdict(), "replayed");
+    fs::remove_file(scratch.path("project/finished")).unwrap();
+    assert_eq!(first_verdict(), "repository-changed");
 }
 
 /// Its calls work in `/`, the one folder that every Unix has, since the folder is part of a key.

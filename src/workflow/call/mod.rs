@@ -92,3 +92,6 @@ async fn plan(context: &RunContext, line: &mut JournalLine, task: &Task) -> Resu
     line.repository = context.repository_around(&cwd).await;
     Ok((plan, cwd))
 }
+
+#[cfg(test)]
+mod tests;

@@ -66,7 +66,8 @@ impl Task {
             Some(conversation) => Some((&conversation.session, conversation.key.as_ref()?)),
             None => None,
         };
-        let forked_parent = (self.setup.fork.as_deref() == Some("parent")).then_some(&context.call.parent.session_id);
+        let is_parents_fork = plan.fork.is_some() && self.setup.fork.as_deref().is_none_or(|fork| fork == "parent");
+        let forked_parent = is_parents_fork.then_some(&context.call.parent.session_id);
         Some(match (&self.request.gate, after, forked_parent) {
             (None, None, None) => key,
             more => Digest::of(&(key, more)),

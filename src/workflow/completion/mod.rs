@@ -17,30 +17,13 @@ use crate::error::Result;
 use crate::parent::Parent;
 use crate::runs::Status;
 use crate::store::AgentDir;
-use crate::text::{printable, unframed};
+use crate::text::{printable, without_our_framing};
 use crate::usage::Usage;
 
 /// A nearly full parent still gets this much, whatever the call's siblings take.
 const MIN_BOUND_BYTES: usize = 2048;
 /// The most that one part of the return value can show, whatever `batchBytes` allows.
 const WINDOW_BYTES: usize = 1 << 20;
-/// A report that quotes a child must not seem to say, in our voice, that nothing is missing.
-const OWN_LINE_STARTS: [&str; 14] = [
-    "[status=",
-    "[label=",
-    "[Truncated",
-    "[Exact",
-    "[Gaps",
-    "[Handoff",
-    "[Worktree",
-    "[Replayed",
-    "[Finished",
-    "[Stopped",
-    "[Warning",
-    "[Note",
-    "[Left running",
-    "[Cost",
-];
 
 pub struct Completion {
     name: String,
@@ -110,7 +93,8 @@ impl Completion {
         let shares = shares(self.value.iter().map(Excerpt::bytes), value_room.saturating_sub(recovery.len()));
         let cut = |(part, share): (&Excerpt, usize)| part.project(Limit::bytes(share), Keep::Both).text;
         let value = printable(&self.value.iter().zip(shares).map(cut).collect::<String>());
-        let value = unframed(&value, &OWN_LINE_STARTS);
+        // A report that quotes a child must not seem to say, in our voice, that nothing is missing.
+        let value = without_our_framing(&value);
 
         let list_room = room.saturating_sub(value.len() + recovery.len());
         let list_shares = self::shares(lists.iter().map(|list| list.need()), list_room);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::budget::prefix;
 use crate::runs::{Status, StatusLine, Stop};
 use crate::text::{one_line, some_of};
 use crate::workflow::folder::{CallRecord, Coverage, Folder, Lines, Record, Shown};
@@ -129,7 +130,7 @@ fn lists(record: &Record) -> Vec<List> {
         Some(format!("{}: {ok} of {}", title?, agents.len())).filter(|_| !agents.is_empty())
     });
     vec![
-        about("Failed", |agent| agent.error.clone()),
+        about("Failed", |call| call.error.as_deref().map(both_ends)),
         List::new("Worktrees of unfinished children", record.unfinished.iter().filter_map(describe_work).collect()),
         List::latest("Dropped", &record.dropped),
         about("Omitted from the handoff to", omissions),
@@ -137,6 +138,16 @@ fn lists(record: &Record) -> Vec<List> {
         List::new("Succeeded, by phase", successes.collect()),
         List::latest("Log", &record.logs),
     ]
+}
+
+/// An error starts with what failed, and one from a gate or a crash ends with why.
+fn both_ends(error: &str) -> String {
+    const HEAD_BYTES: usize = 120;
+    const TAIL_BYTES: usize = 200;
+    if error.len() <= HEAD_BYTES + TAIL_BYTES {
+        return error.to_owned();
+    }
+    format!("{} ... {}", prefix(error, HEAD_BYTES), &error[error.ceil_char_boundary(error.len() - TAIL_BYTES)..])
 }
 
 fn omissions(agent: &CallRecord) -> Option<String> {
