@@ -5,6 +5,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "node:test";
 import {
+  addExtension,
+  assertIncludes,
   cost,
   createWorld,
   forever,
@@ -211,6 +213,41 @@ for (const pi of PIS) {
         assert.match(text, /"covered": 40.*\nFIRST\n.*\nLAST\n/s);
         assert.equal(JSON.parse(world.read(/Exact result: (.*?result\.json)/.exec(text)[1])).report.length, 112_010);
       }
+    });
+
+    test("a review script in each dialect runs by name, with a gate that the user's guards see", async (t) => {
+      const world = await create(t);
+      addExtension(
+        world,
+        "guard",
+        `pi.on("tool_call", (e) => (e.input.command?.includes("touch") ? { block: true, reason: "GUARDED" } : undefined));`,
+      );
+      world.write(
+        ".claude/workflows/review.js",
+        `export const meta = { name: "review", description: "Finds faults" };
+        const schema = { type: "object", properties: { faults: { type: "array" } } };
+        const found = await agent("scan " + args.path, { label: "scan", agentType: "Explore", model: "haiku", schema });
+        const why = await agent("why", { resume: "scan" });
+        return { faults: found.faults.length, why: why.trim(), lost: await agent("fails"), total: budget.total };`,
+      );
+      world.write(
+        ".pi/workflows/checked.js",
+        `const gates = ["test -f .pi/workflows/checked.js", "echo BROKEN; false", "touch made"];
+        const fixes = await parallel(gates.map((gate) => () => agent("fix", { gate, tools: ["read"] })));
+        return [fixes.map((fix) => fix.ok || fix.error), await workflow("review", args)];`,
+      );
+      const child = ({ task }) => ({ "scan src": submit({ faults: [1] }), fails: { status: 400 } })[task] ?? "because";
+      const call = { name: "checked", args: '{"path":"src"}' };
+      const { value, children, text } = await workflow(world, call, child, { args: ["--approve"] });
+
+      const [[passed, failed, guarded], review] = value;
+      assert.deepEqual(review, { faults: 1, why: "because", lost: null, total: null });
+      assert.deepEqual(children.find(({ task }) => task === "why").users, ["scan src", "why"]);
+      assert.deepEqual([passed, world.exists("made")], [true, false]);
+      assertIncludes(failed, "BROKEN");
+      assertIncludes(guarded, "GUARDED");
+      assertIncludes(text, /^\[status=done .* ok=3 failed=3 /, /\[Cost: \$0\.\d+, \d+ tokens\.\]/);
+      assertIncludes((await workflow(world, {}, child, { args: ["--approve"] })).text, "- review: Finds faults");
     });
 
     test("a script that does not parse is a tool error with its position", async (t) => {
