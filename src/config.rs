@@ -264,6 +264,23 @@ mod tests {
     }
 
     #[test]
+    fn values_are_read_in_their_own_units() {
+        let json = json!({ "keepRunningHours": 0.5, "dropFlags": ["--plan", "ssh"], "shareProcesses": false });
+        let config = apply(json).unwrap();
+        assert_eq!(config.keep_running_for, Duration::from_mins(30));
+        assert_eq!(config.drop_flags, ["plan", "ssh"]);
+        assert_eq!(config.share_processes, ShareProcesses::Never);
+    }
+
+    #[test]
+    fn the_docs_have_every_key() {
+        let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/config.md")).unwrap();
+        for (key, _) in KEYS {
+            assert!(page.contains(&format!("| `{key}` |")), "{key}");
+        }
+    }
+
+    #[test]
     fn a_mistake_is_named_with_its_remedy() {
         for (json, expected) in [
             (
@@ -275,6 +292,10 @@ mod tests {
             (json!({ "maxChildren": 0 }), "from 1 to 64"),
             (json!({ "earlyStart": "no" }), "true or false"),
             (json!({ "piCommand": [] }), "a list of a program"),
+            (json!({ "shareProcesses": "yes" }), r#""auto", true or false"#),
+            (json!({ "keepRunningHours": 1e300 }), "a positive number of hours"),
+            (json!({ "agents": { "explorer": "small" } }), "an object for each agent"),
+            (json!({ "worktreeSetup": " " }), "a shell command"),
             (json!([]), "one JSON object"),
         ] {
             let message = apply(json).unwrap_err().to_string();

@@ -6,7 +6,7 @@ use crate::text::{one_line, some_of};
 
 /// Never inherited, so that a child delegates only when it is told that it may.
 pub const OWN_TOOLS: [&str; 4] = ["subagent", "subagent_models", "subagent_control", "workflow"];
-pub const BUILT_IN_TOOLS: [&str; 7] = ["read", "bash", "edit", "write", "grep", "find", "ls"];
+const BUILT_IN_TOOLS: [&str; 7] = ["read", "bash", "edit", "write", "grep", "find", "ls"];
 /// The read-only view of git that `extension/child/git-view.ts` gives a child.
 pub const GIT_VIEW: &str = "git_view";
 /// The most that a provider accepts.

@@ -12,7 +12,7 @@ mod settings;
 mod values;
 
 pub use definition::Agent;
-pub use grant::{BUILT_IN_TOOLS, GIT_VIEW, OWN_TOOLS, is_among, is_built_in, is_tool_name};
+pub use grant::{GIT_VIEW, OWN_TOOLS, is_among, is_built_in, is_tool_name};
 pub use library::{Agents, Chosen};
 pub use project::{is_saved_as_trusted, trusted_folders};
 pub use settings::{ExtensionTools, PromptSettings, Settings};

@@ -44,6 +44,8 @@ pub fn trusted_folders(agent_dir: &AgentDir, parent: &Parent) -> Vec<PathBuf> {
     let in_project = above().take_while(|folder| repository.is_none_or(|root| folder.starts_with(root)));
     let own = (parent.trust != Trust::Unknown || decisions.trusts(&parent.cwd)).then_some(&*parent.cwd);
     let mut folders: Vec<PathBuf> = own.into_iter().chain(in_project.filter(is_trusted)).map(Path::to_owned).collect();
+    // A child in a subfolder or a worktree was given its parent's project, which Pi may have no record of.
+    folders.extend(parent.inherited_root().filter(|root| !folders.contains(root)));
     folders.reverse();
     folders
 }

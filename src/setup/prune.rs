@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::error::{Error, FileContext, Result};
+use crate::git::Worktree;
 use crate::store::sessions::{self, Session};
 use crate::store::{AgentDir, Lock, is_absent};
 
@@ -75,6 +76,12 @@ pub fn prune(agent_dir: &AgentDir, age: Duration, action: Action) -> Result<Prun
         }
     }
     Ok(pruned)
+}
+
+/// `diff`, `apply` and `discard` find a worktree through its session.
+fn has_worktree(transcript: &Path) -> bool {
+    let worktree = Session::at(transcript).metadata().and_then(|metadata| metadata.worktree::<Worktree>());
+    matches!(worktree, Ok(Some(worktree)) if worktree.path.try_exists().unwrap_or(true))
 }
 
 /// Nothing for a link, or for what is not a folder.
@@ -154,6 +161,9 @@ impl Contents {
             if Lock::is_held(lock)? {
                 return Ok(Some(RUNNING));
             }
+        }
+        if self.transcripts.iter().any(|transcript| has_worktree(transcript)) {
+            return Ok(Some("its worktree is still there; apply or discard the work first"));
         }
         Ok(needed.names(path).then_some("an undelivered result or a running workflow names it"))
     }

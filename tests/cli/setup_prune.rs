@@ -64,6 +64,23 @@ fn old_things_are_listed_and_go_only_with_yes() {
 }
 
 #[test]
+fn a_session_stays_as_long_as_its_worktree() {
+    let scratch = Scratch::new();
+    let work = scratch.write("agent/pi-subagent-host/worktrees/1/work.txt", "x");
+    let folder = work.parent().unwrap();
+    let worktree = json!({ "repository": folder, "path": folder, "branch": "b", "base": "c" });
+    let metadata = json!({ "version": 2, "cwd": folder, "tools": [], "worktree": worktree });
+    let session = [("jsonl", String::new()), ("jsonl.subagent.json", metadata.to_string())]
+        .map(|(ending, text)| write_old(&scratch, &format!("sessions/subagent-lite/1/session.{ending}"), text));
+
+    assert!(prune(&scratch, "30d").contains("apply or discard"));
+    assert_exist(&session, true);
+    fs::remove_dir_all(folder).unwrap();
+    prune(&scratch, "30d");
+    assert_exist(&session, false);
+}
+
+#[test]
 fn a_running_child_stays_until_it_ends() {
     let scratch = Scratch::new();
     let child = Running::start(&mut scratch.command(&["run", "<<mark started>> <<hang>>"]));

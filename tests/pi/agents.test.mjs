@@ -118,7 +118,7 @@ sceneOnEachPi("the reviewer reads git's status, diff, log and show, and can chan
   const git = (...args) => execFileSync("git", [...identity, ...args], { cwd: world.project, env: world.env });
   world.write("a.txt", "before\n");
   world.write("long.txt", numbered(2000));
-  for (const args of [["init"], ["add", "."], ["commit", "-m", "The first commit"]]) git(...args);
+  for (const args of [["init", "--quiet"], ["add", "."], ["commit", "-m", "The first commit"]]) git(...args);
   world.write("a.txt", "after\n");
   world.write("new.txt", "");
   git("config", "diff.external", "touch ran");
@@ -138,7 +138,7 @@ sceneOnEachPi("the reviewer reads git's status, diff, log and show, and can chan
       offset: Number(/offset (\d+)/.exec(results[3])[1]),
     });
   const { children } = await world.delegate({ task: "go", agent: "reviewer" }, steps(views, readOn, "ok"));
-  const [status, diff, log, page, flag, nextPage] = children.at(-1).results;
+  const [status, diff, log, page, flag, nextPage] = children.flatMap(({ results }) => results);
 
   assertIncludes(status, " M a.txt", "?? new.txt");
   assertIncludes(diff, "-before\n+after");

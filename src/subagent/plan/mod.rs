@@ -13,7 +13,6 @@ mod tests;
 mod tools;
 
 use std::path::{self, Path, PathBuf};
-use std::time::Duration;
 
 pub use limits::Limits;
 pub use request::{Request, Task};
@@ -22,7 +21,6 @@ pub use tools::ToolSet;
 
 use super::Call;
 use super::fork::Fork;
-pub use crate::agents::BUILT_IN_TOOLS;
 use crate::agents::{PromptSettings, Settings};
 use crate::backend::Launch;
 use crate::error::{FileContext, Result, refuse};
@@ -56,7 +54,6 @@ pub struct Plan {
     pub notes: Vec<String>,
     pub(super) settings: Settings,
     pub(super) parent_session: Option<String>,
-    pub(super) timeout: Option<Duration>,
     pub(super) launch: Launch,
     pub(super) origin: Origin,
 }
@@ -88,7 +85,6 @@ impl Plan {
             notes: Vec::new(),
             settings: Settings::default(),
             parent_session: None,
-            timeout: None,
             launch,
             origin: Origin::New,
         }
@@ -136,7 +132,6 @@ impl Call {
         };
         plan.prompt = plan.settings.prompt.clone();
         plan.limits = Limits::settle(&request, &plan.settings, &self.config)?;
-        plan.timeout = plan.limits.timeout;
         plan.gate = request.gate;
         // The gate runs through the child's own shell tool, which need not be offered to its model.
         plan.launch.tools.extend(gate_shell.filter(|shell| !plan.tools.has(shell)).map(str::to_owned));
@@ -159,11 +154,6 @@ impl Call {
             Some(shell) => Ok(shell),
             None => refuse!("`gate` runs a command, and this Pi has no shell tool. Turn on bash, or remove `gate`."),
         }
-    }
-
-    pub(super) fn plain_plan(&self, cwd: PathBuf, choice: Choice, tools: ToolSet) -> Result<Plan> {
-        let launch = Launch::new(&self.host.agent_dir, &self.config, &self.parent, &cwd)?;
-        Ok(Plan::plain(launch, Session::fresh(&self.host.agent_dir), cwd, choice, tools))
     }
 
     async fn launch_in(&self, cwd: &Path) -> Result<Launch> {

@@ -111,7 +111,7 @@ impl<'a> Draft<'a> {
         let parent = &self.call.parent;
         let mut tools =
             self.source().map_or_else(|| ToolSet::inherited(parent), |source| ToolSet::saved(&source.metadata));
-        let (mut denied, mut settings) = match (&self.chosen, &self.start) {
+        let (denied, mut settings) = match (&self.chosen, &self.start) {
             (Some(Chosen { agent, .. }), _) => (tools.adopt(agent, parent, &mut self.notes), agent.settings.clone()),
             (None, Start::Child(source))
                 if source.metadata.agent.is_some() || source.metadata.agent_prompt.is_some() =>
@@ -120,7 +120,6 @@ impl<'a> Draft<'a> {
             }
             (None, _) => Default::default(),
         };
-        denied.extend(self.call.inherit_restrictions(&mut settings).await?);
 
         if let Some(given) = &self.request.tools {
             tools.apply(given, parent)?;
@@ -128,7 +127,11 @@ impl<'a> Draft<'a> {
         if !self.request.may_delegate {
             tools.forbid_delegation(&mut self.notes)?;
         }
-        tools.restrict(&denied, &settings, &mut self.notes);
+        let withheld = tools.restrict(&denied, &settings);
+        if !withheld.is_empty() {
+            self.notes.add(format!("its restrictions withhold {}", withheld.join(", ")));
+        }
+        self.call.inherit_restrictions(&mut tools, &mut settings, &mut self.notes).await?;
         if let (Some(Chosen { name, agent }), None) = (&self.chosen, &self.request.tools) {
             tools.insist_on_one(name, agent.tools.as_deref().unwrap_or_default(), parent)?;
         }

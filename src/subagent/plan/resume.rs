@@ -57,13 +57,13 @@ impl Call {
 
         let Saved { session, metadata, mut settings, worktree } = saved;
         let (mut tools, mut notes) = (ToolSet::saved(&metadata), Notes::default());
-        let denied = self.inherit_restrictions(&mut settings).await?;
-        tools.restrict(&denied, &settings, &mut notes);
+        self.inherit_restrictions(&mut tools, &mut settings, &mut notes).await?;
         let launch = self.launch_in(&metadata.cwd).await?;
         Ok(Plan {
             label: request.label.clone().map(Label::from).or(metadata.label.clone()),
             agent: metadata.agent.clone(),
             agent_prompt: metadata.agent_prompt.clone(),
+            notes: notes.lines(metadata.agent.as_deref()),
             worktree,
             settings,
             origin: Origin::Resumed { lock, metadata: Box::new(metadata.clone()) },

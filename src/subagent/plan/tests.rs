@@ -1,4 +1,5 @@
 use std::fs;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -168,6 +169,7 @@ async fn a_childs_restrictions_pass_to_its_own_children() {
     let plan = desk.call.plan(with_tools("bash web_search read")).await.unwrap();
     assert_eq!(plan.tools.active, ["read"]);
     assert!(plan.prompt.hides_context_files);
+    assert_eq!(plan.notes, ["[Note: your own restrictions withhold bash, web_search.]"]);
 }
 
 #[tokio::test]

@@ -1,7 +1,5 @@
 //! Which tools a child gets.
 
-use std::collections::BTreeSet;
-
 use serde::Serialize;
 
 use super::notes::Notes;
@@ -61,7 +59,8 @@ impl ToolSet {
                 *self = Self::default();
                 names.iter().cloned().chain(matched).for_each(|name| self.activate(name));
                 self.indirect = patterns;
-                self.expected = self.active.clone();
+                // A file that both lists and denies a tool means to deny it, which needs no note.
+                self.expected = self.active.iter().filter(|name| !is_among(&grant.denied, name)).cloned().collect();
                 self.doubtful = grant.unknown;
             }
             None if agent.settings.is_read_only => {
@@ -76,8 +75,8 @@ impl ToolSet {
         grant.denied
     }
 
-    /// Takes away what no call can give back, and notes those of them that were asked for by name.
-    pub(super) fn restrict(&mut self, denied: &[String], settings: &Settings, notes: &mut Notes) {
+    /// Takes away what no call can give back, and says which of those had been asked for by name.
+    pub(super) fn restrict(&mut self, denied: &[String], settings: &Settings) -> Vec<String> {
         // A ban on one shell is a ban on running commands.
         let other_shell = denied.iter().any(|name| name.eq_ignore_ascii_case("bash")) && self.has("powershell");
         for name in denied.iter().map(String::as_str).chain(other_shell.then_some("powershell")) {
@@ -90,14 +89,12 @@ impl ToolSet {
             ExtensionTools::None => !is_built_in(name) && !is_own(name),
             ExtensionTools::Inherited | ExtensionTools::Named => false,
         };
-        let expected = self.expected.iter().filter(|name| is_beyond_settings(name));
-        let required = self.required.iter().filter(|name| is_beyond_settings(name) || is_among(denied, name));
-        let withheld: BTreeSet<_> = expected.chain(required).collect();
-        if !withheld.is_empty() {
-            notes.add(format!("an agent's restrictions withhold {}", some_of(withheld, NAMES_IN_AN_ERROR)));
-        }
         let denied = self.denied.clone();
-        self.retain(|name| !is_beyond_settings(name) && !is_among(&denied, name));
+        let is_kept = |name: &str| !is_beyond_settings(name) && !is_among(&denied, name);
+        let was_named = |name: &&String| self.expected.contains(name) || self.required.contains(name);
+        let withheld = self.active.iter().filter(was_named).filter(|name| !is_kept(name)).cloned().collect();
+        self.retain(is_kept);
+        withheld
     }
 
     /// For a workflow's children.
@@ -162,6 +159,7 @@ impl ToolSet {
                 refuse!("\"{}\" is not a tool name. Give each name as its own entry of `tools`.", one_line(entry, 80));
             }
             if entry.starts_with('-') {
+                self.expected.retain(|expected| expected != name);
                 self.remove(name, parent)?;
             } else {
                 self.denied.retain(|denied| denied != name);
