@@ -4,20 +4,20 @@
 //! undelivered result or in a workflow that is still needed, a link, a git checkout, or a file that
 //! cannot be examined. A folder's locks are held while it is deleted, so a resume cannot slip in.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use walkdir::WalkDir;
+
 use crate::error::{Error, FileContext, Result};
 use crate::git::Worktree;
 use crate::store::sessions::{self, Session};
 use crate::store::{AgentDir, Lock, is_absent};
+use crate::workflow::Folder;
 
-/// The files of a workflow run that name the sessions of its children.
-const RUN_RECORDS: [&str; 2] = ["workflow.json", "journal.jsonl"];
-const RUN_LOCK: &str = "lock";
 const RUNNING: &str = "it is running";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,38 +35,36 @@ pub struct Pruned {
     pub failures: Vec<Error>,
 }
 
+/// A folder or file that is deleted whole or not at all.
+enum Item {
+    Sessions(Vec<Session>),
+    Run(Folder),
+    DeliveredResult,
+}
+
 pub fn prune(agent_dir: &AgentDir, age: Duration, action: Action) -> Result<Pruned> {
-    let mut runs = entries(&agent_dir.workflows())?;
-    runs.retain(|run| run.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"wf_")));
-    let sessions: BTreeSet<_> =
-        sessions::all(agent_dir).iter().filter_map(|found| Some(found.path.parent()?.to_owned())).collect();
-
+    let (runs, deliveries) = (Folder::all(agent_dir)?, stored(agent_dir)?);
     let mut needed = Mentions::default();
-    let mut delivered = Vec::new();
-    for owner in entries(&agent_dir.deliveries())? {
-        entries(&owner.join("pending"))?.iter().try_for_each(|result| needed.scan(result))?;
-        if !owner.is_symlink() {
-            delivered.extend(entries(&owner.join("delivered"))?);
-        }
-    }
+    deliveries.owed.iter().try_for_each(|result| needed.scan(result))?;
     for run in &runs {
-        if needed.names(run) || Lock::is_held(&run.join(RUN_LOCK))? {
-            RUN_RECORDS.iter().try_for_each(|record| needed.scan(&run.join(record)))?;
+        if needed.names(&run.path) || run.is_live()? {
+            run.files_naming_sessions().iter().try_for_each(|file| needed.scan(file))?;
         }
     }
 
+    let sessions = sessions_by_folder(agent_dir).into_iter().map(|(path, sessions)| (path, Item::Sessions(sessions)));
+    let runs = runs.into_iter().map(|run| (run.path.clone(), Item::Run(run)));
+    let delivered = deliveries.delivered.into_iter().map(|path| (path, Item::DeliveredResult));
     let mut pruned = Pruned::default();
-    for path in sessions.into_iter().chain(runs).chain(delivered) {
+    for (path, item) in sessions.chain(runs).chain(delivered) {
         let mut visit = || -> Result<()> {
             let contents = Contents::of(&path).during("examine", &path)?;
             if !contents.modified.elapsed().is_ok_and(|elapsed| elapsed >= age) {
                 return Ok(());
             }
-            match contents.reason_to_keep(&path, &needed)? {
+            match item.reason_to_keep(&path, &contents, &needed)? {
                 Some(reason) => pruned.kept.push((path.clone(), reason)),
-                None if action == Action::Delete && !contents.delete(&path)? => {
-                    pruned.kept.push((path.clone(), RUNNING))
-                }
+                None if action == Action::Delete && !item.delete(&path)? => pruned.kept.push((path.clone(), RUNNING)),
                 None => pruned.old.push((path.clone(), contents.bytes)),
             }
             Ok(())
@@ -78,10 +76,76 @@ pub fn prune(agent_dir: &AgentDir, age: Duration, action: Action) -> Result<Prun
     Ok(pruned)
 }
 
+fn sessions_by_folder(agent_dir: &AgentDir) -> BTreeMap<PathBuf, Vec<Session>> {
+    let mut by_folder: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for found in sessions::all(agent_dir) {
+        by_folder
+            .entry(found.path.with_file_name("").components().collect())
+            .or_default()
+            .push(Session::at(found.path));
+    }
+    by_folder
+}
+
+impl Item {
+    fn sessions(&self) -> &[Session] {
+        if let Self::Sessions(sessions) = self { sessions } else { &[] }
+    }
+
+    fn is_running(&self) -> Result<bool> {
+        match self {
+            Self::Sessions(sessions) => sessions.iter().try_fold(false, |any, session| Ok(any || session.is_locked()?)),
+            Self::Run(run) => run.is_live(),
+            Self::DeliveredResult => Ok(false),
+        }
+    }
+
+    fn reason_to_keep(&self, path: &Path, contents: &Contents, needed: &Mentions) -> Result<Option<&'static str>> {
+        Ok(if contents.is_foreign {
+            Some("a link or a git checkout is part of it")
+        } else if self.is_running()? {
+            Some(RUNNING)
+        } else if self.sessions().iter().any(has_worktree) {
+            Some("its worktree is still there; apply or discard the work first")
+        } else {
+            needed.names(path).then_some("an undelivered result or a running workflow names it")
+        })
+    }
+
+    /// False if a resume took one of its sessions in the meantime.
+    fn delete(&self, path: &Path) -> Result<bool> {
+        let locks = self.sessions().iter().map(Session::try_lock);
+        let Some(locks) = locks.collect::<Result<Option<Vec<Lock>>>>()? else { return Ok(false) };
+        let mut removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+        drop(locks);
+        // Some file systems of Windows list a deleted file until it is closed, as the locks now are.
+        if cfg!(windows) && removed.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty) {
+            removed = fs::remove_dir_all(path);
+        }
+        removed.map(|()| true).during("delete", path)
+    }
+}
+
 /// `diff`, `apply` and `discard` find a worktree through its session.
-fn has_worktree(transcript: &Path) -> bool {
-    let worktree = Session::at(transcript).metadata().and_then(|metadata| metadata.worktree::<Worktree>());
+fn has_worktree(session: &Session) -> bool {
+    let worktree = session.metadata().and_then(|metadata| metadata.worktree::<Worktree>());
     matches!(worktree, Ok(Some(worktree)) if worktree.path.try_exists().unwrap_or(true))
+}
+
+struct Stored {
+    owed: Vec<PathBuf>,
+    delivered: Vec<PathBuf>,
+}
+
+fn stored(agent_dir: &AgentDir) -> Result<Stored> {
+    let mut stored = Stored { owed: Vec::new(), delivered: Vec::new() };
+    for owner in entries(&agent_dir.deliveries())? {
+        stored.owed.extend(entries(&owner.join("pending"))?);
+        if !owner.is_symlink() {
+            stored.delivered.extend(entries(&owner.join("delivered"))?);
+        }
+    }
+    Ok(stored)
 }
 
 /// Nothing for a link, or for what is not a folder.
@@ -120,64 +184,25 @@ struct Contents {
     bytes: u64,
     /// Of the newest file. Folders and locks do not count, since a refused resume touches them.
     modified: SystemTime,
-    locks: Vec<PathBuf>,
-    transcripts: Vec<PathBuf>,
+    /// Whether a link or a git checkout is part of it.
     is_foreign: bool,
 }
 
 impl Contents {
     fn of(root: &Path) -> io::Result<Self> {
-        let mut contents = Self {
-            bytes: 0,
-            modified: SystemTime::UNIX_EPOCH,
-            locks: Vec::new(),
-            transcripts: Vec::new(),
-            is_foreign: root.parent().is_some_and(Path::is_symlink),
-        };
-        let mut waiting = vec![root.to_owned()];
-        while let Some(path) = waiting.pop() {
-            let metadata = path.symlink_metadata()?;
-            let has_extension = |wanted: &str| path.extension().is_some_and(|extension| extension == wanted);
-            if metadata.is_symlink() || path.ends_with(".git") {
+        let is_foreign = root.parent().is_some_and(Path::is_symlink);
+        let mut contents = Self { bytes: 0, modified: SystemTime::UNIX_EPOCH, is_foreign };
+        for entry in WalkDir::new(root).follow_root_links(false) {
+            let entry = entry?;
+            let is_lock = entry.file_name().to_string_lossy().rsplit('.').next() == Some("lock");
+            if entry.path_is_symlink() || entry.file_name() == ".git" {
                 contents.is_foreign = true;
-            } else if metadata.is_dir() {
-                fs::read_dir(&path)?.try_for_each(|entry| entry.map(|entry| waiting.push(entry.path())))?;
-            } else if path.ends_with(RUN_LOCK) || has_extension("lock") {
-                contents.locks.push(path);
-            } else {
+            } else if entry.file_type().is_file() && !is_lock {
+                let metadata = entry.metadata()?;
                 contents.bytes += metadata.len();
                 contents.modified = contents.modified.max(metadata.modified()?);
-                contents.transcripts.extend(has_extension("jsonl").then_some(path));
             }
         }
         Ok(contents)
-    }
-
-    fn reason_to_keep(&self, path: &Path, needed: &Mentions) -> Result<Option<&'static str>> {
-        if self.is_foreign {
-            return Ok(Some("a link or a git checkout is part of it"));
-        }
-        for lock in &self.locks {
-            if Lock::is_held(lock)? {
-                return Ok(Some(RUNNING));
-            }
-        }
-        if self.transcripts.iter().any(|transcript| has_worktree(transcript)) {
-            return Ok(Some("its worktree is still there; apply or discard the work first"));
-        }
-        Ok(needed.names(path).then_some("an undelivered result or a running workflow names it"))
-    }
-
-    /// False if a resume took one of its sessions in the meantime.
-    fn delete(&self, path: &Path) -> Result<bool> {
-        let locks = self.transcripts.iter().map(|transcript| Session::at(transcript).try_lock());
-        let Some(locks) = locks.collect::<Result<Option<Vec<Lock>>>>()? else { return Ok(false) };
-        let mut removed = if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) };
-        drop(locks);
-        // Some file systems of Windows list a deleted file until it is closed, as the locks now are.
-        if cfg!(windows) && removed.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty) {
-            removed = fs::remove_dir_all(path);
-        }
-        removed.map(|()| true).during("delete", path)
     }
 }

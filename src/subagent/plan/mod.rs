@@ -162,10 +162,6 @@ impl Call {
         blocking(move || Launch::new(&agent_dir, &config, &parent, &cwd)).await
     }
 
-    pub fn folder(&self, given: Option<&str>) -> Result<PathBuf> {
-        existing_folder(&self.parent.cwd, given.unwrap_or("."))
-    }
-
     /// The folder that a call's `cwd` names.
     pub async fn find_folder(&self, given: Option<&str>) -> Result<PathBuf> {
         let (base, given) = (self.parent.cwd.clone(), given.unwrap_or(".").to_owned());

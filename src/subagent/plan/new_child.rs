@@ -10,7 +10,7 @@ use super::resume::Saved;
 use super::{Plan, Request, ToolSet};
 use crate::agents::{Agent, Agents, Chosen, Settings};
 use crate::error::{Result, refuse};
-use crate::git::{Isolation, Worktree, plan_worktree};
+use crate::git::{Worktree, plan_worktree};
 use crate::policy::{Choice, Meant};
 use crate::store::blocking;
 use crate::store::sessions::Session;
@@ -159,7 +159,6 @@ impl<'a> Draft<'a> {
 
     async fn place(&mut self, label: Option<&Label>) -> Result<(PathBuf, Option<Worktree>)> {
         let isolation = match self.request.isolation.as_deref() {
-            None if self.request.isolate => Some(Isolation::Worktree),
             None | Some(NONE) => self.agent().and_then(|agent| agent.isolation),
             Some(name) => Some(name.parse()?),
         };

@@ -15,7 +15,6 @@ pub struct Request {
     pub timeout_ms: Option<f64>,
     pub resume: Option<String>,
     pub agent: Option<String>,
-    pub isolate: bool,
     /// `worktree`, `snapshot` or `none`.
     pub isolation: Option<String>,
     /// `parent`, `none`, or the path of a child's session.

@@ -121,7 +121,7 @@ fn refuse_changes(request: &Request) -> Result<()> {
         ("thinking", request.thinking.is_some()),
         ("tools", request.tools.is_some()),
         ("cwd", request.cwd.is_some()),
-        ("isolation", request.isolate || request.isolation.is_some()),
+        ("isolation", request.isolation.is_some()),
     ];
     if let Some((name, _)) = fixed.iter().find(|(_, is_given)| *is_given) {
         refuse!("`{name}` cannot be given with `resume`: a child keeps the one that it started with. Omit it.");
