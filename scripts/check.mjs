@@ -13,7 +13,7 @@ import { buildDebug, installPackages } from "./toolchain.mjs";
 /** One file more than there are cores, since tests also wait. The cap bounds memory: a test may run a dozen Pis. */
 const FILES_AT_ONCE = Math.min(availableParallelism() + 1, 8);
 
-const piTests = (files) => ({
+const nodeTests = (files) => ({
   command: [NODE, "--test", "--test-reporter=spec", `--test-concurrency=${FILES_AT_ONCE}`, files],
   passed: /^ℹ pass (\d+)/gm,
   failed: /^ℹ (?:fail|cancelled) (\d+)/gm,
@@ -30,12 +30,13 @@ const STEPS = {
     passed: /^test result: .*?(\d+) passed/gm,
     failed: /^test result: .*?(\d+) failed/gm,
   },
-  pi: piTests("tests/pi/*.test.mjs"),
-  smoke: piTests("tests/pi/footprint.test.mjs"),
+  structure: nodeTests("tests/structure/*.mjs"),
+  pi: nodeTests("tests/pi/*.test.mjs"),
+  smoke: nodeTests("tests/pi/footprint.test.mjs"),
 };
 
-const FULL = ["rustfmt", "clippy", "biome", "tsc", "rust", "pi"];
-const QUICK = ["rustfmt", "biome", "tsc", "rust", "smoke"];
+const FULL = ["rustfmt", "clippy", "biome", "tsc", "structure", "rust", "pi"];
+const QUICK = ["rustfmt", "biome", "tsc", "structure", "rust", "smoke"];
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const counts = (passed, failed) => `${passed} passed, ${failed} failed`;
