@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use super::projection::suffix;
+use super::ends::suffix;
 
 /// Kept beyond the window, so that a cut at its edge can see the grapheme cluster that it falls in.
 const CONTEXT_BYTES: usize = 64;

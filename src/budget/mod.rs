@@ -3,12 +3,14 @@
 //! [`water_fill`] divides a budget among claims, and [`Excerpt::project`] cuts one text to its
 //! share. Receipts, handoffs and completion messages differ only in where the budget comes from.
 
+mod ends;
 mod excerpt;
 mod projection;
 mod shares;
 
+pub use ends::{prefix, suffix};
 pub use excerpt::Excerpt;
-pub use projection::{Keep, Limit, MARKER_BYTES, prefix, suffix};
+pub use projection::{Keep, Limit, MARKER_BYTES};
 pub use shares::{Claim, water_fill};
 
 /// Lower than the usual four, because code and CJK text take more tokens than English prose.

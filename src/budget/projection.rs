@@ -1,9 +1,9 @@
 //! Cuts a text to a limit, between grapheme clusters and on a line end when one is near.
 
 use serde::Deserialize;
-use unicode_segmentation::GraphemeCursor;
 
-use super::Excerpt;
+use super::ends::{prefix, suffix};
+use super::excerpt::Excerpt;
 
 /// The most that the marker between head and tail takes, for a text under 100 GB.
 pub const MARKER_BYTES: usize = 37;
@@ -105,26 +105,6 @@ fn tail_within(text: &str, limit: Limit) -> &str {
 
 fn is_near(lost_bytes: usize, piece: &str) -> bool {
     piece.len() >= NEAT_FROM_BYTES && lost_bytes <= piece.len() / NEAR_FRACTION
-}
-
-/// The longest start of `text` that is whole grapheme clusters within `max_bytes`.
-pub fn prefix(text: &str, max_bytes: usize) -> &str {
-    let at = text.floor_char_boundary(max_bytes);
-    let mut cursor = GraphemeCursor::new(at, text.len(), true);
-    match cursor.is_boundary(text, 0) {
-        Ok(false) => &text[..cursor.prev_boundary(text, 0).ok().flatten().unwrap_or(0)],
-        _ => &text[..at],
-    }
-}
-
-/// The longest end of `text` that is whole grapheme clusters within `max_bytes`.
-pub fn suffix(text: &str, max_bytes: usize) -> &str {
-    let at = text.ceil_char_boundary(text.len().saturating_sub(max_bytes));
-    let mut cursor = GraphemeCursor::new(at, text.len(), true);
-    match cursor.is_boundary(text, 0) {
-        Ok(false) => &text[cursor.next_boundary(text, 0).ok().flatten().unwrap_or(text.len())..],
-        _ => &text[at..],
-    }
 }
 
 #[cfg(test)]
