@@ -10,6 +10,9 @@ pub mod transcript;
 
 use std::env;
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
 
 pub use answer::{Answer, PAGEABLE_LINE_BYTES, wrapped_copy_of};
 pub use edited::{parse_edited_json, read_edited, read_edited_json};
@@ -75,7 +78,8 @@ pub fn new_id() -> String {
 /// Runs file work off the runtime's only thread, which must keep draining children.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     // A thousand replayed calls must not become as many threads, each with its buffers.
-    static WORKERS: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(FILE_WORKERS);
-    let _worker = WORKERS.acquire().await;
+    // One count for each runtime, so that tests with paused clocks do not wait for each other.
+    thread_local!(static WORKERS: Arc<Semaphore> = Arc::new(Semaphore::new(FILE_WORKERS)));
+    let _worker = WORKERS.with(Arc::clone).acquire_owned().await;
     tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

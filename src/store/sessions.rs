@@ -78,7 +78,7 @@ impl Session {
     }
 
     fn metadata_path(&self) -> PathBuf {
-        self.0.with_added_extension("subagent.json")
+        Metadata::path_beside(&self.0)
     }
 
     pub fn metadata(&self) -> Result<Metadata> {
