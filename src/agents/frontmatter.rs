@@ -3,13 +3,9 @@
 //! Many files that other programs accept are not valid YAML: a description holds `: `, or goes on over
 //! unindented lines of examples. Such a frontmatter is cut at its keys, and each is read by itself.
 
-use serde_json::{Map, Value};
-
 use super::keys;
-use super::values::Parsed;
+use super::values::{Fields, Parsed};
 use crate::text::one_line;
-
-pub type Fields = Map<String, Value>;
 
 const FENCE: &str = "---";
 const FAULT_BYTES: usize = 160;

@@ -28,6 +28,9 @@ const SAME_JOB: [(&[&str], &[&str]); 11] = [
     (&[GIT_VIEW], &["gitview", "changes"]),
 ];
 
+/// Copilot writes its own tools as `group/tool`.
+const COPILOT_GROUPS: [&str; 5] = ["read", "edit", "search", "execute", "agent"];
+
 /// An agent's tools under Pi's names. A name may end in `*`.
 #[derive(Debug, Default)]
 pub struct Grant {
@@ -144,12 +147,15 @@ fn matches_of(name: &str, present: &[String]) -> Vec<String> {
     if let Some(rest) = name.strip_prefix("mcp:").or(name.strip_prefix("mcp__")) {
         return mcp_matches(rest, present);
     }
-    // `ext:package/tool` and `search/codebase` end in the tool's own name.
-    let own = squashed(name.rsplit('/').next().unwrap_or(name));
+    if name.ends_with('*') || !name.starts_with(char::is_alphanumeric) {
+        return Vec::new();
+    }
+    let (group, own) = name.rsplit_once('/').map_or((None, name), |(group, own)| (Some(group), own));
+    let own = squashed(own);
     match SAME_JOB.iter().find(|(_, others)| others.contains(&own.as_str())) {
-        _ if name.ends_with('*') => Vec::new(),
-        Some((tools, _)) if !name.starts_with("ext:") => owned(tools),
-        _ => present.iter().filter(|tool| squashed(tool) == own).cloned().collect(),
+        Some((tools, _)) if group.is_none_or(|group| COPILOT_GROUPS.contains(&group)) => owned(tools),
+        // Any other group is an extension or a server, whose `write` is not Pi's.
+        _ => present.iter().filter(|tool| !is_built_in(tool) && squashed(tool) == own).cloned().collect(),
     }
 }
 

@@ -3,16 +3,16 @@
 use serde_json::Value;
 
 use super::definition::Agent;
-use super::frontmatter::Fields;
 use super::restrictions;
 use super::settings::ExtensionTools;
-use super::values::{Parsed, limit, names, prose, squashed, switch, text};
+use super::values::{Fields, Parsed, limit, names, prose, squashed, switch, text};
 use crate::git::Isolation;
 use crate::model::Thinking;
-use crate::text::{nearest, one_line};
+use crate::text::{nearest, one_line, some_of};
 
 const DESCRIPTION_BYTES: usize = 160;
 const SEARCHED_BYTES: usize = 4096;
+const KEYS_IN_A_NOTE: usize = 8;
 const QUOTE_BYTES: usize = 64;
 
 type Setter = fn(&mut Agent, &Value) -> Parsed<()>;
@@ -56,18 +56,28 @@ const KEYS: &[(&[&str], Setter)] = &[
 
 /// Keys that only label or draw an agent, so that ignoring them changes nothing that a child does.
 #[rustfmt::skip]
-const DECORATIONS: [&str; 22] = [
+const DECORATIONS: [&str; 21] = [
     "color", "colour", "displayname", "title", "emoji", "icon", "vibe", "version", "author", "license", "category",
-    "tags", "examples", "example", "context", "user", "assistant", "metadata", "mode", "argumenthint", "advertise",
+    "tags", "examples", "example", "user", "assistant", "metadata", "mode", "argumenthint", "advertise",
     "autoexit",
 ];
+
+impl Agent {
+    /// Clauses that say where a child will not behave as the file is written, apart from its tools and model.
+    pub fn differences(&self) -> Vec<String> {
+        let keys: Vec<_> = self.ignored_keys.iter().filter(|key| !is_decoration(key)).collect();
+        let ignored = (!keys.is_empty()).then(|| format!("these keys are ignored: {}", some_of(keys, KEYS_IN_A_NOTE)));
+        self.caveats.iter().cloned().chain(ignored).collect()
+    }
+}
 
 pub fn is_known(key: &str) -> bool {
     KEYS.iter().any(|(spellings, _)| is_among(spellings, key))
 }
 
 pub fn is_decoration(key: &str) -> bool {
-    DECORATIONS.contains(&squashed(key).as_str())
+    // `Context:` begins an example, while `context` is a setting elsewhere.
+    key == "Context" || DECORATIONS.contains(&squashed(key).as_str())
 }
 
 pub fn nearest_known(key: &str) -> &'static str {

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::definition::Agent;
-use super::frontmatter::{self, Fields};
-use super::values::{Parsed, squashed};
-use super::{folders, keys};
+use super::values::{self, Fields, Parsed, squashed};
+use super::{folders, frontmatter, keys};
 use crate::config::Config;
 use crate::error::{Result, refuse};
 use crate::parent::Parent;
@@ -73,8 +72,8 @@ impl Agents {
 
     fn add_scope(&mut self, scope: &[PathBuf]) {
         let mut paths_by_name = BTreeMap::new();
-        for path in scope.iter().flat_map(|folder| folders::agent_files(folder, &mut self.problems)).collect::<Vec<_>>()
-        {
+        let paths: Vec<_> = scope.iter().flat_map(|folder| folders::agent_files(folder, &mut self.problems)).collect();
+        for path in paths {
             let stem = one_line(&path.file_stem().unwrap_or_default().to_string_lossy(), NAME_BYTES);
             let (name, agent) = match read_edited(&path) {
                 Ok(text) => self.define(&stem, &path, &text.unwrap_or_default()),
@@ -98,7 +97,7 @@ impl Agents {
                 return (one_line(frontmatter::name_in(text).unwrap_or(stem), NAME_BYTES), Err(broken(fault)));
             }
         };
-        let declared = fields.get("name").and_then(|name| super::values::text(name).ok()?);
+        let declared = fields.get("name").and_then(|name| values::text(name).ok()?);
         let name = one_line(declared.as_deref().unwrap_or(stem), NAME_BYTES);
         let base = match self.by_name.get(&name) {
             Some(earlier) if body.is_empty() && is_built_in(&name) => earlier.clone(),
@@ -145,9 +144,9 @@ impl Agents {
         exact.or_else(any_case).map(String::as_str).or_else(|| Some(by_alias()?.0))
     }
 
-    /// Whether a call that names `word` gets an agent, or the reason why that agent cannot run.
+    /// Whether `word` names an agent, usable or not, and is not just the start of a task such as "Plan the release".
     pub fn knows(&self, word: &str) -> bool {
-        self.resolve(word).is_some()
+        self.named(word).is_some() || word.contains([':', '-']) && self.resolve(word).is_some()
     }
 
     pub fn choose(&self, given: &str) -> Result<Chosen> {
@@ -179,16 +178,19 @@ impl Agents {
         self.by_name.iter().filter_map(|(name, agent)| Some((name.as_str(), agent.as_ref().ok()?)))
     }
 
-    /// What keeps a file from being used. An agent that was switched off on purpose is no problem.
+    /// The mistakes that keep a file from being used.
     pub fn problems(&self) -> Vec<String> {
         let broken = self.by_name.values().filter_map(|agent| agent.as_ref().err().cloned());
-        let foreign = self.parsed().filter(|(_, agent)| !agent.is_disabled);
-        let foreign = foreign.filter_map(|(name, agent)| unavailability(name, agent));
         let twice = self.parsed().filter_map(|(name, agent)| {
             let (winner, loser) = (agent.path.display(), self.shadowed.get(name)?.display());
             Some(format!("The name \"{name}\" is used twice: {winner} wins over {loser}. Rename one."))
         });
-        broken.chain(foreign).chain(twice).chain(self.problems.iter().cloned()).collect()
+        broken.chain(twice).chain(self.problems.iter().cloned()).collect()
+    }
+
+    /// Why each agent that is meant for another program cannot run.
+    pub fn foreign(&self) -> impl Iterator<Item = String> {
+        self.parsed().filter(|(_, agent)| !agent.is_disabled).filter_map(|(name, agent)| unavailability(name, agent))
     }
 
     /// The keys that only label or draw an agent, from all files.

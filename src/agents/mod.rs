@@ -4,6 +4,7 @@ mod definition;
 mod folders;
 mod frontmatter;
 mod grant;
+mod identity;
 mod keys;
 mod library;
 mod project;

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::definition::Agent;
 use super::settings::ExtensionTools;
-use super::values::{Parsed, names, prose, squashed, switch};
+use super::values::{Fields, Parsed, names, prose, squashed, switch};
 
 const WRITING_TOOLS: [&str; 3] = ["bash", "edit", "write"];
 
@@ -24,7 +24,12 @@ pub fn tools(agent: &mut Agent, value: &Value) -> Parsed<()> {
             [only] if ["all", "*", "inherit"].contains(&only.to_lowercase().as_str()) => None,
             [all, tools] if all.eq_ignore_ascii_case("all") && tools == "tools" => None,
             [only] if only.eq_ignore_ascii_case("none") => Some(Vec::new()),
-            listed => Some(listed.to_vec()),
+            listed => {
+                let taken_away = listed.iter().filter_map(|name| name.strip_prefix(['-', '!']));
+                agent.denied_tools.extend(taken_away.map(str::to_owned));
+                let given: Vec<_> = listed.iter().filter(|name| !name.starts_with(['-', '!'])).cloned().collect();
+                (listed.is_empty() || !given.is_empty()).then_some(given)
+            }
         },
     };
     Ok(())
@@ -67,11 +72,7 @@ pub fn permissions(agent: &mut Agent, value: &Value) -> Parsed<()> {
             "allow" => {}
             "deny" | "ask" => deny(agent, rule)?,
             _ if allows_all(rule) => {}
-            "*" if agent.tools.is_none() => {
-                agent.tools =
-                    Some(rules.iter().filter(|(_, rule)| allows_all(rule)).map(|(tool, _)| tool.clone()).collect());
-            }
-            "*" => {}
+            "*" => keep_only_permitted(agent, rules),
             "external_directory" | "doom_loop" => agent.ignored_keys.push(format!("permission.{tool}")),
             _ => {
                 // There, `edit` stands for every change to a file.
@@ -79,14 +80,28 @@ pub fn permissions(agent: &mut Agent, value: &Value) -> Parsed<()> {
                     .denied_tools
                     .extend([tool.clone()].into_iter().chain((tool == "edit").then(|| "write".to_owned())));
                 if rule != "deny" && *rule != false {
-                    agent
-                        .caveats
-                        .push(format!("its permission rules for {tool} cannot be enforced, so that tool is denied"));
+                    agent.caveats.push(unenforced(tool));
                 }
             }
         }
     }
     Ok(())
+}
+
+/// Where the rule for all other tools is not `allow`, a tool whose patterns leave out `*` is not allowed whole.
+fn keep_only_permitted(agent: &mut Agent, rules: &Fields) {
+    let is_whole = |rule: &Value| allows_all(rule) && (!rule.is_object() || rule.get("*").is_some());
+    let is_listed = |tool: &String| {
+        agent.tools.as_ref().is_none_or(|listed| listed.iter().any(|name| squashed(name) == squashed(tool)))
+    };
+    let (whole, partial): (Vec<_>, Vec<_>) =
+        rules.iter().filter(|(_, rule)| allows_all(rule)).partition(|(_, rule)| is_whole(rule));
+    agent.tools = Some(whole.into_iter().map(|(tool, _)| tool.clone()).filter(is_listed).collect());
+    agent.caveats.extend(partial.into_iter().map(|(tool, _)| unenforced(tool)));
+}
+
+fn unenforced(tool: &str) -> String {
+    format!("its permission rules for {tool} cannot be enforced, so that tool is denied")
 }
 
 fn allows_all(rule: &Value) -> bool {

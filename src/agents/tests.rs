@@ -247,6 +247,7 @@ fn other_programs_names_lead_to_ours_unless_a_file_has_them() {
         assert_eq!(agents.resolve(given), Some(name));
     }
     assert_eq!(agents.resolve("tools:unknown"), None);
+    assert!(agents.knows("general-purpose") && !agents.knows("Explore"), "A task may begin with that word");
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Reads the values of an agent file in each form that people give them. An error says what was expected.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
+pub type Fields = Map<String, Value>;
 pub type Parsed<T> = Result<T, String>;
 
 /// Lower case, and letters and digits alone, so that `max_turns`, `max-turns` and `maxTurns` are one name.

@@ -30,11 +30,11 @@ pub struct Allowlist {
     pub source: String,
     pub default_model: Option<String>,
     pub default_thinking: Option<Thinking>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<AllowedModel>,
 }
 
 #[derive(Debug)]
-pub struct Entry {
+pub struct AllowedModel {
     pub id: String,
     pub description: String,
     /// Empty allows every level. An error says what is wrong with the entry.
@@ -76,7 +76,7 @@ impl Policy {
     /// What would block a call, one line for each entry.
     pub fn problems(&self, catalog: &Catalog) -> Vec<String> {
         let Self::Restricted(list) = self else { return Vec::new() };
-        let problem = |entry: &Entry| match entry.resolve(catalog) {
+        let problem = |entry: &AllowedModel| match entry.resolve(catalog) {
             Err(problem) => Some(problem),
             Ok((model, levels)) => {
                 let unsupported = levels.iter().find(|level| !model.supports(**level))?;
@@ -89,7 +89,7 @@ impl Policy {
 
 impl Allowlist {
     fn names(&self) -> String {
-        some_of(self.entries.iter().map(Entry::name), MODELS_IN_AN_ERROR)
+        some_of(self.entries.iter().map(AllowedModel::name), MODELS_IN_AN_ERROR)
     }
 
     fn level(
@@ -129,7 +129,7 @@ impl Allowlist {
     }
 }
 
-impl Entry {
+impl AllowedModel {
     pub fn name(&self) -> String {
         one_line(&self.id, NAME_BYTES)
     }

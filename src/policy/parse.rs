@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Allowlist, Entry, NAME_BYTES, Policy};
+use super::{AllowedModel, Allowlist, NAME_BYTES, Policy};
 use crate::error::{Result, refusal};
 use crate::model::Thinking;
 use crate::text::one_line;
@@ -20,7 +20,7 @@ pub fn allowlist(json: &Value, source: String) -> Result<Policy> {
     let listed = |item: &Value| match (item.as_str(), item["id"].as_str()) {
         (Some(id), _) => entry(id, &Value::Object(Default::default())),
         (_, Some(id)) => entry(id, item),
-        _ => Entry { levels: Err("has no \"id\"".to_owned()), ..entry(&item.to_string(), item) },
+        _ => AllowedModel { levels: Err("has no \"id\"".to_owned()), ..entry(&item.to_string(), item) },
     };
     let entries = match (&json["enabled"], json["allowed"].as_array()) {
         (Value::Null | Value::Bool(_), Some(allowed)) => Ok(allowed.iter().map(listed).collect()),
@@ -39,7 +39,7 @@ pub fn settings(json: &Value, source: String) -> Result<Policy> {
     restricted(json, "defaultModel", entries, source)
 }
 
-fn restricted(json: &Value, default_key: &str, entries: Parsed<Vec<Entry>>, source: String) -> Result<Policy> {
+fn restricted(json: &Value, default_key: &str, entries: Parsed<Vec<AllowedModel>>, source: String) -> Result<Policy> {
     let checked = entries.and_then(|entries| {
         if entries.is_empty() {
             return Err("it allows no model".to_owned());
@@ -65,7 +65,7 @@ fn optional_text<'a>(json: &'a Value, key: &str) -> Parsed<Option<&'a str>> {
     }
 }
 
-fn entry(id: &str, rules: &Value) -> Entry {
+fn entry(id: &str, rules: &Value) -> AllowedModel {
     // Each format's key counts in the other too, so that mixing them up cannot lift a limit.
     let levels = match rules.get("levels").or(rules.get("thinking")) {
         _ if !rules.is_object() => Err("must be an object".to_owned()),
@@ -75,7 +75,7 @@ fn entry(id: &str, rules: &Value) -> Entry {
         Some(_) => Err("must give its thinking levels as a list".to_owned()),
     };
     let description = one_line(rules["description"].as_str().unwrap_or_default(), DESCRIPTION_BYTES);
-    Entry { id: id.trim().to_owned(), description, levels }
+    AllowedModel { id: id.trim().to_owned(), description, levels }
 }
 
 fn level(name: &str) -> Parsed<Thinking> {

@@ -26,7 +26,7 @@ pub struct Settings {
 }
 
 /// An element of `packages`: a source, or an object with a source and filters.
-pub struct Entry {
+pub struct Listing {
     node: CstNode,
     literal: CstStringLit,
     pub source: String,
@@ -76,20 +76,20 @@ impl Settings {
         properties.iter().rfind(|property| property.decoded_name().as_deref() == Some(key))?.array_value()
     }
 
-    fn entries_of(&self, key: &str) -> Vec<Entry> {
+    fn entries_of(&self, key: &str) -> Vec<Listing> {
         let entry = |node: CstNode| {
             let literal = node.as_string_lit().or_else(|| node.as_object()?.get("source")?.value()?.as_string_lit())?;
             let source = literal.decoded_value().ok()?;
-            Some(Entry { package: Source::parse(&source).package(self.base()), node, literal, source })
+            Some(Listing { package: Source::parse(&source).package(self.base()), node, literal, source })
         };
         self.list(key).iter().flat_map(CstArray::elements).filter_map(entry).collect()
     }
 
-    pub fn packages(&self) -> Vec<Entry> {
+    pub fn packages(&self) -> Vec<Listing> {
         self.entries_of("packages")
     }
 
-    pub fn extensions(&self) -> Vec<Entry> {
+    pub fn extensions(&self) -> Vec<Listing> {
         self.entries_of("extensions")
     }
 
@@ -145,7 +145,7 @@ impl Settings {
     }
 }
 
-impl Entry {
+impl Listing {
     pub fn is_old(&self) -> bool {
         self.package.is_some_and(Package::is_old)
     }

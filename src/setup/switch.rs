@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::filter::{EXTENSION, surely_admits};
-use super::settings::{Entry, PiLock, Settings};
+use super::settings::{Listing, PiLock, Settings};
 use super::source::{NAME, Package, Source};
 use super::{PLAIN_JSON, conflicts};
 use crate::error::{FileContext, Result, refusal, refuse};
@@ -58,7 +58,7 @@ impl Record {
 }
 
 impl Edit {
-    fn of(entry: &Entry, replaced_by: Option<&str>) -> Self {
+    fn of(entry: &Listing, replaced_by: Option<&str>) -> Self {
         let replaced_by = replaced_by.map(str::to_owned);
         Self { index: entry.index(), source: entry.source.clone(), text: entry.text(), replaced_by }
     }
@@ -69,7 +69,7 @@ impl Edit {
         let is_back = listed.contains(&self.source) || entries.iter().any(|entry| entry.text() == self.text);
         // `pi install` may have spelled our source another way since.
         let successor = self.replaced_by.as_ref().and_then(|source| {
-            let is_ours = |entry: &Entry| entry.source == *source || (entry.is_ours() && entry.source != self.source);
+            let is_ours = |entry: &Listing| entry.source == *source || (entry.is_ours() && entry.source != self.source);
             entries.into_iter().filter(is_ours).min_by_key(|entry| entry.source != *source)
         });
         match (successor, is_back) {
@@ -90,8 +90,9 @@ pub fn switch(agent_dir: &AgentDir, file: &Path, to: Option<&str>, cwd: &Path) -
     let earlier = record.edits.entry(file.to_owned()).or_default();
 
     // A git source that Pi has not cloned yet is known only from the record.
-    let is_ours =
-        |entry: &Entry| entry.is_ours() || earlier.iter().any(|edit| edit.replaced_by.as_ref() == Some(&entry.source));
+    let is_ours = |entry: &Listing| {
+        entry.is_ours() || earlier.iter().any(|edit| edit.replaced_by.as_ref() == Some(&entry.source))
+    };
     let mut retired: Vec<_> =
         settings.packages().into_iter().filter(|entry| entry.is_old() || is_ours(entry)).collect();
     let kept = retired.iter().position(|entry| !entry.is_old() && to.as_ref().is_none_or(|to| *to == entry.source));

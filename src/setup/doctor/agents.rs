@@ -22,7 +22,7 @@ pub fn check(agent_dir: &AgentDir, config: &Config, parent: &Parent, catalog: Op
     let parent = &Parent { catalog: catalog.unwrap_or_default(), ..parent.clone() };
 
     let mut checks = vec![Check::new("agents", Level::Ok, format!("{} usable", agents.usable().count()))];
-    checks.extend(agents.problems().iter().map(warning));
+    checks.extend(agents.problems().into_iter().chain(agents.foreign()).map(warning));
     for (name, agent) in agents.usable() {
         let model = policy.as_ref().and_then(|policy| model_difference(agent, policy, config, parent));
         let differences: Vec<_> =

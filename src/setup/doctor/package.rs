@@ -3,7 +3,7 @@
 use super::report::{Check, Level};
 use crate::parent::{Parent, Trust};
 use crate::setup::filter::{EXTENSION, surely_admits};
-use crate::setup::settings::{Entry, Settings};
+use crate::setup::settings::{Listing, Settings};
 use crate::setup::source::{NAME, Source, manifest_field};
 use crate::setup::{PLAIN_JSON, conflicts};
 use crate::store::AgentDir;
@@ -48,7 +48,7 @@ pub fn check(agent_dir: &AgentDir, parent: &Parent) -> Vec<Check> {
     checks
 }
 
-fn listed(entry: &Entry, settings: &Settings) -> Check {
+fn listed(entry: &Listing, settings: &Settings) -> Check {
     let place = format!("{:?} in {}", entry.source, settings.path().display());
     match manifest_field(&Source::parse(&entry.source).folder(settings.base()), "version") {
         None => finding(Level::Warning, format!("{place} is not on disk.")).fix("Run `pi install` with that source."),
