@@ -1,23 +1,37 @@
-//! One child Pi process: how it is started, spoken to and stopped.
+//! Children as sessions, and the processes that they run in. Nothing above this module knows which kind a child got.
 //!
-//! A child runs in Pi's RPC mode, with our helper extension loaded. Everything that belongs to one
-//! task travels with that task, so that a child can be started before its task is known.
+//! A child speaks Pi's RPC protocol and has our helper extension loaded. Everything that belongs to one task
+//! travels with that task, so that a process can be started before its task is known.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `session` | The interface: [`ChildSession`] and its [`Provider`] |
+//! | `children` | The real provider, which chooses by `sharing` between the next two |
+//! | `shared` | A session in a worker that hosts many |
+//! | `own`, `standby` | A session in a process of its own, and such processes while they wait for one |
+//! | `start`, `process`, `link` | A Pi: its start, its tree and pipes, and its protocol |
+//! | `launch`, `program`, `flags`, `project`, `helper` | What a child is started with |
 
+mod children;
 #[cfg(test)]
 pub mod fake;
 mod flags;
 mod helper;
 mod launch;
-mod own_process;
+mod link;
+mod own;
 mod process;
 mod program;
 mod project;
 mod session;
+mod shared;
+mod sharing;
+mod standby;
 mod start;
 
+pub use children::{Children, explain_sharing};
 pub use helper::Assignment;
-pub use launch::{Launch, can_be_narrowed};
-pub use own_process::OwnProcesses;
+pub use launch::Launch;
 pub use program::pi_command;
-pub use session::{ChildSession, Closing, Command, Event, Failure, Opening, Order, Profile, Provider};
+pub use session::{ChildSession, Closing, Command, Event, Failure, Opening, Order, Provider};
 pub use start::{REPLY_PATIENCE, available_models};

@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 
 use super::plan::Request;
 use crate::admission::{Admission, Places};
-use crate::backend::{OwnProcesses, Provider};
+use crate::backend::{Children, Provider};
 use crate::config::Config;
 use crate::error::Result;
 use crate::events::Dialog;
@@ -42,7 +42,7 @@ impl Host {
     /// With nowhere to send `questions`, every dialog is cancelled.
     pub fn new(agent_dir: AgentDir, questions: Option<mpsc::Sender<Question>>) -> Arc<Self> {
         let places = Places::new(&agent_dir, std::env::var_os(Places::VARIABLE).map(Into::into));
-        Self::with(agent_dir, Arc::new(OwnProcesses::default()), places, questions)
+        Self::with(agent_dir, Arc::new(Children::default()), places, questions)
     }
 
     /// A host whose children are in memory.

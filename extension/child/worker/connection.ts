@@ -40,16 +40,23 @@ export class Connection {
     readLines(socket, (line) => void scopes.run(this.#scope, () => this.#answer(JSON.parse(line))));
   }
 
-  /** Ends the run and the session. The host learns that the file is no longer written when the socket closes. */
+  /** Ends the run and the session. Its last line tells the host that the file is no longer written. */
   close(): Promise<void> {
     this.#closing ??= scopes.run(this.#scope, async () => {
       this.#dialogs.end();
       await this.#opening?.catch(() => {});
       await this.#runtime?.dispose().catch(console.error);
       this.#scope.isClosed = true;
+      this.#send({ id: "closed", type: "response", success: true });
       this.#socket.end();
     });
     return this.#closing;
+  }
+
+  /** For a worker that is ending. The host hears nothing of the abort, and so can have the session go on elsewhere. */
+  abandon(): Promise<void> {
+    this.#socket.destroy();
+    return this.close();
   }
 
   get #session(): AgentSession {

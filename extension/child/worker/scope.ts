@@ -8,7 +8,7 @@ import { delimiter, resolve } from "node:path";
 
 export interface Scope {
   argv: string[];
-  /** Goes in front of each command, and tags its processes as this session's. See src/tree/tag.rs. */
+  /** Goes in front of each command, and tags its processes as this session's. See src/tree/branch.rs. */
   commandPrefix: string[];
   isClosed: boolean;
 }

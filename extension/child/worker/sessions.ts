@@ -28,7 +28,7 @@ import { OWN_FLAGS, projectIn, readFromProject } from "../inherit.ts";
 import { otherExtensions } from "./extensions.ts";
 import { withOwnModules } from "./modules.ts";
 
-/** What the host says of a session. It is written in src/backend/shared.rs. */
+/** What the host says of a session. It is written in src/backend/shared/session.rs. */
 export interface SharedOpening {
   /** The command line that a Pi of its own would have. */
   args: string[];
@@ -83,7 +83,7 @@ export class SessionFactory {
       await Promise.all([resourceLoader.reload(), this.#refreshModels()]);
       return { ...options, resourceLoader, modelRuntime: this.#models, diagnostics: [] };
     }
-    if (!allowsExtensions) throw new Error(`It loads the extension ${other}.`);
+    if (!allowsExtensions) throw new Error(`it loads ${other}`);
     // Extensions often take the process's folder for the session's, and may have a say in trust.
     if (project || cwd !== process.cwd() || isTrustOpen(cwd, args)) throw new Error("It works in another folder.");
     return withOwnModules(() =>

@@ -47,5 +47,5 @@ export default function worker(pi: ExtensionAPI): void {
     // A host that was killed cannot remove the socket's folder.
     if (process.platform !== "win32") rmdirSync(dirname(address()));
   });
-  pi.on("session_shutdown", async () => void (await Promise.all([...connections].map((open) => open.close()))));
+  pi.on("session_shutdown", async () => void (await Promise.all([...connections].map((open) => open.abandon()))));
 }

@@ -1,0 +1,194 @@
+// Children that share a worker. Nothing but speed and memory may tell them from those with a process each.
+
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import {
+  addAgent,
+  addSession,
+  allEnd,
+  allEndInTime,
+  assertDone,
+  assertIncludes,
+  bash,
+  byTask,
+  childPis,
+  control,
+  fixture,
+  forever,
+  gate,
+  isAlive,
+  kill,
+  metadataOf,
+  scene,
+  sceneOnEachPi,
+  sleepers,
+  steps,
+  subagent,
+  until,
+} from "../support/index.mjs";
+
+/** A child's script: it answers with the pid of the Pi that runs its commands. */
+const sayPid = steps(bash("echo $PPID"), (request) => request.results.at(-1).trim());
+const siblings = (...tasks) => tasks.map((task) => subagent({ task }));
+const bodies = ({ results }) => results.map(({ body, text }) => body ?? text);
+
+sceneOnEachPi(
+  "a shared child's request and metadata equal a cold one's, and one worker has them all",
+  async (world) => {
+    addAgent(world, "auditor", fixture("agents/auditor.md"));
+    world.write("AGENTS.md", "The project's rules.");
+    world.write("inner/AGENTS.md", "The inner rules.");
+    world.write(".pi/APPEND_SYSTEM.md", "The trusted rule.");
+    world.write("../other/.pi/APPEND_SYSTEM.md", "The rule that nobody trusted.");
+    world.write(".pi/skills/poems/SKILL.md", "---\nname: poems\ndescription: Writes poems\n---\n");
+    const pi = world.rpc({ args: ["--approve", "--model", "mock/thinker", "--thinking", "high"] });
+    const variants = () => [
+      {},
+      { model: "mock/other", tools: ["read", "codemode"], cwd: "inner" },
+      { thinking: "minimal", tools: ["+grep", "+subagent"], cwd: "../other" },
+      { agent: "auditor" },
+      { resume: addSession(world, "feather") },
+    ];
+    const observe = async () => {
+      const calls = variants().map((options, index) => subagent({ task: `task ${index}`, ...options }));
+      const { results, children } = await pi.call(calls);
+      return results.map((result, index) => {
+        assertDone(result);
+        return [children.find(({ task }) => task === `task ${index}`).body, metadataOf(world, result.session)];
+      });
+    };
+
+    const all = gate();
+    const during = [];
+    world.script({
+      child: () => {
+        if (world.model.children.length === variants().length) all.open(during.push(...childPis(world)));
+        return { text: "the answer", hold: all.opened };
+      },
+    });
+    const shared = await observe();
+    assert.equal(during.length, 1);
+    world.config({ shareProcesses: false, earlyStart: false });
+    assert.deepEqual(shared, await observe());
+  },
+);
+
+scene(
+  "stopping a shared child ends all of its processes and none of a sibling's, whose daemon stays",
+  async (world) => {
+    const hide = (seconds) => `(env -i PI_TEST_WORLD="$PI_TEST_WORLD" setsid sleep ${seconds} >/dev/null 2>&1 &)`;
+    const finish = gate();
+    const child = byTask({
+      stopped: steps(bash(hide(301)), bash("trap '' TERM; sleep 302")),
+      spared: steps(bash(hide(303)), { text: "finished", hold: finish.opened }),
+    });
+    const pi = world.rpc();
+    const { results } = await pi.call(
+      ["stopped", "spared"].map((task) => subagent({ task, label: task, background: true })),
+      child,
+    );
+    const all = await sleepers(world, 3);
+    const daemon = all.find(({ args }) => args[1] === "303");
+    assert.equal(childPis(world).length, 1, JSON.stringify(results));
+
+    await pi.call(control("stop", "stopped"));
+    await allEndInTime(all.filter((process) => process !== daemon));
+    assert.ok(isAlive(daemon.pid));
+
+    const waited = pi.call(control("wait", "spared"));
+    finish.open();
+    await waited;
+    await until(() => JSON.stringify(world.model.parents.at(-1).body).includes(`Left running: ${daemon.pid} sleep`));
+    const worker = childPis(world);
+    await pi.quit();
+    await allEnd(worker);
+    await until(() => world.processes().length === 1);
+    assert.ok(isAlive(daemon.pid));
+  },
+);
+
+for (const signal of ["SIGKILL", "SIGTERM", "SIGSTOP"]) {
+  scene(`after ${signal} to a worker, children go on by themselves unless a tool call was open`, async (world) => {
+    const held = new Set();
+    const holdOnce = (answer) => (request) => {
+      const key = request.users[0];
+      return held.has(key) ? answer : held.add(key) && { text: "never said", hold: forever };
+    };
+    const scripts = {
+      first: holdOnce("first answer"),
+      later: steps(bash("echo once >> later.txt"), holdOnce("later answer")),
+      busy: bash("echo once >> busy.txt; sleep 300"),
+    };
+    const child = (request) => (request.users.length > 1 ? "later answer" : byTask(scripts)(request));
+    const called = world.rpc().call(siblings("first", "later", "busy"), child);
+    const tree = await sleepers(world, 1);
+    await until(() => held.size === 2);
+    kill(childPis(world)[0].pid, signal);
+
+    const { results, children } = await called;
+    assert.deepEqual(
+      results.map(({ status }) => status),
+      ["done", "done", "failed"],
+    );
+    assert.match(results[0].body, /^first answer\n+\[The process that this child shared was lost/);
+    assert.match(results[1].body, /^later answer\n/);
+    assertIncludes(results[2].text, "during a bash call");
+    assert.deepEqual([world.read("later.txt"), world.read("busy.txt")], ["once\n", "once\n"]);
+    const [lost, repeated] = children.filter(({ task }) => task === "first");
+    assert.deepEqual(repeated.body, lost.body);
+    await allEnd(tree);
+    if (signal === "SIGKILL")
+      assertDone(await world.delegate({ task: "go on", resume: results[2].session }, "resumed"));
+  });
+}
+
+sceneOnEachPi("extensions keep children apart, unless sharing is asked for: then each has its own", async (world) => {
+  const counting = (name) => `let calls = 0;
+    export default (pi) => pi.on("tool_result", ({ content }, ctx) => (
+      { content: [{ type: "text", text: content[0].text.trim() + " ${name}" + ++calls + " " + ctx.hasUI }] }));`;
+  world.write(join(world.agentDir, "extensions/a.ts"), counting("a"));
+  world.write("counting.mjs", counting("b"));
+  world.settings({ extensions: [join(world.project, "counting.mjs")] });
+  const pids = (texts) => new Set(texts.map((text) => text.split(" ")[0])).size;
+
+  const apart = bodies(await world.call(siblings("one", "two"), sayPid));
+  assert.equal(pids(apart), 2);
+  world.config({ shareProcesses: true });
+  const together = bodies(await world.call(siblings("one", "two", "three"), sayPid));
+  assert.equal(pids(together), 1);
+  for (const text of together) assert.match(text, /^\d+ [ab]1 false [ab]1 false$/);
+});
+
+scene("a worker sees changed files and keys, and refuses an extension that was added meanwhile", async (world) => {
+  const pi = world.rpc();
+  const first = await pi.delegate({ task: "go" }, sayPid);
+
+  const file = join(world.agentDir, "models.json");
+  world.write(file, world.read(file).replace('"scripted"', '"changed"'));
+  world.write("AGENTS.md", "A new rule.");
+  const second = await pi.delegate({ task: "go" }, sayPid);
+  assertDone(second, first.body);
+  assertIncludes(second.children[0].system, "A new rule.");
+  assert.equal(second.children[0].headers.authorization, "Bearer changed");
+
+  world.write(join(world.agentDir, "extensions/late.ts"), "export default () => {};");
+  const third = await pi.delegate({ task: "go" }, sayPid);
+  assertDone(third);
+  assert.notEqual(third.body, first.body);
+});
+
+scene(
+  "where processes cannot be told apart, only children without a shell share",
+  async (world) => {
+    const all = gate();
+    let during;
+    const child = () => {
+      if (world.model.children.length === 4) all.open((during = childPis(world)));
+      return { text: "the answer", hold: all.opened };
+    };
+    const calls = [["read"], ["read", "edit"], ["bash"], ["bash"]].map((tools) => subagent({ task: "go", tools }));
+    await world.call(calls, child);
+    assert.equal(during.length, 3);
+  },
+  { env: { PI_SUBAGENT_FORCE_TRACKING: "1" }, config: { earlyStart: false } },
+);
