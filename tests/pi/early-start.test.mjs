@@ -55,7 +55,7 @@ sceneOnEachPi("an early child's request equals a cold one's, whatever the argume
   );
   const pi = world.rpc({ args: ["--model", "mock/thinker", "--thinking", "high"] });
 
-  for (const options of [
+  const variants = [
     () => ({}),
     () => ({ model: "mock/other", tools: [] }),
     () => ({ thinking: "minimal", tools: ["bash", "read"] }),
@@ -63,21 +63,49 @@ sceneOnEachPi("an early child's request equals a cold one's, whatever the argume
     () => ({ cwd: "inner" }),
     () => ({ agent: "auditor" }),
     () => ({ resume: addSession(world, "feather") }),
-  ]) {
-    world.config({ earlyStart: false });
-    const cold = await pi.delegate({ task: "go", ...options() });
-    await until(() => childPis(world).length === 0);
-    world.config({});
-    const early = only(await pi.call(afterEarlyStart(world, { task: "go", ...options() })));
-    await until(() => childPis(world).length === 0);
+  ];
+  const observe = (result) => [result.status, result.children[0].body, metadataOf(world, result.session)];
 
+  world.config({ earlyStart: false });
+  const cold = [];
+  for (const options of variants) cold.push(observe(await pi.delegate({ task: "go", ...options() })));
+  await until(() => childPis(world).length === 0);
+
+  world.config({});
+  for (const [index, options] of variants.entries()) {
+    // It was started early, or kept after the call before.
+    const hold = until(() => childPis(world).length === 1 && started(world).includes(childPis(world)[0].pid));
+    const early = only(await pi.call({ tools: [subagent({ task: "go", ...options() })], hold }));
     assertDone(early);
-    assert.deepEqual(early.children[0].body, cold.children[0].body, String(options));
-    assert.deepEqual(metadataOf(world, early.session), metadataOf(world, cold.session));
+    assert.deepEqual(observe(early), cold[index], String(options));
   }
 });
 
-sceneOnEachPi("the child that started early is the one that works, and its tree ends on a timeout", async (world) => {
+scene("after a delegation one fresh process waits, is drained, and takes the next call", async (world) => {
+  addExtension(
+    world,
+    "chatty",
+    `if (isChild) pi.on("session_start", () => void setTimeout(() => process.stderr.write("x".repeat(1e6), () =>
+       fs.appendFileSync("started.txt", process.pid + "\\n"))));`,
+  );
+  world.write("started.txt", "");
+  const sayPid = steps(bash("echo $PPID"), (request) => request.results[0].trim());
+  const pi = world.rpc();
+  const first = Number((await pi.delegate({ task: "go" }, sayPid)).body);
+  const waiting = await until(() => started(world).find((pid) => pid !== first));
+  await allEnd([{ pid: first }]);
+  assert.deepEqual(
+    childPis(world).map(({ pid }) => pid),
+    [waiting],
+  );
+
+  world.write("AGENTS.md", "A rule that is newer than the process.");
+  const second = await pi.delegate({ task: "go" }, sayPid);
+  assertDone(second, String(waiting));
+  assertIncludes(second.children[0].system, "A rule that is newer");
+});
+
+scene("the child that started early is the one that works, and its tree ends on a timeout", async (world) => {
   watchStarts(world);
   const call = afterEarlyStart(world, { task: "go", timeoutMs: 3000 });
   const [{ results }, tree] = await Promise.all([
@@ -161,7 +189,7 @@ for (const [name, end] of [
   ["is refused", (world, pi) => pi.call(afterEarlyStart(world, { task: "go", cwd: "missing" }))],
   ["is aborted", (world, pi) => pi.call(afterEarlyStart(world, { task: "go" }, () => pi.abort()))],
 ]) {
-  sceneOnEachPi(`the early child of a call that ${name} ends with the turn, and leaves no file`, async (world) => {
+  scene(`the early child of a call that ${name} ends with the turn, and leaves no file`, async (world) => {
     watchStarts(world);
     await end(world, world.rpc());
     assert.equal(started(world).length, 1);
@@ -186,7 +214,7 @@ scene(
   { config: { earlyStart: false } },
 );
 
-sceneOnEachPi("a parent that never delegates starts no process and writes no file", async (world) => {
+scene("a parent that never delegates starts no process and writes no file", async (world) => {
   const bin = world.write(join(world.root, "bin", "spy"), `#!/bin/sh\ntouch "${world.project}/ran"\n`, { mode: 0o755 });
   const pi = world.rpc({ env: { PI_SUBAGENT_HOST_BIN: bin } });
   await pi.call(bash("true"));

@@ -91,11 +91,11 @@ scene(
     const daemon = all.find(({ args }) => args[1] === "303");
     assert.equal(childPis(world).length, 1, JSON.stringify(results));
 
-    await pi.call(control("stop", "stopped"));
+    await pi.call(control("stop", results[0].id));
     await allEndInTime(all.filter((process) => process !== daemon));
     assert.ok(isAlive(daemon.pid));
 
-    const waited = pi.call(control("wait", "spared"));
+    const waited = pi.call(control("wait", results[1].id));
     finish.open();
     await waited;
     await until(() => JSON.stringify(world.model.parents.at(-1).body).includes(`Left running: ${daemon.pid} sleep`));
@@ -144,7 +144,7 @@ for (const signal of ["SIGKILL", "SIGTERM", "SIGSTOP"]) {
 
 sceneOnEachPi("extensions keep children apart, unless sharing is asked for: then each has its own", async (world) => {
   const counting = (name) => `let calls = 0;
-    export default (pi) => pi.on("tool_result", ({ content }, ctx) => (
+    export default (pi) => pi.on("tool_result", ({ toolName, content }, ctx) => toolName !== "bash" ? undefined : (
       { content: [{ type: "text", text: content[0].text.trim() + " ${name}" + ++calls + " " + ctx.hasUI }] }));`;
   world.write(join(world.agentDir, "extensions/a.ts"), counting("a"));
   world.write("counting.mjs", counting("b"));
@@ -181,9 +181,9 @@ scene(
   "where processes cannot be told apart, only children without a shell share",
   async (world) => {
     const all = gate();
-    let during;
+    const during = [];
     const child = () => {
-      if (world.model.children.length === 4) all.open((during = childPis(world)));
+      if (world.model.children.length === 4) all.open(during.push(...childPis(world)));
       return { text: "the answer", hold: all.opened };
     };
     const calls = [["read"], ["read", "edit"], ["bash"], ["bash"]].map((tools) => subagent({ task: "go", tools }));

@@ -42,6 +42,8 @@ use serde_json::{Value, json};
 use session::Session;
 
 const MODELS: [&str; 2] = ["fake/small", "fake/large"];
+/// How a prompt begins that is an order for the helper. They are all taken, and none is carried out.
+const ORDER: &str = "\u{2063}!";
 
 static IS_STUBBORN: AtomicBool = AtomicBool::new(false);
 static STEERING: Mutex<Vec<String>> = Mutex::new(Vec::new());
@@ -115,6 +117,7 @@ fn serve(arguments: &[String]) {
                     thread.join().unwrap();
                 }
             }
+            "prompt" if field("message").starts_with(ORDER) => data = json!({ "disposition": "handled" }),
             "prompt" => {
                 respond(json!({ "disposition": "started" }));
                 session.tasks += 1;
