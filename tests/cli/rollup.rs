@@ -26,7 +26,10 @@ fn started(record: &Value) -> usize {
 }
 
 fn resume(scratch: &Scratch, earlier: &Value, arguments: &[&str]) -> Value {
-    scratch.host(&[&["workflow", "--resume", text(&earlier["runId"]), "--json"], arguments].concat()).expect_code(0).json()
+    scratch
+        .host(&[&["workflow", "--resume", text(&earlier["runId"]), "--json"], arguments].concat())
+        .expect_code(0)
+        .json()
 }
 
 fn completion(scratch: &Scratch, record: &Value) -> String {
@@ -46,7 +49,8 @@ fn every_finding_reaches_one_agent_and_reports_that_only_repeat_them_do_not_loop
     assert!((5..=6).contains(&first_layer.len()), "{}", first_layer.len());
 
     let prompts: String = first_layer.iter().map(|report| fs::read_to_string(text(&report["file"])).unwrap()).collect();
-    let mut findings: Vec<_> = prompts.lines().filter(|line| line.starts_with("(finding") && line.ends_with(')')).collect();
+    let mut findings: Vec<_> =
+        prompts.lines().filter(|line| line.starts_with("(finding") && line.ends_with(')')).collect();
     assert_eq!(findings.len(), 770);
     findings.sort_unstable();
     findings.dedup();
@@ -56,7 +60,10 @@ fn every_finding_reaches_one_agent_and_reports_that_only_repeat_them_do_not_loop
     assert_eq!(last["handoff"]["rollup"], json!({ "fairShares": "not-shrinking" }));
     assert_eq!(record["result"]["coverage"], coverage(0, 12, 0));
     assert_has(text(&record["result"]["notes"][0]), "did not get shorter");
-    assert_has(&completion(&scratch, &record), "rollup() fell back to fair shares, as its reports did not get shorter.]");
+    assert_has(
+        &completion(&scratch, &record),
+        "rollup() fell back to fair shares, as its reports did not get shorter.]",
+    );
 }
 
 #[test]
@@ -114,7 +121,8 @@ fn a_resume_pays_only_for_the_groups_that_changed_whatever_the_budget_is_now() {
 #[test]
 fn a_run_from_before_packing_is_replayed_in_its_groups_of_eight() {
     let scratch = scratch(128);
-    let script = format!("{SCANS} return (await rollup(scans, '<<say merged>>', args ?? {{ groupSize: 8 }})).coverage;");
+    let script =
+        format!("{SCANS} return (await rollup(scans, '<<say merged>>', args ?? {{ groupSize: 8 }})).coverage;");
     let first = run(&scratch, &script);
     assert_has(&completion(&scratch, &first), "showed under half of its inputs' bytes");
     let journal = run_folders(&scratch)[0].join("journal.jsonl");
@@ -129,10 +137,22 @@ fn a_run_from_before_packing_is_replayed_in_its_groups_of_eight() {
 #[test]
 fn inputs_or_options_that_are_wrong_fail_the_call_with_their_cause() {
     let script = "const one = await agent('a');
-        const given = [[[one, one]], [['text']], [[7]], [[one], { model: 'nowhere/none' }], [[one], { colour: 1 }]];
+        const given = [[[one, one]], [['text']], [[7]], [[one], { agent_type: 'nobody' }], [[one], { colour: 1 }]];
         return await parallel(given.map(([inputs, options]) => async () => (await rollup(inputs, 'Merge', options)).error));";
     let record = run(&Scratch::new(), script);
-    for (index, cause) in ["duplicate", "not a ref", "each input must be", "nowhere/none", "colour"].iter().enumerate() {
+    for (index, cause) in ["duplicate", "not a ref", "each input must be", "nobody", "colour"].iter().enumerate() {
         assert_has(text(&record["result"][index]), cause);
     }
+}
+
+#[test]
+fn coverage_counts_a_part_whose_report_failed_and_results_that_no_call_had_room_for() {
+    // The long result spells out a directive in its first line, which fails the report that reads that part.
+    let script = "const long = await agent('<<say <>><<say <fail no>><<echo>> >><<bytes 12000>>');
+        const split = await rollup([long], '<<say merged>>');
+        const crowded = await rollup([split, ...Array(70).fill(null)], '<<echo>>');
+        return [split.coverage, crowded.coverage, crowded.output];";
+    let result = &run(&scratch(5), script)["result"];
+    assert_eq!([&result[0], &result[1]], [&coverage(0, 1, 0), &coverage(1, 0, 70)]);
+    assert_has(text(&result[2]), " more inputs. Say so in your report.");
 }

@@ -11,7 +11,9 @@ test("a rollup packs for a window that only a child can tell, and shows every fi
   const script = `const scans = [await agent("long"), await agent("short")];
     return await rollup(scans, "merge", { model: "mock/small", tools: [] });`;
 
-  const { result, agents } = JSON.parse((await world.cli(["workflow", world.write("flow.js", script), "--json"])).stdout);
+  const { result, agents } = JSON.parse(
+    (await world.cli(["workflow", world.write("flow.js", script), "--json"])).stdout,
+  );
   assert.deepEqual(result.coverage, { leaves: 2, included: 2, partial: 0, omitted: 0, failed: 0 });
   assert.deepEqual(
     agents.slice(2).map(({ label, handoff }) => `${label} ${handoff.source}`),

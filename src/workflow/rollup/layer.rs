@@ -55,10 +55,8 @@ pub fn decide(packer: &Packer, kept: Vec<Group>, bounds: Bounds) -> Result<Layer
         return Ok(layer(groups, None));
     }
 
-    let (fallback, count) = match is_shrinking {
-        true => (Fallback::TooFewCalls, affordable),
-        false => (Fallback::NotShrinking, affordable.min(all.len().div_ceil(fan_in))),
-    };
+    let fallback = if is_shrinking { Fallback::TooFewCalls } else { Fallback::NotShrinking };
+    let count = if is_shrinking { affordable } else { affordable.min(all.len().div_ceil(fan_in)) };
     // Past `fan_in` a handoff omits inputs. It must still hold their headings, and the notice that says so.
     let headings = packer.room.saturating_sub(FLOOR_BYTES) / largest_overhead(packer.sizes);
     let places = all.len().div_ceil(count).min(headings).clamp(fan_in, MAX_INPUTS);

@@ -159,10 +159,12 @@ impl Packer<'_> {
     }
 
     /// For fair shares: deals whole `slices` into `count` groups of about equal size.
-    /// Each group takes at most `places`, and the smallest slices are left out if that is too few.
+    /// Each group takes at most `places`, and if that is too few, failures and then the smallest slices are left out.
     pub fn spread(&self, slices: &[Slice], count: usize, places: usize) -> Vec<Group> {
         let mut bins: Vec<_> = (0..count).map(|_| Bin::default()).collect();
-        for slice in self.largest_first(slices) {
+        let mut slices = self.largest_first(slices);
+        slices.sort_by_key(|slice| slice.bytes.is_empty());
+        for slice in slices {
             if let Some(bin) = bins.iter_mut().filter(|bin| bin.slices.len() < places).min_by_key(|bin| bin.used) {
                 bin.add(self.cost(&slice), slice);
             }

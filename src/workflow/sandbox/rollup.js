@@ -34,16 +34,24 @@ function leavesUnder(nodes, shownAs) {
   return leaves;
 }
 
-/** A node is a result with its leaves. `leftOut` are nodes for which no group had a place. */
-async function reportOn({ host, prompt, options }, label, nodes, leftOut = []) {
+/** Tells a report agent of the gaps that its handoff does not show. */
+function gapNotice(nodes, leftOut) {
   const reports = nodes.filter((node) => node.isReport);
-  const statusBefore = (index) => (index < reports.length ? "included" : "omitted");
-  const below = coverageOf(leavesUnder([...reports, ...leftOut], statusBefore));
-  const gap = `${below.failed} failed and ${below.omitted} were omitted on the way. Say so in your report.`;
-  const notice = `\n\nThe inputs are reports on ${below.leaves} results, of which ${gap}`;
+  const { leaves, failed, omitted } = coverageOf(leavesUnder(reports, () => "included"));
+  const gaps = [];
+  if (failed + omitted > 0) {
+    gaps.push(
+      `The inputs are reports on ${leaves} results, of which ${failed} failed and ${omitted} were omitted on the way.`,
+    );
+  }
+  if (leftOut.length > 0) gaps.push(`There was no room for ${leftOut.length} more inputs.`);
+  return gaps.length > 0 ? `\n\n${gaps.join(" ")} Say so in your report.` : "";
+}
+
+/** A node is a result with its leaves. `leftOut` are nodes for which no group had a place. */
+async function reportOn({ host, prompt, options }, label, nodes, leftOut) {
   const inputs = nodes.map((node) => node.result);
-  const task = below.failed + below.omitted > 0 ? prompt + notice : prompt;
-  const result = await host.agent(task, { ...options, label, inputs });
+  const result = await host.agent(prompt + gapNotice(nodes, leftOut), { ...options, label, inputs });
   const statusAfter = (index) => (result.ok && index < nodes.length ? result.handoff.refs[index].status : "omitted");
   return { result, leaves: leavesUnder([...nodes, ...leftOut], statusAfter), isReport: true };
 }
