@@ -1,9 +1,11 @@
 // Finds the host binary. Nothing here touches the disk until it is called, so a package whose
 // binary is missing still loads, and the first tool call explains what to do.
 
+import type { ProcessEnvOptions } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import { getAgentDir } from "@earendil-works/pi-coding-agent";
 
 const OVERRIDE = "PI_SUBAGENT_HOST_BIN";
 const PLATFORM = `${process.platform}-${process.arch}`;
@@ -36,6 +38,13 @@ export function findBinary(): string {
     "The pi-subagent-host binary is not built. Run this (it needs Rust), then try again:\n" +
       `cargo build --release --manifest-path "${manifest}" --target-dir "${inPackage("target")}"`,
   );
+}
+
+/** How to start the binary. It works in its own folder, so that it holds none of the user's open. */
+export function hostCommand(): { program: string; options: ProcessEnvOptions & { windowsHide: true } } {
+  const program = findBinary();
+  const env = { ...process.env, PI_CODING_AGENT_DIR: getAgentDir() };
+  return { program, options: { cwd: dirname(program), env, windowsHide: true } };
 }
 
 /** The version that the binary must have too. */

@@ -1,9 +1,8 @@
 // All that a screen gets of the host.
 
-export type Action =
-  | { type: "steer" | "resume"; message: string }
-  | { type: "stop" | "restart" | "pause" | "unpause" | "keep" | "unkeep" | "background" | "diff" | "apply" | "discard" }
-  | { type: "saveScript"; name: string; scope: "project" | "user" };
+import type { Action } from "./wire.ts";
+
+export type { Action };
 
 export interface Link {
   inspect(query: unknown): Promise<unknown>;

@@ -1,50 +1,57 @@
-// Carries one session's tool calls and commands to the host, and the host's news to the screen.
+// Carries one session's tool calls to the host, and the host's news to the screen.
 
 import type {
   AgentToolResult,
-  AgentToolUpdateCallback,
   ExtensionAPI,
   ExtensionContext,
+  SessionShutdownEvent,
 } from "@earendil-works/pi-coding-agent";
-import { Courier, contentOf, seenIn } from "./courier.ts";
-import { Host, HostLost, type News } from "./host.ts";
+import { callerOf } from "./caller.ts";
+import { Commands } from "./commands.ts";
+import { HOST_LOST, type News } from "./connection.ts";
+import { Courier, contentOf } from "./courier.ts";
+import { isOwedResults, siblingsOf } from "./history.ts";
+import { Host } from "./host.ts";
 import { NAME, tell } from "./notify.ts";
 import { snapshot } from "./parent.ts";
+import type { Invocation } from "./tools.ts";
 import type { Dialog, Live, Progress } from "./wire.ts";
 
-export type ToolMethod = "subagent" | "workflow" | "models" | "control";
-
 export class Relay {
-  readonly courier: Courier;
+  readonly commands: Commands;
+  readonly #courier: Courier;
   readonly #pi: ExtensionAPI;
   readonly #ctx: ExtensionContext;
   readonly #host: Host;
-  #dialog?: AbortController;
+  #dialog?: { id: number; open: AbortController };
   /** After this, Pi throws at any use of its API. */
   #isClosed = false;
 
-  constructor(pi: ExtensionAPI, ctx: ExtensionContext, isOwedResults: () => boolean) {
+  constructor(pi: ExtensionAPI, ctx: ExtensionContext) {
     this.#pi = pi;
     this.#ctx = ctx;
-    this.#host = new Host(ctx.mode === "tui", (news) => this.#hear(news));
-    this.courier = new Courier(pi, ctx, this.#host, () => !this.#isClosed && isOwedResults());
+    this.#host = new Host(ctx, (news) => this.#hear(news));
     pi.on("turn_end", () => this.#host.tell({ method: "turnEnded" }));
+    this.#courier = new Courier(pi, ctx, this.#host);
+    this.commands = new Commands(pi, this.#host, this.#courier);
+    pi.on("session_before_switch", (_event, ctx) => this.commands.confirmLeaving(ctx));
+    pi.on("session_before_fork", (_event, ctx) => this.commands.confirmLeaving(ctx));
   }
 
-  async call(
-    method: ToolMethod,
-    id: string,
-    args: unknown,
-    ctx: ExtensionContext,
-    signal?: AbortSignal,
-    onUpdate?: AgentToolUpdateCallback,
-  ): Promise<AgentToolResult> {
-    const call = { args: Object(args), siblings: siblingsOf(id, ctx), parent: await snapshot(this.#pi, ctx) };
-    const request = method === "control" ? { method, call, seen: seenIn(ctx) } : { method, call };
+  /** Takes up what the session had going before it was reloaded, closed or forked. */
+  async catchUp(): Promise<void> {
+    this.#courier.mayWake = (await this.#host.unpark())?.mayWake ?? false;
+    await this.#courier.tellOfInheritedRuns();
+    await this.#courier.deliver();
+  }
+
+  async call({ tool, id, args, signal, onUpdate, ctx }: Invocation): Promise<AgentToolResult> {
+    const caller = await callerOf(this.#pi, ctx);
+    const request = { method: "tool" as const, tool, args: Object(args), siblings: siblingsOf(id, ctx), caller };
     let latest: Progress | undefined;
     const onProgress = (progress: Progress): void => {
       latest = progress;
-      onUpdate?.({ content: contentOf([progress.text]), details: { stats: progress.stats } });
+      onUpdate?.({ content: contentOf([progress.text]), details: progress.details });
     };
     try {
       const { texts, details, usage, isError, structured } = await this.#host.request(request, { signal, onProgress });
@@ -56,8 +63,14 @@ export class Relay {
         structuredContent: structured ?? undefined,
       };
     } catch (error) {
-      throw error instanceof HostLost && latest ? new Error(latest.ifLost) : error;
+      throw latest && Object(error).name === HOST_LOST ? new Error(await this.#describeLoss(latest)) : error;
     }
+  }
+
+  /** A new host looks for the work that the lost run has left. */
+  async #describeLoss({ ifLost, run }: Progress): Promise<string> {
+    const lines = this.#isClosed ? [] : await this.#host.request({ method: "worktreesLeft", run }).catch(() => []);
+    return [ifLost, ...lines].join("\n");
   }
 
   /** Only a head start. Whatever is wrong, the call itself will say. */
@@ -67,53 +80,36 @@ export class Relay {
     } catch {}
   }
 
-  /** With a broken config or no binary the tool stays, so that a call can explain. */
-  async allowsWorkflows(): Promise<boolean> {
-    const allows = await this.#host.request({ method: "workflowsAllowed" }).catch(() => true);
-    void this.#host.close();
-    return allows;
-  }
-
-  async showSubagents(argument: string, ctx: ExtensionContext): Promise<void> {
-    if (!argument) return (await import("./ui/subagents.ts")).showSubagents(ctx, this.#host);
-    if (argument !== "doctor") return tell(ctx, "Use /subagents, or /subagents doctor.", "error");
-    const report = this.#host.request({ method: "doctor", parent: await snapshot(this.#pi, ctx) });
-    await report.then(
-      (text) => tell(ctx, text, "info"),
-      (error: Error) => tell(ctx, error.message, "error"),
-    );
-  }
-
-  async showWorkflows(ctx: ExtensionContext): Promise<void> {
-    return (await import("./ui/workflows.ts")).showWorkflows(ctx, this.#host);
-  }
-
-  async close(): Promise<void> {
+  async close({ reason }: SessionShutdownEvent): Promise<void> {
     this.#isClosed = true;
-    this.#dialog?.abort();
-    await this.#host.close();
+    this.#courier.close();
+    this.#dialog?.open.abort();
+    if (reason !== "reload" || !isOwedResults(this.#ctx)) return this.#host.close();
+    if (this.#dialog) this.#host.tell({ method: "answer", id: this.#dialog.id, value: null });
+    this.#host.park({ mayWake: this.#courier.mayWake });
   }
 
   #hear(news: News): void {
-    if (news.type === "dialogClosed" || news.type === "died") this.#dialog?.abort();
+    if (news.type === "dialogClosed" || news.type === "died") this.#dialog?.open.abort();
     if (news.type === "dialog") this.#guard(this.#ask(news.id, news.label, news.dialog));
     if (news.type === "live") this.#guard(this.#show(news.live));
-    if (news.type === "died") this.#guard(this.#show({ children: [], workflows: [] }));
-    if (news.type === "resultWaiting" || news.type === "died") this.#guard(this.courier.deliver());
+    if (news.type === "resultWaiting") this.#guard(this.#courier.deliver());
+    if (news.type === "died") this.#guard(Promise.all([this.#show(undefined), this.#courier.recover()]));
   }
 
   /** Nothing awaits this work, and a rejection that nobody handles would end Pi. */
-  #guard(work: Promise<void>): void {
+  #guard(work: Promise<unknown>): void {
     work.catch((error) => this.#isClosed || tell(this.#ctx, `${NAME}: ${error}`, "error")).catch(() => {});
   }
 
-  async #show(live: Live): Promise<void> {
-    if (this.#ctx.mode === "tui") (await import("./ui/widget.ts")).showLive(this.#ctx, live);
+  async #show(live: Live | undefined): Promise<void> {
+    if (this.#ctx.mode === "tui")
+      (await import("./ui/widget.ts")).showLive(this.#ctx, live ?? { children: [], workflows: [] });
   }
 
   async #ask(id: number, label: string, dialog: Dialog): Promise<void> {
-    this.#dialog = new AbortController();
-    const { signal } = this.#dialog;
+    this.#dialog = { id, open: new AbortController() };
+    const { signal } = this.#dialog.open;
     let value: string | boolean | undefined;
     try {
       value = await (await import("./ui/dialog.ts")).askPerson(this.#ctx, label, dialog, signal);
@@ -121,12 +117,4 @@ export class Relay {
       if (!signal.aborted) this.#host.tell({ method: "answer", id, value: value ?? null });
     }
   }
-}
-
-/** The tools of the message that made this call, or null when a script made it. */
-function siblingsOf(id: string, { sessionManager }: ExtensionContext): string[] | null {
-  const entry = sessionManager.getBranch().findLast((it) => it.type === "message" && it.message.role === "assistant");
-  const message = entry?.type === "message" ? entry.message : undefined;
-  const calls = message?.role === "assistant" ? message.content.filter((part) => part.type === "toolCall") : [];
-  return calls.some((call) => call.id === id) ? calls.map(({ name }) => name) : null;
 }

@@ -1,19 +1,37 @@
 // The four tools, as the model sees them. Every word here is paid for in every request, so the host checks the
 // values, and explains when one is wrong. A test holds the declarations to their byte budget.
 
-import type { ExtensionAPI, ExtensionContext, ToolDefinition } from "@earendil-works/pi-coding-agent";
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import {
+  type AgentToolResult,
+  type AgentToolUpdateCallback,
+  type ExtensionAPI,
+  type ExtensionContext,
+  getAgentDir,
+  type ToolDefinition,
+} from "@earendil-works/pi-coding-agent";
 import type { TSchema } from "typebox";
 import { NAME, tell } from "./notify.ts";
-import type { Relay, ToolMethod } from "./relay.ts";
+import { hasTerminalUi, rememberTerminalUi } from "./reload.ts";
+import type { Declarations, Tool as Method } from "./wire.ts";
 
-export { tell };
+const USER_FILES = ["agents", join(NAME, "config.json"), join("pi-subagent-feather", "config.json")];
+const PROJECT_AGENTS = [join(".pi", "agents"), join(".agents", "agents")];
 
-/** Set on the process, since a reload loads this module afresh. */
-const HAS_TERMINAL_UI = Symbol.for(`${NAME}.hasTerminalUi`);
+export interface Invocation {
+  tool: Method;
+  id: string;
+  args: unknown;
+  signal?: AbortSignal;
+  onUpdate?: AgentToolUpdateCallback;
+  ctx: ExtensionContext;
+}
 
 interface Tool {
   name: string;
-  method: ToolMethod;
+  method: Method;
   description: string;
   properties: Record<string, object>;
   required?: string[];
@@ -103,7 +121,7 @@ function warnOfRival(pi: ExtensionAPI, ctx: ExtensionContext): void {
 
 async function renderers(pi: ExtensionAPI): Promise<(name: string) => Partial<ToolDefinition>> {
   const { drawCall, drawDelivery, drawResult } = await import("./ui/draw.ts");
-  Reflect.set(globalThis, HAS_TERMINAL_UI, true);
+  rememberTerminalUi();
   pi.registerMessageRenderer(NAME, drawDelivery);
   return (name) => ({
     renderCall: (args, theme, { expanded }) => drawCall(name, args, theme, expanded),
@@ -113,7 +131,7 @@ async function renderers(pi: ExtensionAPI): Promise<(name: string) => Partial<To
 
 /** After a reload or a change of session, though not at its start, Pi draws the history before tools are declared. */
 export async function drawHistory(pi: ExtensionAPI): Promise<void> {
-  if (!(HAS_TERMINAL_UI in globalThis)) return;
+  if (!hasTerminalUi()) return;
   const drawing = await renderers(pi);
   // Pi 0.99 lacks this, and shows the earlier calls as plain text.
   pi.registerToolRenderer?.(
@@ -121,27 +139,44 @@ export async function drawHistory(pi: ExtensionAPI): Promise<void> {
   );
 }
 
+/** Whether the user has an agent or a config anywhere. If not, Pi's start is spared a process. */
+function mayChangeDeclarations(cwd: string): boolean {
+  const folders = [homedir(), cwd];
+  for (let folder = cwd; folder !== dirname(folder); folder = dirname(folder)) folders.push(dirname(folder));
+  return (
+    USER_FILES.some((path) => existsSync(join(getAgentDir(), path))) ||
+    folders.some((folder) => PROJECT_AGENTS.some((path) => existsSync(join(folder, path))))
+  );
+}
+
+function adapted(tool: Tool, { agents, allowsWorkflows }: Declarations): Partial<Tool & ToolDefinition> {
+  if (tool.method === "subagent") return { properties: { ...tool.properties, agent: text(agents) } };
+  return tool.method === "workflow" && !allowsWorkflows ? { exposure: "hidden" } : {};
+}
+
+/** Once for a session, so that a provider's cache of the request holds. */
 export async function declareTools(
   pi: ExtensionAPI,
   ctx: ExtensionContext,
-  relay: (ctx: ExtensionContext) => Promise<Relay>,
-  allowsWorkflows: () => Promise<boolean>,
+  call: (invocation: Invocation) => Promise<AgentToolResult>,
 ): Promise<void> {
   warnOfRival(pi, ctx);
   const drawing = ctx.mode === "tui" ? await renderers(pi) : undefined;
-  const define = ({ method, properties, required, ...tool }: Tool): ToolDefinition => ({
-    ...tool,
-    ...drawing?.(tool.name),
-    label: tool.name,
-    parameters: { type: "object", properties, required },
-    prepareArguments,
-    execute: async (id, args, signal, onUpdate, ctx) =>
-      (await relay(ctx)).call(method, id, args, ctx, signal, onUpdate),
-  });
-  for (const tool of TOOLS) {
-    pi.registerTool(define(tool));
-    // Only once Pi has let the tool in, which it does not in a child, is the config worth a process.
-    const isWanted = tool.method === "workflow" && pi.getAllTools().some(({ name }) => name === tool.name);
-    if (isWanted && !(await allowsWorkflows())) pi.registerTool({ ...define(tool), exposure: "hidden" });
-  }
+  const declare = ({ method, properties, required, ...tool }: Tool): void =>
+    pi.registerTool({
+      ...tool,
+      ...drawing?.(tool.name),
+      label: tool.name,
+      parameters: { type: "object", properties, required },
+      prepareArguments,
+      execute: (id, args, signal, onUpdate, ctx) => call({ tool: method, id, args, signal, onUpdate, ctx }),
+    });
+  TOOLS.forEach(declare);
+
+  // Pi lets none of them into most children, and then the user's files are not worth a process.
+  const present = new Set(pi.getAllTools().map(({ name }) => name));
+  const adaptable = TOOLS.filter(({ name }) => present.has(name) && ["subagent", "workflow"].includes(name));
+  if (adaptable.length === 0 || !mayChangeDeclarations(ctx.cwd)) return;
+  const declarations = await (await import("./declarations.ts")).askDeclarations(pi, ctx);
+  if (declarations) for (const tool of adaptable) declare({ ...tool, ...adapted(tool, declarations) });
 }

@@ -1,27 +1,31 @@
-// Generated from src/serve/wire.rs by `UPDATE_WIRE=1 cargo test --lib wire`. Do not edit.
+// Generated from src/serve/wire/ by `UPDATE_WIRE=1 cargo test --lib wire`. Do not edit.
 
 export const MAX_LINE_BYTES = 67108864;
 
 export interface Replies {
-  subagent: ToolReply;
-  workflow: ToolReply;
-  models: ToolReply;
-  control: ToolReply;
+  tool: ToolReply;
   cancel: null;
   prestart: null;
   turnEnded: null;
   hold: null;
   answer: null;
-  workflowsAllowed: boolean;
+  keepAll: null;
+  worktreesLeft: Array<string>;
   deliveries: Delivery;
+  inherited: ToolReply | null;
+  command: Said;
+  suggest: Array<Suggestion>;
+  leavingQuestion: string | null;
   sessions: Listing;
   child: RunView | null;
   workflows: Array<WorkflowView>;
   workflowDetail: WorkflowDetail;
   steer: string;
   stop: string;
-  doctor: string;
+  act: string;
 }
+
+export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "diff" } | { "type": "apply" } | { "type": "discard" } | { "type": "saveScript", name: string, scope: ScriptScope, };
 
 export type AgentView = {
 /**
@@ -71,7 +75,11 @@ skills: Array<string>, hidesSkillList: boolean, hidesContextFiles: boolean, work
  */
 commandKeys: { [key in string]: string }, };
 
+export type Caller = { parent: Parent, seen: Seen, entry: string | null, isSaved: boolean, };
+
 export type Catalog = Array<Model>;
+
+export type Command = "delegate" | "subagents" | "workflows";
 
 export type Conversation = { transcript: Transcript,
 /**
@@ -87,13 +95,11 @@ export type Cost = { input: number, output: number, cacheRead: number, cacheWrit
 
 export type Coverage = { included: number, partial: number, omitted: number, failed: number, };
 
-export type Delivery = { message: ToolReply | null,
-/**
- * Told once, when its message is known to have arrived.
- */
-spending: Array<Spending>, };
+export type Declarations = { agents: string, allowsWorkflows: boolean, };
 
-export type Details = { stats?: Stats, deliveryIds?: Array<string>, };
+export type Delivery = { message: ToolReply | null, wakes: Wakes, spending: Array<Spending>, askAgain: boolean, };
+
+export type Details = { name?: string, stats?: Stats, startedId?: string, deliveryIds?: Array<string>, inheritedIds?: Array<string>, };
 
 export type Dialog = { method: DialogMethod, title: string,
 /**
@@ -127,7 +133,7 @@ export type Mode = "tui" | "rpc" | "json" | "print";
 
 export type Model = { provider: string, id: string, contextWindow: number | null, reasoning: boolean, thinkingLevelMap: { [key in string]: string | null }, };
 
-export type Outbound = { "type": "reply", id: number, value: JsonValue, } | { "type": "refusal", id: number, message: string, } | { "type": "progress", id: number, progress: Progress, } | { "type": "live", live: Live, } | { "type": "resultWaiting" } | { "type": "dialog", id: number, label: string, dialog: Dialog, } | { "type": "dialogClosed" };
+export type Outbound = { "type": "reply", id: number, value: JsonValue, } | { "type": "refusal", id: number, message: string, } | { "type": "progress", id: number, progress: Progress, } | { "type": "live", live: Live, } | { "type": "resultWaiting" } | { "type": "dialog", id: number, label: string, dialog: Dialog, } | { "type": "dialogClosed" } | { "type": "staying" };
 
 export type Parent = { sessionId: string, mode: Mode, cwd: string, env: { [key in string]: string }, process: Process | null, trust: Trust, activeTools: Array<string>,
 /**
@@ -163,13 +169,13 @@ export type Process = { executable: string, script: string, startDir: string,
  */
 flags: Array<Flag>, };
 
-export type Progress = { text: string, stats: Stats,
+export type Progress = { run: string, text: string, details: Details,
 /**
  * The call's result, should this be the last that is heard of the host.
  */
 ifLost: string, };
 
-export type Request = { "method": "subagent", call: ToolCall, } | { "method": "workflow", call: ToolCall, } | { "method": "models", call: ToolCall, } | { "method": "control", call: ToolCall, seen: Seen, } | { "method": "cancel", id: number, } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "workflowsAllowed" } | { "method": "deliveries", parent: Parent, seen: Seen, } | { "method": "hold", parent: Parent, seen: Seen, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "sessions" } | { "method": "child", id: string, } | { "method": "workflows" } | { "method": "workflowDetail", id: string, } | { "method": "steer", id: string, message: string, } | { "method": "stop", id: string, } | { "method": "doctor", parent: Parent, };
+export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "command", command: Command, text: string, caller: Caller, } | { "method": "suggest", command: Command, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "keepAll", caller: Caller, } | { "method": "sessions" } | { "method": "child", id: string, } | { "method": "workflows" } | { "method": "workflowDetail", id: string, } | { "method": "steer", id: string, message: string, } | { "method": "stop", id: string, };
 
 export type RunView = { id: string,
 /**
@@ -181,11 +187,11 @@ label: string, background: boolean, session: string | null, stats: Stats,
  */
 head: string, steps: Array<string>, };
 
-export type Seen = { messages: Array<string>,
-/**
- * Of tool results, which have carried their usage to Pi already.
- */
-results: Array<string>, };
+export type Said = { said: string, hasStarted: boolean, };
+
+export type ScriptScope = "project" | "user";
+
+export type Seen = { messages: Array<string>, results: Array<string>, };
 
 export type SessionView = { path: string, modifiedMs: number, bytes: number, model: string | null,
 /**
@@ -203,13 +209,11 @@ export type Stats = { status: Status, queued?: boolean, model?: string, thinking
 
 export type Status = "running" | "done" | "failed" | "timeout" | "aborted" | "interrupted";
 
+export type Suggestion = { value: string, label: string, description: string, };
+
 export type Thinking = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
 
-export type ToolCall = { args: JsonValue,
-/**
- * The tools that the same message calls, this one included. `None` for a call from a script.
- */
-siblings: Array<string> | null, parent: Parent, };
+export type Tool = "subagent" | "workflow" | "models" | "control";
 
 export type ToolReply = { texts: Array<string>, details: Details, usage: Usage | null, isError: boolean,
 /**
@@ -222,6 +226,8 @@ export type Transcript = { "file": string } | { "lines": string };
 export type Trust = "approved" | "declined" | "unasked" | "unknown";
 
 export type Usage = { input: number, output: number, cacheRead: number, cacheWrite: number, totalTokens: number, cost: Cost, };
+
+export type Wakes = "always" | { "branchesWith": Array<string> };
 
 export type WorkflowDetail = { run: WorkflowView,
 /**

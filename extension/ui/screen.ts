@@ -12,7 +12,7 @@ import {
   type Theme,
 } from "@earendil-works/pi-coding-agent";
 import { type Component, type Focusable, Input, type KeyId, matchesKey, type TUI } from "@earendil-works/pi-tui";
-import { tell } from "../tools.ts";
+import { tell } from "../notify.ts";
 import { Pen, printable, type Span } from "./layout.ts";
 import type { List } from "./list.ts";
 

@@ -1,8 +1,10 @@
-//! The command line. It calls the same library as `serve`.
+//! The command line. It calls the same functions as `serve`.
 
 mod collect;
+mod control;
 mod inspect;
 mod output;
+mod progress;
 mod run;
 mod setup;
 mod standalone;
@@ -17,6 +19,7 @@ use self::output::{print, print_error};
 use self::standalone::Standalone;
 use crate::error::{Result, refusal};
 use crate::store::AgentDir;
+use crate::tools::worktrees::WorktreeAction;
 
 const LOG_VARIABLE: &str = "PI_SUBAGENT_LOG";
 const REFUSED: u8 = 2;
@@ -39,6 +42,9 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     Sandbox,
+    /// Tell the extension what to put in the declarations of its tools
+    #[command(hide = true)]
+    Declarations,
     #[command(hide = true)]
     Collect(collect::Args),
     #[cfg(unix)]
@@ -73,6 +79,16 @@ enum Hosted {
     List(inspect::ListArgs),
     /// Print the exact last answer of a child
     Show(inspect::ShowArgs),
+    /// Stop a kept run, or one child of a kept workflow
+    Stop(control::NameArgs),
+    /// Give a message to a child that is kept, or belongs to a kept workflow
+    Steer(control::SteerArgs),
+    /// Print what a finished child changed in its worktree
+    Diff(control::NameArgs),
+    /// Merge a finished child's work into your working tree, all or nothing, with no commit
+    Apply(control::NameArgs),
+    /// Delete a finished child's worktree, and print how to get its work back
+    Discard(control::NameArgs),
     /// Print the models and agents that a call may choose
     Models(inspect::ModelsArgs),
     /// Put this package in the place of pi-subagent or pi-subagent-feather in Pi's settings
@@ -97,6 +113,9 @@ pub fn main() -> ExitCode {
             print(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
         }
         Command::Collect(args) => collect::run(args),
+        Command::Declarations => {
+            AgentDir::from_env().and_then(|dir| print(crate::serve::declarations(&dir)?)).map(|()| ExitCode::SUCCESS)
+        }
         Command::Sandbox => Ok(crate::workflow::sandbox_main()),
         #[cfg(unix)]
         Command::Keep { command } => Ok(crate::tree::keep(command)),
@@ -110,7 +129,9 @@ pub fn main() -> ExitCode {
 }
 
 fn host(command: Hosted, approve: bool) -> Result<ExitCode> {
-    tracing_subscriber::fmt().with_env_filter(EnvFilter::from_env(LOG_VARIABLE)).with_writer(std::io::stderr).init();
+    let log = tracing_subscriber::fmt().with_env_filter(EnvFilter::from_env(LOG_VARIABLE)).with_writer(std::io::stderr);
+    // A host with kept runs outlives the reader of its stderr, and a complaint about that would panic.
+    log.log_internal_errors(false).init();
     let agent_dir = AgentDir::from_env()?;
     // The work is waiting on pipes, which one thread does for any number of children.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
@@ -133,10 +154,15 @@ async fn dispatch(command: Hosted, standalone: &Standalone) -> Result<ExitCode> 
         Hosted::WorkflowShow(args) => workflow::show(args, &standalone.host.agent_dir),
         Hosted::List(args) => inspect::list(&args, &standalone.host.agent_dir),
         Hosted::Show(args) => inspect::show(&args),
+        Hosted::Stop(args) => control::stop(args, standalone).await,
+        Hosted::Steer(args) => control::steer(args, standalone).await,
+        Hosted::Diff(args) => control::on_worktree(WorktreeAction::Diff, args, standalone).await,
+        Hosted::Apply(args) => control::on_worktree(WorktreeAction::Apply, args, standalone).await,
+        Hosted::Discard(args) => control::on_worktree(WorktreeAction::Discard, args, standalone).await,
         Hosted::Models(args) => inspect::models(&args, standalone).await,
         Hosted::Switch(args) => setup::switch(&args, standalone),
         Hosted::Doctor(args) => setup::doctor(&args, standalone).await,
         Hosted::Prune(args) => setup::prune(&args, &standalone.host.agent_dir),
-        Hosted::Serve(args) => crate::serve::serve(&args, &standalone.host.agent_dir).await.map(|()| ExitCode::SUCCESS),
+        Hosted::Serve(args) => crate::serve::serve(args, &standalone.host.agent_dir).await.map(|()| ExitCode::SUCCESS),
     }
 }

@@ -3,16 +3,17 @@
 use std::io::{self, Read};
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
 
-use indicatif::ProgressBar;
 use serde_json::json;
 
 use super::output::{print, print_json};
+use super::progress;
 use super::standalone::Standalone;
+use crate::delivery::Report;
 use crate::error::{FileContext, Result, refuse};
-use crate::runs::{Handle, PROGRESS_INTERVAL, Waiter};
-use crate::subagent::{Receipt, Request, Task, delegate};
+use crate::store::blocking;
+use crate::subagent::Task;
+use crate::tools::subagent;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,56 +37,59 @@ pub struct Args {
     /// Stop the child this long after it gets its task
     #[arg(long)]
     timeout_ms: Option<u32>,
-    /// Continue the session that a receipt names
-    #[arg(long, value_name = "SESSION")]
+    /// Continue a child: its id, its label or its session's path
+    #[arg(long, value_name = "CHILD")]
     resume: Option<String>,
+    /// Start from a copy of a child's conversation
+    #[arg(long, value_name = "CHILD")]
+    fork: Option<String>,
+    /// Work in a git worktree: `worktree` starts from HEAD, and `snapshot` from the files as they are now
+    #[arg(long, value_name = "KIND")]
+    isolation: Option<String>,
     /// A named agent; `models` lists them
     #[arg(long)]
     agent: Option<String>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    progress: progress::Args,
 }
 
 pub async fn run(args: Args, standalone: &Standalone) -> Result<ExitCode> {
-    let Args { task, label, model, thinking, tools, cwd, timeout_ms, resume, agent, json } = args;
-    let task = Task::new(task.filter(|task| task != "-").map_or_else(read_task, Ok)?, "TASK")?;
+    let Args { task, label, model, thinking, tools, cwd, timeout_ms, resume, fork, isolation, agent, json, progress } =
+        args;
+    let task = blocking(|| task.filter(|task| task != "-").map_or_else(read_task, Ok)).await?;
+    let task = Task::new(task, "TASK")?.into_string();
     let tools = tools.map(|list| list.split(',').filter(|name| !name.trim().is_empty()).map(str::to_owned).collect());
     let timeout_ms = timeout_ms.map(f64::from);
-    let request = Request {
+    let args = subagent::Args {
+        task,
         label,
+        agent,
         model,
         thinking,
         tools,
         cwd,
         timeout_ms,
         resume,
-        agent,
-        may_delegate: true,
-        ..Request::default()
+        fork,
+        isolation,
+        background: false,
     };
-    let call = standalone.call().await?;
-    let plan = call.plan(request).await?;
+    let work = subagent::prepare(standalone.call().await?, args, |name| standalone.resolve(name, Vec::new())).await?;
+    let report = progress::follow(work, &standalone.cancel_on_signal(), &progress).await;
+    let code = report.stats().status.exit_code();
+    blocking(move || if json { print_as_json(report) } else { print({ report }.render(usize::MAX)) }).await?;
+    Ok(code.into())
+}
 
-    let cancel = standalone.cancel_on_signal();
-    let watch = call.host.runs.register(plan.new_run(&task, Waiter::Foreground));
-    let spinner = ProgressBar::new_spinner();
-    let (ending, answer) = tokio::select! {
-        ended = watch.stopping_on(&cancel, delegate(&call, plan, task, &watch)) => ended,
-        never = show_progress(&spinner, &watch) => never,
-    };
-    spinner.finish_and_clear();
-
-    let mut receipt = Receipt::new(ending, answer, &call.config);
-    let text = receipt.render(usize::MAX);
-    if json {
-        let mut result = receipt.for_program()?;
-        (result["receipt"], result["usage"]) = (json!(text), json!(receipt.ending.usage));
-        print_json(&result)?;
-    } else {
-        print(text)?;
-    }
-    Ok(receipt.ending.stats.status.exit_code().into())
+fn print_as_json(mut report: Report) -> Result<()> {
+    let receipt = report.render(usize::MAX);
+    let mut result = report.for_program()?.unwrap_or_default();
+    result["receipt"] = json!(receipt);
+    result["usage"] = json!(report.usage());
+    print_json(&result)
 }
 
 fn read_task() -> Result<String> {
@@ -97,16 +101,4 @@ fn read_task() -> Result<String> {
         refuse!("The task on stdin is not UTF-8 text, nor UTF-16 with a byte order mark. Convert it to UTF-8.");
     }
     Ok(text.into_owned())
-}
-
-/// The spinner draws on stderr, and only when that is a terminal.
-async fn show_progress<T>(spinner: &ProgressBar, watch: &Handle) -> T {
-    loop {
-        tokio::time::sleep(PROGRESS_INTERVAL).await;
-        let stats = watch.snapshot().stats();
-        let elapsed = humantime::format_duration(Duration::from_secs(stats.elapsed_ms / 1000));
-        let doing = stats.retry.or(stats.tool).unwrap_or_default();
-        spinner.set_message(format!("{elapsed}, {} tool calls, {} tokens  {doing}", stats.tool_calls, stats.tokens));
-        spinner.tick();
-    }
 }

@@ -8,8 +8,9 @@ use crate::backend::{Launch, available_models};
 use crate::error::Result;
 use crate::parent::{Parent, Trust};
 use crate::policy::Policy;
-use crate::store::AgentDir;
+use crate::store::{AgentDir, blocking};
 use crate::subagent::{Call, Host};
+use crate::tools::names::{self, KnownRun, Scope, Target};
 
 pub struct Standalone {
     pub host: Arc<Host>,
@@ -41,6 +42,12 @@ impl Standalone {
             call.parent.catalog = available_models(&launch, &call.config).await?;
         }
         Ok(Arc::new(call))
+    }
+
+    /// What a name means here. `known` are the runs that are going on.
+    pub async fn resolve(&self, name: String, known: Vec<KnownRun>) -> Result<Target> {
+        let agent_dir = self.host.agent_dir.clone();
+        blocking(move || names::resolve(&agent_dir, &Scope::command_line(), &known, &name)).await
     }
 
     /// From this call on, a request to end the process cancels the token instead.

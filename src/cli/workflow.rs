@@ -1,20 +1,16 @@
 //! `workflow`, `workflow-list` and `workflow-show`.
 
-use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
-
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::output::{print, print_json};
+use super::progress;
 use super::standalone::Standalone;
 use crate::config::Config;
 use crate::error::Result;
 use crate::store::AgentDir;
-use crate::workflow::{self, AgentView, Completion, Monitor, Params, PhaseView, Workflow, WorkflowDetail};
-
-const REDRAW: Duration = Duration::from_millis(100);
+use crate::tools::Work;
+use crate::workflow::{self, AgentView, Completion, Params, Workflow, WorkflowDetail};
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -33,6 +29,8 @@ pub struct RunArgs {
     /// Print the run's record and its exact return value as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    progress: progress::Args,
 }
 
 #[derive(clap::Args)]
@@ -48,7 +46,7 @@ pub struct ShowArgs {
 }
 
 pub async fn run(
-    RunArgs { script, args, dialect, resume, json }: RunArgs,
+    RunArgs { script, args, dialect, resume, json, progress }: RunArgs,
     standalone: &Standalone,
 ) -> Result<ExitCode> {
     let name = script.as_deref().filter(|given| is_a_name(given)).map(|name| name.to_string_lossy().into_owned());
@@ -59,17 +57,13 @@ pub async fn run(
     let params = Params { name, file, args, dialect, resume_from_run_id: resume, ..Params::default() };
     let workflow = Workflow::prepare(call.clone(), params).await?;
     let (monitor, dir) = (workflow.monitor(), workflow.dir().to_owned());
-    let run = call.host.runs.register(workflow.new_run(crate::runs::Waiter::Foreground));
-    let completion = tokio::select! {
-        completion = run.stopping_on(&cancel, workflow.run(&run)) => completion,
-        never = draw_progress(&monitor) => match never {},
-    };
+    let mut report = progress::follow(Work::workflow(call.clone(), workflow), &cancel, &progress).await;
     if json {
         print_json(&monitor.record().export(&dir)?)?;
     } else {
-        print(completion.render(call.config.batch_bytes))?;
+        print(report.render(call.config.batch_bytes))?;
     }
-    Ok(completion.status().exit_code().into())
+    Ok(report.stats().status.exit_code().into())
 }
 
 /// A file that exists wins, as it did before scripts had names.
@@ -94,30 +88,4 @@ pub fn show(ShowArgs { run, graph, json }: ShowArgs, agent_dir: &AgentDir) -> Re
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// One bar for each phase, on stderr if that is a terminal. The bars go when this is dropped.
-async fn draw_progress(monitor: &Monitor) -> Infallible {
-    let screen = MultiProgress::new();
-    if screen.is_hidden() {
-        return std::future::pending().await;
-    }
-    let style = ProgressStyle::with_template("{prefix:16!} {bar:24} {wide_msg}");
-    let style = style.expect("the template is valid");
-    let mut bars = Vec::new();
-    loop {
-        let phases = monitor.view().phases;
-        bars.resize_with(phases.len(), || screen.add(ProgressBar::new(0).with_style(style.clone())));
-        for (bar, phase) in bars.iter().zip(phases) {
-            let total = phase.total();
-            let PhaseView { title, running, ok, failed, stopped, tool, cost, .. } = phase;
-            bar.set_prefix(title);
-            // A bar with no length is drawn full.
-            bar.set_length(total.max(1) as u64);
-            bar.set_position((ok + failed) as u64);
-            let counts = format!("{:>4}/{total:<4} {running} running, {failed} failed, {stopped} stopped", ok + failed);
-            bar.set_message(format!("{counts}, ${cost:.2} {}", tool.unwrap_or_default()));
-        }
-        tokio::time::sleep(REDRAW).await;
-    }
 }

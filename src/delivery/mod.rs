@@ -1,19 +1,20 @@
-//! Runs that outlive the call that started them, and the way their results get home.
+//! What a parent session is owed, and the way it gets there.
 //!
-//! The [`Board`] is what this process is running now. The [`Ledger`] is what one parent session is
-//! owed, on disk, so that it survives this process. [`Deliveries`] turns the ledger into messages.
+//! The [`Ledger`] lists one session's background runs on disk, so that the list survives this process.
+//! [`Deliveries`] turns the ledger into messages, and a [`Report`] is one result cut to its share of the context.
 //!
-//! Invariant: a run is in the ledger before its id is told, and its final state is there before it
-//! leaves the board.
+//! Invariant: a run is in the ledger before its id is told, and its result is there before it leaves the registry.
 //! Invariant: a result stays pending until the parent's own session is seen to hold it.
 
-mod board;
-mod delivery;
+pub mod board;
+mod handover;
+mod inherited;
 mod ledger;
 mod report;
 mod status;
 
-pub use board::{Board, Live, RunView};
-pub use delivery::{Deliveries, Handover, Seen, Spending};
-pub use ledger::Ledger;
+pub use handover::{Deliveries, Handover, Seen, Spending};
+pub use inherited::inherited;
+pub use ledger::{Ledger, Record, Stage, Stored, Wakes, stored};
+pub use report::{Report, workflow_stats};
 pub use status::status;

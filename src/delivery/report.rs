@@ -1,82 +1,122 @@
 //! A finished run of either kind, ready to be cut to its share of the parent's context.
 
-use super::ledger::{Entry, Ledger};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::ledger::{Ledger, Record};
 use crate::budget::{Claim, water_fill};
 use crate::config::Config;
+use crate::error::Result;
 use crate::parent::Parent;
-use crate::store::{AgentDir, Answer};
-use crate::subagent::{Ending, Receipt, Seat, Status};
-use crate::text::unframed;
+use crate::runs::Stats;
+use crate::store::{AgentDir, Answer, blocking};
+use crate::subagent::{BatchMember, Ending, Receipt, isolation};
 use crate::usage::Usage;
-use crate::workflow::Completion;
-
-const STATUS_LINE_STARTS: [&str; 2] = ["[status=", "[label="];
+use crate::workflow::{self, Completion, WorkflowView};
 
 pub enum Report {
     Child(Box<Receipt>),
-    Workflow(Box<Completion>),
+    Workflow(Box<Completion>, Box<WorkflowView>),
+}
+
+pub fn workflow_stats(view: &WorkflowView) -> Stats {
+    let WorkflowView { status, elapsed_ms, usage, .. } = *view;
+    Stats { status, elapsed_ms, tokens: usage.total_tokens, cost: usage.cost.total, ..Stats::default() }
 }
 
 impl Report {
     /// What cannot be read is reported as a failure, so that it never holds up the others.
-    pub(super) fn load(entry: &Entry, ledger: &Ledger, agent_dir: &AgentDir, config: &Config) -> Self {
-        let mut ending = match entry.child.clone() {
-            Some(ending) => ending,
-            None => match Completion::load(agent_dir, &entry.id) {
-                Ok(completion) => return Self::Workflow(Box::new(completion)),
-                Err(error) => Ending::failed(&error),
-            },
+    pub(super) async fn load(record: Record, ledger: &Ledger, agent_dir: &AgentDir, config: &Arc<Config>) -> Self {
+        let (ledger, agent_dir, config) = (ledger.clone(), agent_dir.clone(), Arc::clone(config));
+        let has_lost_its_host = record.has_lost_its_host();
+        let Record { id, child: Some(mut ending), .. } = record else {
+            return blocking(move || Self::of_stored_workflow(&agent_dir, &record.id, &config)).await;
         };
-        let answer = ledger.answer(&entry.id).unwrap_or_else(|error| {
-            ending.lose_answer(&error);
-            Answer::default()
-        });
-        Self::Child(Box::new(Receipt::new(ending, answer, config)))
+        if has_lost_its_host && let Some(session) = &ending.session {
+            ending.notes.extend(isolation::after_crash(session).await.map(|left| left.note));
+        }
+        blocking(move || {
+            if has_lost_its_host {
+                ending.interrupt();
+            }
+            let answer = ledger.answer(&id).unwrap_or_else(|error| {
+                ending.lose_answer(&error);
+                Answer::default()
+            });
+            Self::Child(Box::new(Receipt::new(ending, answer, &config)))
+        })
+        .await
     }
 
-    pub fn status(&self) -> Status {
+    pub(super) fn of_stored_workflow(agent_dir: &AgentDir, id: &str, config: &Config) -> Self {
+        match Completion::load(agent_dir, id).and_then(|completion| Ok((completion, workflow::detail(agent_dir, id)?)))
+        {
+            Ok((completion, detail)) => Self::Workflow(Box::new(completion), Box::new(detail.run)),
+            Err(error) => Self::Child(Box::new(Receipt::new(Ending::failed(&error), Answer::default(), config))),
+        }
+    }
+
+    pub fn name(&self) -> Option<String> {
         match self {
-            Self::Child(receipt) => receipt.ending.stats.status,
-            Self::Workflow(completion) => completion.status(),
+            Self::Child(receipt) => receipt.ending.label.as_ref().map(ToString::to_string),
+            Self::Workflow(_, view) => Some(view.name.clone()),
+        }
+    }
+
+    pub fn stats(&self) -> Stats {
+        match self {
+            Self::Child(receipt) => receipt.ending.stats.clone(),
+            Self::Workflow(completion, view) => Stats { status: completion.status(), ..workflow_stats(view) },
         }
     }
 
     pub fn usage(&self) -> Usage {
         match self {
             Self::Child(receipt) => receipt.ending.usage,
-            Self::Workflow(completion) => completion.usage(),
+            Self::Workflow(completion, _) => completion.usage(),
         }
     }
 
-    /// One text for each report, all within the share of `seat`, less the `reserved` bytes around them.
+    /// The value that a script gets of a child. Blocks.
+    pub fn for_program(&mut self) -> Result<Option<Value>> {
+        match self {
+            Self::Child(receipt) => receipt.for_program().map(Some),
+            Self::Workflow(..) => Ok(None),
+        }
+    }
+
+    /// Blocks, since a cut answer is saved whole.
+    pub fn render(&mut self, share: usize) -> String {
+        match self {
+            Self::Child(receipt) => receipt.render(share),
+            Self::Workflow(completion, _) => completion.render(share),
+        }
+    }
+
+    /// One text for each report, all within the share of `member`, less the `reserved` bytes around them.
     pub async fn render_all(
-        reports: &mut [Self],
-        seat: Seat,
+        mut reports: Vec<Self>,
+        member: BatchMember,
         reserved: usize,
         config: &Config,
         parent: &Parent,
-    ) -> Vec<String> {
+    ) -> (Vec<Self>, Vec<String>) {
         let measure = |report: &Self| match report {
             Self::Child(receipt) => (receipt.claim(), receipt.frame_bytes()),
-            Self::Workflow(completion) => (completion.claim(config, parent), 0),
+            Self::Workflow(completion, _) => (completion.claim(config, parent), 0),
         };
         let (claims, frames): (Vec<Claim>, Vec<usize>) = reports.iter().map(measure).unzip();
         // Providers put a line end between the blocks of one message.
         let reserved = reserved + reports.len().saturating_sub(1);
         let total = |part: fn(&Claim) -> usize| reserved + claims.iter().map(part).sum::<usize>();
         let claim = Claim { floor: total(|claim| claim.floor), need: total(|claim| claim.need) };
-        let budget = seat.share(claim, frames.into_iter().max().unwrap_or(0)).await;
-
-        let render = |(report, share): (&mut Self, usize)| match report {
-            Self::Child(receipt) => receipt.render(share),
-            Self::Workflow(completion) => completion.render(share),
-        };
-        let texts = reports.iter_mut().zip(water_fill(&claims, budget.saturating_sub(reserved))).map(render);
-        // Among several results, a status line in a child's text would pass for the start of another.
-        let set_apart = |text: String| match text.split_once('\n') {
-            Some((own, rest)) if claims.len() > 1 => format!("{own}\n{}", unframed(rest, &STATUS_LINE_STARTS)),
-            _ => text,
-        };
-        texts.map(set_apart).collect()
+        let budget = member.share(claim, frames.into_iter().max().unwrap_or(0)).await;
+        let shares = water_fill(&claims, budget.saturating_sub(reserved));
+        blocking(move || {
+            let texts = reports.iter_mut().zip(shares).map(|(report, share)| report.render(share)).collect();
+            (reports, texts)
+        })
+        .await
     }
 }

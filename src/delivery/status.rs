@@ -2,42 +2,52 @@
 
 use std::time::Duration;
 
-use super::ledger::{Entry, Ledger, Stage};
-use super::{Board, Seen};
-use crate::store::AgentDir;
-use crate::subagent::Stats;
-use crate::workflow::{self, PhaseView, WorkflowView};
+use super::handover::Deliveries;
+use super::ledger::{Record, Stage};
+use crate::error::Result;
+use crate::runs::{Outcome, Registry, Stats};
+use crate::workflow::{self, Monitor, PhaseView, WorkflowView};
 
 /// A long session has had more runs than its model needs to hear of again.
 const DELIVERED_LINES: usize = 20;
 
-pub fn status(board: &Board, ledger: &Ledger, seen: &Seen, agent_dir: &AgentDir) -> String {
-    let mut delivered = ledger.delivered_ids();
-    let recent = delivered.split_off(delivered.len().saturating_sub(DELIVERED_LINES));
-    let mut entries = ledger.pending();
-    entries.extend(recent.iter().filter_map(|id| ledger.get(id)));
-    entries.sort_by_key(|entry| entry.stage);
+/// Blocks.
+pub fn status(deliveries: &Deliveries, runs: &Registry) -> Result<String> {
+    let ledger = &deliveries.ledger;
+    let mut earlier = ledger.delivered_ids()?;
+    let recent = earlier.split_off(earlier.len().saturating_sub(DELIVERED_LINES));
+    let mut records = ledger.pending()?;
+    records.extend(recent.iter().filter_map(|id| ledger.get(id)));
+    records.sort_by(|a, b| a.stage.cmp(&b.stage));
 
-    let mut lines: Vec<String> = entries.iter().map(|entry| line(entry, board, seen, agent_dir)).collect();
-    lines.extend((!delivered.is_empty()).then(|| format!("... and {} delivered earlier", delivered.len())));
-    if lines.is_empty() { "This session has no background runs.".to_owned() } else { lines.join("\n") }
+    let mut lines: Vec<String> = records.iter().map(|record| line(record, deliveries, runs)).collect();
+    lines.extend((!earlier.is_empty()).then(|| format!("... and {} delivered earlier", earlier.len())));
+    Ok(if lines.is_empty() { "This session has no background runs.".to_owned() } else { lines.join("\n") })
 }
 
-fn line(entry: &Entry, board: &Board, seen: &Seen, agent_dir: &AgentDir) -> String {
-    let Entry { id, stage, child } = entry;
-    let state = match child {
+fn line(record: &Record, deliveries: &Deliveries, runs: &Registry) -> String {
+    let (id, live) = (&record.id, runs.find_running(&record.id));
+    let state = match &record.child {
         Some(ending) => {
             let label = ending.label.as_ref().map(|label| format!(" label={label}")).unwrap_or_default();
-            let stats = board.watch(id).map_or_else(|| ending.stats.clone(), |watch| watch.snapshot().stats());
+            let mut stats = live.map_or_else(|| ending.stats.clone(), |run| run.snapshot().stats());
+            if record.has_lost_its_host() {
+                stats.status = Outcome::HOST_DIED.status();
+            }
             format!("{label} {}", of_child(&stats))
         }
         None => {
-            let stored = || workflow::detail(agent_dir, id).map(|detail| detail.run);
-            let view = board.monitor(id).map_or_else(stored, |monitor| Ok(monitor.view()));
+            let stored = || workflow::detail(&deliveries.agent_dir, id).map(|detail| detail.run);
+            let view = live.and_then(|run| run.detail::<Monitor>().map(Monitor::view)).map_or_else(stored, Ok);
             view.map_or_else(|_| " status=failed its folder cannot be read".to_owned(), |view| of_workflow(&view))
         }
     };
-    format!("id={id}{state}{}", if *stage == Stage::Undelivered && !seen.has(entry) { ", result waiting" } else { "" })
+    match &record.stage {
+        Stage::Undelivered if !deliveries.seen.has(record) => format!("id={id}{state}, result waiting"),
+        Stage::Elsewhere => format!("id={id}{state}, in another host"),
+        Stage::Unknown(cause) => format!("id={id} cannot be examined now. {cause}"),
+        _ => format!("id={id}{state}"),
+    }
 }
 
 fn of_child(stats: &Stats) -> String {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 
-use super::Outbox;
+use super::lines::Outbox;
 use super::wire::Outbound;
 use crate::subagent::Question;
 
@@ -22,7 +22,7 @@ impl Dialogs {
         });
     }
 
-    pub async fn relay(&self, mut questions: mpsc::Receiver<Question>, outbox: &Outbox) {
+    pub async fn relay(&self, questions: &mut mpsc::Receiver<Question>, outbox: &Outbox) {
         let (mut answers, mut id) = (self.0.subscribe(), 0);
         while let Some(Question { label, dialog, mut answer }) = questions.recv().await {
             if answer.is_closed() {

@@ -3,57 +3,52 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::server::{Exchange, Server};
-use super::wire::{Outbound, Progress};
-use crate::runs::{PROGRESS_INTERVAL, Stats};
+use super::lines::Outbox;
+use super::wire::{self, Outbound};
+use crate::runs::{Handle, PROGRESS_INTERVAL};
+use crate::subagent::Host;
+use crate::tools::Tools;
+use crate::tools::progress::Progress;
 
 const LIVE_INTERVAL: Duration = Duration::from_millis(250);
 
-/// Runs `work`, and reports `progress` whenever a person would see a difference.
-pub async fn with_progress<T>(
-    server: &Server,
-    exchange: &Exchange,
-    work: impl Future<Output = T>,
-    progress: impl Fn() -> Progress,
-) -> T {
-    let report = async {
-        let mut shown = None;
-        loop {
-            let progress = progress();
-            let stats = Stats { elapsed_ms: progress.stats.elapsed_ms / 1000, ..progress.stats.clone() };
-            let visible = Some((progress.text.clone(), stats));
-            if shown != visible {
-                shown = visible;
-                server.outbox.send(Outbound::Progress { id: exchange.id, progress }).await;
-            }
-            sleep(PROGRESS_INTERVAL).await;
+/// Reports on the run that request `id` waits for, whenever a person would see a difference.
+pub async fn of_progress(id: u64, mut awaited: watch::Receiver<Option<Handle>>, outbox: &Outbox) -> Infallible {
+    let mut shown = None;
+    loop {
+        let Ok(Some(run)) = awaited.wait_for(Option::is_some).await.map(|run| run.clone()) else {
+            return std::future::pending().await;
+        };
+        let progress = Progress::of(&run);
+        let mut visible = progress.clone();
+        visible.stats.elapsed_ms /= 1000;
+        if shown.as_ref() != Some(&visible) {
+            shown = Some(visible);
+            outbox.send(Outbound::Progress { id, progress: wire::Progress::new(&run, progress) }).await;
         }
-    };
-    tokio::select! {
-        biased;
-        result = work => result,
-        never = report => never,
+        sleep(PROGRESS_INTERVAL).await;
     }
 }
 
-pub async fn of_endings(server: &Server) -> Infallible {
-    let mut told = 0;
+pub async fn of_endings(tools: &Tools, outbox: &Outbox) -> Infallible {
+    let mut told = tools.background_endings();
     loop {
-        server.board.gather_endings(told).await;
-        told = server.board.background_endings();
-        server.outbox.send(Outbound::ResultWaiting).await;
+        tools.gather_endings(told).await;
+        told = tools.background_endings();
+        outbox.send(Outbound::ResultWaiting).await;
     }
 }
 
 /// The last report of each busy spell is an empty one.
-pub async fn of_live_runs(server: &Server) -> Infallible {
+pub async fn of_live_runs(host: &Host, outbox: &Outbox) -> Infallible {
     loop {
-        let was_empty = server.board.is_empty();
-        server.outbox.send(Outbound::Live { live: server.board.live() }).await;
+        let was_empty = host.runs.running().is_empty();
+        outbox.send(Outbound::Live { live: crate::delivery::board::Board::new(host.runs.clone()).live() }).await;
         if was_empty {
-            server.board.until_busy().await;
+            host.runs.until(|running| !running.is_empty()).await;
         }
         sleep(LIVE_INTERVAL).await;
     }

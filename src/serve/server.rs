@@ -1,6 +1,6 @@
-//! Takes each request to the code that answers it.
+//! Takes each request of one Pi to the code that answers it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -8,133 +8,142 @@ use futures_util::FutureExt;
 use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use super::Outbox;
 use super::dialogs::Dialogs;
-use super::turn::Turn;
-use super::wire::{Listing, Outbound, Request, ToolReply};
-use crate::config::Config;
-use crate::delivery::Board;
-use crate::error::{Result, refusal};
+use super::lines::Outbox;
+use super::news;
+use super::wire::{Delivery, Listing, Outbound, Request, Said, Suggestion, Tool, ToolReply};
+use crate::delivery::board::Board;
+use crate::error::{Error, Result, refusal};
 use crate::inspect::listing;
 use crate::store::blocking;
-use crate::subagent::offer::Offer;
-use crate::subagent::{Call, Host, Status};
+use crate::subagent::Call;
+use crate::text;
+use crate::tools::{Invocation, Reply, Tools};
 use crate::workflow::{self, WorkflowView};
-use crate::{setup, text};
-
-const LISTED_WORKFLOWS: usize = 20;
-const LISTED_SESSIONS: usize = 50;
 
 pub struct Server {
-    pub host: Arc<Host>,
-    pub board: Board,
     pub outbox: Outbox,
     pub dialogs: Dialogs,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-pub struct State {
-    pub turn: Turn,
-    /// Runs whose usage a reply has carried. Two calls of one message may collect the same run.
-    pub counted: HashSet<String>,
-    in_flight: HashMap<u64, CancellationToken>,
-}
-
-/// One request that is being answered.
-pub struct Exchange {
-    pub id: u64,
-    pub cancel: CancellationToken,
+    tools: Arc<Tools>,
+    requests: TaskTracker,
+    in_flight: Mutex<HashMap<u64, CancellationToken>>,
 }
 
 impl Server {
-    pub fn new(host: Arc<Host>, outbox: Outbox) -> Self {
-        Self {
-            board: Board::new(host.runs.clone()),
-            host,
-            outbox,
-            dialogs: Dialogs::default(),
-            state: Mutex::default(),
-        }
+    pub fn new(tools: Arc<Tools>, outbox: Outbox) -> Self {
+        Self { outbox, dialogs: Dialogs::default(), tools, requests: TaskTracker::new(), in_flight: Mutex::default() }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn in_flight(&self) -> MutexGuard<'_, HashMap<u64, CancellationToken>> {
+        self.in_flight.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn accept(self: &Arc<Self>, id: u64, request: Result<Request>) {
-        let (server, exchange) = (Arc::clone(self), Exchange { id, cancel: self.host.cancel_token() });
-        self.state().in_flight.insert(id, exchange.cancel.clone());
-        self.host.tasks.spawn(async move {
+        let (server, cancel) = (Arc::clone(self), self.tools.host.cancel_token());
+        self.in_flight().insert(id, cancel.clone());
+        self.requests.spawn(async move {
             // A fault in one request must not leave the parent waiting, or end the other children.
-            let answered = AssertUnwindSafe(async { server.answer(request?, &exchange).await }).catch_unwind().await;
-            server.state().in_flight.remove(&id);
-            let message =
-                match answered.unwrap_or_else(|_| Err(refusal!("pi-subagent-host met a bug. Please report it."))) {
-                    Ok(value) => Outbound::Reply { id, value },
-                    Err(error) => Outbound::Refusal { id, message: text::printable(&error.to_string()) },
-                };
+            let answered = AssertUnwindSafe(async { server.answer(id, request?, cancel).await }).catch_unwind().await;
+            server.in_flight().remove(&id);
+            let message = match answered.unwrap_or_else(|_| Err(Error::Bug)) {
+                Ok(value) => Outbound::Reply { id, value },
+                Err(error) => Outbound::Refusal { id, message: text::printable(&error.to_string()) },
+            };
             server.outbox.send(message).await;
         });
     }
 
-    pub async fn shut_down(&self) {
-        self.state().turn = Turn::default();
-        self.host.shut_down().await;
+    /// Returns when each has had its reply.
+    pub async fn cancel_requests(&self) {
+        self.in_flight().values().for_each(CancellationToken::cancel);
+        self.requests.close();
+        self.requests.wait().await;
     }
 
-    async fn answer(&self, request: Request, exchange: &Exchange) -> Result<Value> {
-        let agent_dir = &self.host.agent_dir;
+    async fn answer(&self, id: u64, request: Request, cancel: CancellationToken) -> Result<Value> {
+        let tools = &self.tools;
+        let (agent_dir, board) = (&tools.host.agent_dir, Board::new(tools.host.runs.clone()));
         match request {
-            Request::Subagent { call } => reply(self.subagent(call, exchange).await?),
-            Request::Workflow { call } => reply(self.workflow(call, exchange).await?),
-            Request::Control { call, seen } => reply(self.control(call, &seen, exchange).await?),
-            Request::Models { call } => {
-                let call = Call::new(&self.host, call.parent)?;
-                reply(ToolReply::text(Offer::new(&call).render(call.config.result_bytes)))
+            Request::Tool { tool, args, siblings, caller } => {
+                let invocation = Invocation { caller: caller.into(), siblings, cancel, ..Invocation::default() };
+                reply(ToolReply::from(self.call(id, tool, args, &invocation).await?))
             }
             Request::Cancel { id } => {
-                self.state().in_flight.get(&id).inspect(|cancel| cancel.cancel());
+                self.in_flight().get(&id).inspect(|cancel| cancel.cancel());
                 reply(())
             }
-            Request::Prestart { parent } => Call::load(&self.host, parent).await?.prepare_child().await.and_then(reply),
+            Request::Prestart { parent } => reply(Call::load(&tools.host, parent).await?.prepare_child().await?),
             Request::TurnEnded => {
-                self.host.children.release_unused();
-                self.state().turn = Turn::default();
+                tools.end_turn();
                 reply(())
             }
-            Request::WorkflowsAllowed => reply(Config::load(agent_dir)?.workflows),
-            Request::Deliveries { parent, seen } => reply(self.deliveries(&parent, &seen).await?),
-            Request::Hold { parent, seen } => self.hold(&parent, &seen, exchange).await.and_then(reply),
+            Request::WorktreesLeft { run } => reply(tools.worktrees_left(&run).await?),
+            Request::Deliveries { caller } => reply(Delivery::from(tools.delivery(&caller.into()).await?)),
+            Request::Inherited { caller, ids } => {
+                reply(tools.inherited(&caller.into(), ids).await?.map(ToolReply::from))
+            }
+            Request::Hold { caller } => {
+                reply(cancel.run_until_cancelled(tools.hold(&caller.into())).await.transpose()?)
+            }
             Request::Answer { id, value } => {
                 self.dialogs.answer(id, value);
                 reply(())
             }
+            Request::Act { id, action, caller } => {
+                reply(text::printable(&tools.act(&id, action.into(), &caller.into(), &cancel).await?))
+            }
+            Request::Command { command, text, caller } => {
+                reply(Said::from(tools.command(command.into(), text, &caller.into()).await?))
+            }
+            Request::Suggest { command, typed, parent } => reply(Vec::from_iter(
+                tools.suggest(command.into(), typed, parent).await.into_iter().map(Suggestion::from),
+            )),
+            Request::LeavingQuestion { caller } => reply(tools.leaving_question(&caller.into())),
+            Request::KeepAll { caller } => reply(tools.keep_all(&caller.into()).await?),
             Request::Sessions => {
                 let agent_dir = agent_dir.clone();
-                let sessions = blocking(move || listing::recent(&agent_dir, LISTED_SESSIONS)).await;
+                let sessions = blocking(move || listing::recent(&agent_dir, 50)).await;
                 let text = listing::as_text(&sessions[..sessions.len().min(listing::DEFAULT_COUNT)]);
-                reply(Listing { running: self.board.live().children, sessions, text })
+                reply(Listing { running: board.live().children, sessions, text })
             }
-            Request::Child { id } => reply(self.board.child(&id)),
-            Request::Workflows => reply(self.workflows().await),
+            Request::Child { id } => reply(board.child(&id)),
+            Request::Workflows => reply(self.workflows(&board).await),
             Request::WorkflowDetail { id } => {
-                reply(self.board.monitor(&id).map_or_else(|| workflow::detail(agent_dir, &id), |run| Ok(run.detail()))?)
+                reply(board.monitor(&id).map_or_else(|| workflow::detail(agent_dir, &id), |run| Ok(run.detail()))?)
             }
-            Request::Steer { id, message } => reply(self.steer(&id, message)?),
-            Request::Stop { id } if self.board.stop(&id) => reply("Stopping."),
-            Request::Stop { .. } => Err(refusal!("It has ended, or another Pi is running it.")),
-            Request::Doctor { parent } => reply(setup::doctor(agent_dir, &parent).await.to_string()),
+            Request::Steer { id, message } => {
+                reply(tools.act(&id, crate::tools::Action::Steer(message), &Default::default(), &cancel).await?)
+            }
+            Request::Stop { id } => {
+                reply(tools.act(&id, crate::tools::Action::Stop, &Default::default(), &cancel).await?)
+            }
+        }
+    }
+
+    async fn call(&self, id: u64, tool: Tool, args: Value, invocation: &Invocation) -> Result<Reply> {
+        let calling = async {
+            match tool {
+                Tool::Subagent => self.tools.subagent(args, invocation).await,
+                Tool::Workflow => self.tools.workflow(args, invocation).await,
+                Tool::Models => self.tools.models(args, invocation).await,
+                Tool::Control => self.tools.control(args, invocation).await,
+            }
+        };
+        tokio::select! {
+            biased;
+            reply = calling => reply,
+            never = news::of_progress(id, invocation.awaited.subscribe(), &self.outbox) => match never {},
         }
     }
 
     /// Our own runs first, as they are now, and then those on disk.
-    async fn workflows(&self) -> Vec<WorkflowView> {
-        let agent_dir = self.host.agent_dir.clone();
-        let mut stored = blocking(move || workflow::recent(&agent_dir, LISTED_WORKFLOWS)).await;
-        stored.sort_by_key(|run| run.status != Status::Running);
-        let mut runs = self.board.live().workflows;
+    async fn workflows(&self, board: &Board) -> Vec<WorkflowView> {
+        let agent_dir = self.tools.host.agent_dir.clone();
+        let mut stored = blocking(move || workflow::recent(&agent_dir, 20)).await;
+        stored.sort_by_key(|run| run.status != crate::runs::Status::Running);
+        let mut runs = board.live().workflows;
         stored.retain(|run| runs.iter().all(|live| live.id != run.id));
         runs.extend(stored);
         runs

@@ -1,1 +1,29 @@
-//! The tools: arguments in, reply out. The extension and the command line both call them.
+//! What the model's tools and the person's commands do: arguments in, a reply out.
+//!
+//! `serve` and the command line both call this. A tool checks its arguments and makes a [`Work`], and the one
+//! `lifecycle` carries that out, whoever waits for it. [`Tools`] is what all the calls of one parent session share.
+
+mod actions;
+mod commands;
+mod context;
+mod control;
+pub mod kept;
+mod lifecycle;
+pub mod models;
+pub mod names;
+pub mod progress;
+mod reply;
+mod results;
+pub mod subagent;
+#[cfg(test)]
+mod tests;
+mod work;
+mod workflow;
+pub mod worktrees;
+
+pub use actions::Action;
+pub use commands::{Command, Said, Suggestion};
+pub use context::{Caller, Invocation, Tools};
+pub use reply::Reply;
+pub use results::Delivery;
+pub use work::Work;

@@ -3,11 +3,13 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import {
+  addExtension,
   addReloadCommand,
   allEnd,
   assertDone,
   assertIncludes,
   assertRefused,
+  bash,
   bytes,
   childPis,
   control,
@@ -118,7 +120,39 @@ sceneOnEachPi("an idle parent wakes up with the receipt", async (world) => {
   await assertOnce(world, pi, RESULT, "status=done", run.session);
 });
 
-sceneOnEachPi("a busy parent gets it after its turn", async (world) => {
+sceneOnEachPi(
+  "a busy parent gets it after its current tool calls, and an abandoned branch is not woken",
+  async (world) => {
+    addExtension(
+      world,
+      "back",
+      `const secondPrompt = (ctx) => ctx.sessionManager.getEntries().filter((it) => it.message?.role === "user")[1];
+     pi.registerCommand("back", { handler: (_args, ctx) => ctx.navigateTree(secondPrompt(ctx).id, { summarize: false }) });`,
+    );
+    const { pi, finish } = await withRun(world);
+    const step = gate();
+    const requests = world.model.parents.length;
+    world.script({ parent: queue({ tools: [bash("true")], hold: step.opened }, bash("true")) });
+    const working = pi.prompt();
+    await until(() => world.model.parents.length > requests);
+    await finish();
+    step.open();
+    await working;
+    const copies = ({ users }) => users.filter((text) => text.includes(RESULT)).length;
+    assert.deepEqual(world.model.parents.slice(requests).map(copies), [0, 1, 1]);
+
+    const late = gate();
+    await pi.call(BACKGROUND, { text: "for the old branch", hold: late.opened });
+    await pi.prompt("/back");
+    const asked = world.model.parents.length;
+    late.open();
+    await until(async () => (await deliveries(pi))[1]?.includes("for the old branch"));
+    await pi.idle();
+    assert.equal(world.model.parents.length, asked);
+  },
+);
+
+scene("a parent that is writing its answer gets it after that", async (world) => {
   const { pi, finish } = await withRun(world);
   const release = await makeBusy(world, pi);
   await finish();
@@ -153,37 +187,32 @@ scene("Escape does not stop a background run", async (world) => {
   await assertOnce(world, pi, RESULT);
 });
 
-sceneOnEachPi("a reload stops the run, and only its owner among two parents in one folder is told", async (world) => {
+sceneOnEachPi("a run survives a reload, and only its owner among two parents in one folder is woken", async (world) => {
   addReloadCommand(world);
-  const { pi, run } = await withRun(world);
-  const children = childPis(world);
+  const { pi, run, finish } = await withRun(world);
   const other = world.rpc();
   await other.prompt();
   await pi.prompt("/reload-now");
-  await allEnd(children);
   await other.prompt("/reload-now");
+  assertIncludes(only(await pi.call(control("status"))).text, `id=${run.id} status=running`);
+  await pi.prompt("/reload-now");
+  await finish();
 
-  await assertOnce(world, pi, INTERRUPTED, run.session);
+  await until(() => world.model.parents.at(-1).task.includes(RESULT));
+  await assertOnce(world, pi, RESULT, "status=done", run.session);
+  assert.equal(world.model.children.length, 1);
   assert.ok(!only(await other.call(control("status"))).text.includes(run.id));
   assert.deepEqual(await deliveries(other), []);
 });
 
-scene("two parents in one folder each get their own result", async (world) => {
-  const finish = gate();
-  const parents = [world.rpc(), world.rpc()];
-  for (const [index, pi] of parents.entries()) {
-    const child = ({ task }) => ({ text: `result of ${task}`, hold: finish.opened });
-    await pi.delegate({ task: `job ${index}`, background: true }, child);
-  }
-  finish.open();
-  for (const [index, pi] of parents.entries()) await assertOnce(world, pi, `result of job ${index}`);
-});
-
-scene("a second Pi on the same session leaves a live run to its owner", async (world) => {
+scene("a second Pi on the same session leaves a run and its result to the Pi that started it", async (world) => {
   const { pi, run, finish } = await withRun(world);
   const second = world.rpc({ args: ["--session", await pi.sessionFile()] });
   assertRefused(only(await second.call(control("stop", run.id))), "another Pi");
+  const release = await makeBusy(world, pi);
   await finish();
+  await second.prompt();
+  release();
   assertIncludes(await delivered(pi), RESULT, "status=done");
   await pi.idle();
   await second.prompt();
@@ -313,6 +342,30 @@ for (const [ending, reply] of [
   });
 }
 
+for (const [ending, reply] of [
+  ["an answer", "Started."],
+  ["a provider's error", { status: 400 }],
+]) {
+  scene(`an abort ends the wait of a child that is holding for a run after ${ending}`, async (world) => {
+    world.script({ parent: queue(BACKGROUND, reply), child: { hold: forever } });
+    const pi = world.rpc({ env: { PI_SUBAGENT_DEPTH: "1" } });
+    await pi.start();
+    await pi.until(() => pi.messages("assistant").length === 2 && world.model.children.length === 1);
+    assert.deepEqual(pi.ofType("agent_settled"), []);
+    await pi.abort();
+    assert.equal(pi.ofType("agent_settled").length, 1);
+  });
+}
+
+scene("a forked session is told once what became of the runs in its history", async (world) => {
+  const { pi, run } = await withRun(world);
+  await pi.send("clone");
+  assertIncludes(await delivered(pi), "is a fork", INTERRUPTED, run.session);
+  const reopened = await reopen(world, pi);
+  await reopened.prompt();
+  assert.equal((await deliveries(reopened)).length, 1);
+});
+
 scene("what a run spent is counted once when its result comes as a message", async (world) => {
   const { pi, run, finish } = await withRun(world);
   await finish();
@@ -349,7 +402,7 @@ scene("a background workflow is delivered and counted once", async (world) => {
 
 scene("a background workflow cannot be steered, and once stopped is not sent again", async (world) => {
   const { pi, id } = await withWorkflow(world);
-  assertIncludes(only(await pi.call(control("steer", id, "hurry"))).text, "resume_from_run_id");
+  assertIncludes(only(await pi.call(control("steer", id, "hurry"))).text, `${id}/<label or number>`);
   assert.equal(only(await pi.call(control("stop", id))).status, "aborted");
   await until(() => childPis(world).length === 0);
   await pi.prompt();

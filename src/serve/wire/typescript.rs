@@ -8,16 +8,18 @@ use ts_rs::{Config, TS, TypeVisitor};
 
 use super::*;
 use crate::backend::Assignment;
+use crate::delivery::board::RunView;
+use crate::tools::kept::MAX_LINE_BYTES;
 use crate::workflow::{WorkflowDetail, WorkflowView};
 
 const UPDATE: &str = "UPDATE_WIRE";
 
-struct Declarations {
+struct Types {
     config: Config,
     by_name: BTreeMap<String, String>,
 }
 
-impl TypeVisitor for Declarations {
+impl TypeVisitor for Types {
     fn visit<T: TS + 'static + ?Sized>(&mut self) {
         // Only named types have a place of their own.
         if T::output_path().is_some() && self.by_name.insert(T::ident(&self.config), T::decl(&self.config)).is_none() {
@@ -26,34 +28,39 @@ impl TypeVisitor for Declarations {
     }
 }
 
-impl Declarations {
+impl Types {
     fn name<T: TS + 'static>(&mut self) -> String {
         self.visit::<T>();
+        T::visit_generics(self);
         T::name(&self.config)
     }
 }
 
 fn generate() -> String {
-    let mut types = Declarations { config: Config::new().with_large_int("number"), by_name: BTreeMap::new() };
+    let mut types = Types { config: Config::new().with_large_int("number"), by_name: BTreeMap::new() };
+    types.visit::<Declarations>();
     types.visit::<Request>();
     types.visit::<Outbound>();
     types.visit::<Assignment>();
     let replies = [
-        ("subagent workflow models control", types.name::<ToolReply>()),
-        ("cancel prestart turnEnded hold answer", types.name::<()>()),
-        ("workflowsAllowed", types.name::<bool>()),
+        ("tool", types.name::<ToolReply>()),
+        ("cancel prestart turnEnded hold answer keepAll", types.name::<()>()),
+        ("worktreesLeft", types.name::<Vec<String>>()),
         ("deliveries", types.name::<Delivery>()),
+        ("inherited", types.name::<Option<ToolReply>>()),
+        ("command", types.name::<Said>()),
+        ("suggest", types.name::<Vec<Suggestion>>()),
+        ("leavingQuestion", types.name::<Option<String>>()),
         ("sessions", types.name::<Listing>()),
         ("child", types.name::<Option<RunView>>()),
         ("workflows", types.name::<Vec<WorkflowView>>()),
         ("workflowDetail", types.name::<WorkflowDetail>()),
-        ("steer stop doctor", types.name::<String>()),
+        ("steer stop act", types.name::<String>()),
     ];
     let replies =
         replies.iter().flat_map(|(names, reply)| names.split(' ').map(move |name| format!("  {name}: {reply};\n")));
 
-    let mut text =
-        format!("// Generated from src/serve/wire.rs by `{UPDATE}=1 cargo test --lib wire`. Do not edit.\n\n");
+    let mut text = format!("// Generated from src/serve/wire/ by `{UPDATE}=1 cargo test --lib wire`. Do not edit.\n\n");
     text += &format!("export const MAX_LINE_BYTES = {MAX_LINE_BYTES};\n\n");
     text += &format!("export interface Replies {{\n{}}}\n", replies.collect::<String>());
     text.extend(types.by_name.values().map(|declaration| format!("\nexport {declaration}\n")));

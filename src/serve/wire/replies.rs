@@ -1,0 +1,196 @@
+//! From the host to the extension.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::delivery::board::{Live, RunView};
+use crate::events::Dialog;
+use crate::inspect::listing::SessionView;
+use crate::runs::{Handle, Stats};
+use crate::text::printable;
+use crate::usage::Usage;
+use crate::{delivery, tools};
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Outbound {
+    Reply {
+        id: u64,
+        value: Value,
+    },
+    Refusal {
+        id: u64,
+        message: String,
+    },
+    Progress {
+        id: u64,
+        progress: Progress,
+    },
+    Live {
+        live: Live,
+    },
+    /// A background run has ended.
+    ResultWaiting,
+    Dialog {
+        id: u64,
+        label: String,
+        dialog: Dialog,
+    },
+    /// The child no longer waits for the answer.
+    DialogClosed,
+    /// The last line to a Pi that has gone: the host will not exit, since it has kept runs.
+    Staying,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Progress {
+    run: String,
+    text: String,
+    details: Details,
+    /// The call's result, should this be the last that is heard of the host.
+    if_lost: String,
+}
+
+impl Progress {
+    pub fn new(run: &Handle, tools::progress::Progress { text, stats, if_lost }: tools::progress::Progress) -> Self {
+        let details = Details { name: Some(tools::progress::name_of(run)), stats: Some(stats), ..Details::default() };
+        Self { run: run.id().to_owned(), text, details, if_lost }
+    }
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct ToolReply {
+    texts: Vec<String>,
+    details: Details,
+    usage: Option<Usage>,
+    is_error: bool,
+    /// What a script gets in place of the text.
+    structured: Option<Value>,
+}
+
+#[derive(Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
+#[serde(rename_all = "camelCase")]
+pub struct Details {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stats: Option<Stats>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    started_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delivery_ids: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inherited_ids: Option<Vec<String>>,
+}
+
+impl From<tools::Reply> for ToolReply {
+    fn from(reply: tools::Reply) -> Self {
+        let tools::Reply { texts, is_error, usage, structured, name, stats, started, delivered, inherited } = reply;
+        let [delivery_ids, inherited_ids] = [delivered, inherited].map(|ids| Some(ids).filter(|ids| !ids.is_empty()));
+        let details = Details { name, stats, started_id: started, delivery_ids, inherited_ids };
+        Self { texts, details, usage, is_error, structured }
+    }
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Delivery {
+    message: Option<ToolReply>,
+    wakes: Wakes,
+    spending: Vec<Spending>,
+    ask_again: bool,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum Wakes {
+    Always,
+    /// Only a branch that has one of these session entries.
+    BranchesWith(Vec<String>),
+}
+
+/// As Pi's `appendUsage` takes it.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Spending {
+    provider: String,
+    model: String,
+    usage: Usage,
+    /// The run's id.
+    note: String,
+}
+
+impl From<tools::Delivery> for Delivery {
+    fn from(tools::Delivery { message, wakes, spending, ask_again }: tools::Delivery) -> Self {
+        let entry = |wakes| if let delivery::Wakes::BranchWith(entry) = wakes { Some(entry) } else { None };
+        let wakes = if wakes.contains(&delivery::Wakes::Always) {
+            Wakes::Always
+        } else {
+            Wakes::BranchesWith(wakes.into_iter().filter_map(entry).collect())
+        };
+        let spent = |delivery::Spending { id, provider, model, usage }| Spending { provider, model, usage, note: id };
+        Self { message: message.map(Into::into), wakes, spending: spending.into_iter().map(spent).collect(), ask_again }
+    }
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Said {
+    said: String,
+    has_started: bool,
+}
+
+impl From<tools::Said> for Said {
+    fn from(said: tools::Said) -> Self {
+        let has_started = matches!(said, tools::Said::Started(_));
+        let (tools::Said::Text(text) | tools::Said::Started(text)) = said;
+        Self { said: printable(&text), has_started }
+    }
+}
+
+/// As Pi's completion takes it.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Suggestion {
+    value: String,
+    label: String,
+    description: String,
+}
+
+impl From<tools::Suggestion> for Suggestion {
+    fn from(tools::Suggestion { line, word, description }: tools::Suggestion) -> Self {
+        Self { value: printable(&line), label: printable(&word), description }
+    }
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Declarations {
+    agents: String,
+    allows_workflows: bool,
+}
+
+impl From<tools::models::Declarations> for Declarations {
+    fn from(tools::models::Declarations { agents, allows_workflows }: tools::models::Declarations) -> Self {
+        Self { agents, allows_workflows }
+    }
+}
+
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Listing {
+    pub running: Vec<RunView>,
+    pub sessions: Vec<SessionView>,
+    /// For where there is no screen.
+    pub text: String,
+}

@@ -1,0 +1,160 @@
+//! What the person does to a run, from the inspector or with a key. Each action answers with a text for them.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::context::{Caller, Tools};
+use super::lifecycle::{Starter, can_keep};
+use super::names::Target;
+use super::worktrees::WorktreeAction;
+use super::{progress, subagent};
+use crate::error::{Result, refusal, refuse};
+use crate::runs::{Actor, Handle, Stop, Waiter};
+use crate::store::blocking;
+use crate::subagent::Call;
+use crate::text::{one_line, some_of};
+use crate::workflow::saved::{self, Place};
+
+const NAMES_IN_A_QUESTION: usize = 3;
+const NAME_BYTES: usize = 40;
+
+#[derive(Debug)]
+pub enum Action {
+    Steer(String),
+    /// Gives a finished child a further task, in the background.
+    Resume(String),
+    Stop,
+    /// Starts one child of a workflow again.
+    Restart,
+    Pause,
+    Unpause,
+    Keep,
+    Unkeep,
+    Background,
+    Worktree(WorktreeAction),
+    SaveScript {
+        name: String,
+        place: Place,
+    },
+}
+
+impl Tools {
+    pub async fn act(
+        self: &Arc<Self>,
+        name: &str,
+        action: Action,
+        caller: &Caller,
+        cancel: &CancellationToken,
+    ) -> Result<String> {
+        let target = self.resolve(name).await?;
+        let running = || self.running(&target).ok_or_else(|| refusal!("It has ended, or another Pi is running it."));
+        // A workflow's child shares its workflow's waiter and pause.
+        let whole_run = || running().map(|run| run.parent().unwrap_or(&run).clone());
+        let said = match action {
+            Action::Steer(message) => return self.steer(&target, message, Actor::Person).await,
+            Action::Resume(task) => return self.resume(target, task, caller).await,
+            Action::Worktree(action) => return action.perform(&target.into_session()?, cancel).await,
+            Action::SaveScript { name, place } => return self.save_script(target, name, place, caller).await,
+            Action::Stop if self.stop(&target, Actor::Person).await? => "Stopping.",
+            Action::Stop => refuse!("It has ended, or another Pi is running it."),
+            Action::Restart => restart(&running()?)?,
+            Action::Pause => pause(&whole_run()?)?,
+            Action::Unpause => {
+                whole_run()?.unpause();
+                "Its children start again."
+            }
+            Action::Keep => {
+                self.keep(&whole_run()?, caller).await?;
+                "Kept. It goes on if you quit or change session."
+            }
+            Action::Unkeep => unkeep(&whole_run()?)?,
+            Action::Background => return self.send_to_background(vec![whole_run()?], caller).await,
+        };
+        Ok(said.to_owned())
+    }
+
+    async fn resume(self: &Arc<Self>, target: Target, task: String, caller: &Caller) -> Result<String> {
+        let resume = Some(target.into_session()?.to_string_lossy().into_owned());
+        self.start_for_person(subagent::Args { task, resume, ..Default::default() }, caller).await?;
+        Ok("Resumed in the background.".to_owned())
+    }
+
+    pub(super) async fn start_for_person(self: &Arc<Self>, args: subagent::Args, caller: &Caller) -> Result<String> {
+        let starter = Starter::Person(args.task.clone());
+        let call = Arc::new(Call::load(&self.host, caller.parent.clone()).await?);
+        let reply = self.in_background(self.prepare_child(call, args).await?, caller, starter).await?;
+        Ok(reply.texts.concat())
+    }
+
+    async fn save_script(&self, target: Target, name: String, place: Place, caller: &Caller) -> Result<String> {
+        let (agent_dir, parent, id) =
+            (self.host.agent_dir.clone(), caller.parent.clone(), target.run.unwrap_or_default());
+        blocking(move || {
+            let path = saved::save(&agent_dir, &parent, id.split('/').next().unwrap_or(&id), &name, place)?;
+            Ok(format!("Saved as {}.", path.display()))
+        })
+        .await
+    }
+
+    pub(super) async fn send_to_background(&self, mut runs: Vec<Handle>, caller: &Caller) -> Result<String> {
+        runs.retain(|run| run.waiter() == Waiter::Foreground);
+        if runs.is_empty() {
+            return Ok("No call is waiting for a run.".to_owned());
+        }
+        self.check_ledger().await?;
+        let config = self.deliveries(caller).await?.config;
+        runs.iter().for_each(|run| run.set_waiter(Waiter::Background));
+        for run in &runs {
+            self.keep_if_configured(run, caller, &config).await?;
+        }
+        Ok(format!("Sent to the background: {}.", names_of(&runs)))
+    }
+
+    /// What to ask before a change of session, if that would end a run that could be kept.
+    pub fn leaving_question(&self, caller: &Caller) -> Option<String> {
+        let runs = self.unkept_runs();
+        let count = if runs.len() == 1 { "1 run".to_owned() } else { format!("{} runs", runs.len()) };
+        (can_keep(caller) && !runs.is_empty())
+            .then(|| format!("Leaving this session ends {count}: {}", names_of(&runs)))
+    }
+
+    pub async fn keep_all(&self, caller: &Caller) -> Result<()> {
+        for run in self.unkept_runs() {
+            self.keep(&run, caller).await?;
+        }
+        Ok(())
+    }
+
+    fn unkept_runs(&self) -> Vec<Handle> {
+        [self.runs_of(Waiter::Foreground), self.runs_of(Waiter::Background)].concat()
+    }
+}
+
+fn names_of(runs: &[Handle]) -> String {
+    some_of(runs.iter().map(|run| one_line(&progress::name_of(run), NAME_BYTES)), NAMES_IN_A_QUESTION)
+}
+
+fn restart(run: &Handle) -> Result<&'static str> {
+    if run.parent().is_none() {
+        refuse!("Only a child of a workflow can be started again.");
+    }
+    run.stop(Stop::Restart);
+    Ok("Starting it again.")
+}
+
+fn pause(run: &Handle) -> Result<&'static str> {
+    if !run.is_workflow() {
+        refuse!("Only a workflow can be paused.");
+    }
+    run.pause();
+    Ok("Paused. Its running children finish, and no further one starts.")
+}
+
+fn unkeep(run: &Handle) -> Result<&'static str> {
+    if run.waiter() != Waiter::Kept {
+        refuse!("It is not kept.");
+    }
+    run.set_waiter(Waiter::Background);
+    Ok("No longer kept. It ends if you quit or change session.")
+}

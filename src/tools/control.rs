@@ -1,0 +1,207 @@
+//! The `subagent_control` tool.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::sleep;
+
+use super::context::{Invocation, Tools, arguments, given};
+use super::kept::{self, Order};
+use super::names::Target;
+use super::progress;
+use super::reply::Reply;
+use super::worktrees::WorktreeAction;
+use crate::budget::{Claim, Excerpt, Keep, Limit, MARKER_BYTES};
+use crate::config::Config;
+use crate::delivery::{self, Deliveries, Record, Stage};
+use crate::error::{Result, refusal, refuse};
+use crate::runs::{Actor, Handle, Stop};
+use crate::store::sessions::Session;
+use crate::store::{Answer, blocking};
+use crate::subagent::{BatchMember, Task};
+use crate::text::without_our_framing;
+
+/// How often another host is asked whether a run is still going.
+const OTHER_HOST_POLL: Duration = Duration::from_millis(500);
+const CANCELLED: &str = "The wait was cancelled. The result will come as a message.";
+const NOT_OURS: &str = "This session has no run of that name going on, and no background result. `status` lists them.";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Args {
+    action: Action,
+    id: Option<String>,
+    message: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Status,
+    Wait,
+    Steer,
+    Stop,
+    Diff,
+    Apply,
+    Discard,
+}
+
+impl Tools {
+    pub async fn control(&self, args: Value, invocation: &Invocation) -> Result<Reply> {
+        let deliveries = self.deliveries(&invocation.caller).await?;
+        let member = self.join_batch(invocation, &deliveries.config);
+        let Args { action, id, message } = arguments(args)?;
+        let target = match (action, given(id)) {
+            (Action::Status, _) => {
+                let runs = self.host.runs.clone();
+                return deliveries.with(move |it| delivery::status(it, &runs)).await.map(Reply::text);
+            }
+            (Action::Wait, None) => {
+                let ids = deliveries.outstanding().await?.into_iter().map(|record| record.id).collect();
+                return self.collect(ids, &deliveries, invocation, member).await;
+            }
+            (_, None) => refuse!("Give the run's `id`. `status` lists them."),
+            (_, Some(name)) => self.resolve(&name).await?,
+        };
+        let on_worktree = match action {
+            Action::Diff => WorktreeAction::Diff,
+            Action::Apply => WorktreeAction::Apply,
+            Action::Discard => WorktreeAction::Discard,
+            Action::Steer => {
+                return self.steer(&target, message.unwrap_or_default(), Actor::Model).await.map(Reply::text);
+            }
+            Action::Stop | Action::Wait | Action::Status => {
+                return self.await_end(target, action, &deliveries, invocation, member).await;
+            }
+        };
+        let session = target.into_session()?;
+        let text = on_worktree.perform(&session, &invocation.cancel).await?;
+        within_share(text, session, member, &deliveries.config).await.map(Reply::text)
+    }
+
+    /// Waits for one run, after stopping it if that is the action.
+    async fn await_end(
+        &self,
+        target: Target,
+        action: Action,
+        deliveries: &Deliveries,
+        invocation: &Invocation,
+        member: BatchMember,
+    ) -> Result<Reply> {
+        let (live, id) = (self.running(&target), target.run.clone().unwrap_or_default());
+        let record = deliveries.with(move |it| it.ledger.get(&id)).await;
+        if action == Action::Stop && (live.is_some() || record.is_some()) {
+            self.stop(&target, Actor::Model).await?;
+        }
+        match (record, live) {
+            (Some(record), _) => self.collect(vec![record.id], deliveries, invocation, member).await,
+            (None, Some(run)) => {
+                drop(member);
+                self.await_anothers(&run, invocation).await
+            }
+            (None, None) => refuse!("{NOT_OURS}"),
+        }
+    }
+
+    pub(super) async fn steer(&self, target: &Target, message: String, by: Actor) -> Result<String> {
+        let message = Task::new(message, "message")?.into_string();
+        let has_reached = match (self.running(target), &target.run) {
+            (Some(run), _) => run.steer(message, by).map(|()| true)?,
+            (None, Some(id)) => kept::order(&self.host.agent_dir, id, Order::Steer { message }, by).await?,
+            (None, None) => false,
+        };
+        if !has_reached {
+            refuse!("This run has ended, or another Pi is running it. To go on with an ended child, `resume` it.");
+        }
+        Ok("The child will get it before its next model request.".to_owned())
+    }
+
+    /// False when it is not running, here or as a kept run of another host.
+    pub(super) async fn stop(&self, target: &Target, by: Actor) -> Result<bool> {
+        match (self.running(target), &target.run) {
+            (Some(run), _) => {
+                run.stop(Stop::from(by));
+                Ok(true)
+            }
+            (None, Some(id)) => kept::order(&self.host.agent_dir, id, Order::Stop, by).await,
+            (None, None) => Ok(false),
+        }
+    }
+
+    /// For a run whose result goes to a workflow's script, or to another call.
+    async fn await_anothers(&self, run: &Handle, invocation: &Invocation) -> Result<Reply> {
+        let _lent = self.host.admission.lend_own_place();
+        invocation.cancel.run_until_cancelled(run.ended()).await.ok_or_else(|| refusal!("The wait was cancelled."))?;
+        let line = progress::status_line(run, run.snapshot().state.status());
+        let receiver = if run.parent().is_some() { "its workflow's script" } else { "the call that started it" };
+        Ok(Reply::text(format!("{line}\nIt has ended, and its result has gone to {receiver}.")))
+    }
+
+    /// Waits for these background runs, and hands their results over.
+    async fn collect(
+        &self,
+        ids: Vec<String>,
+        deliveries: &Deliveries,
+        invocation: &Invocation,
+        member: BatchMember,
+    ) -> Result<Reply> {
+        if ids.is_empty() {
+            return Ok(Reply::text("No background run is outstanding."));
+        }
+        let mut records = Vec::new();
+        let lent = self.host.admission.lend_own_place();
+        for id in ids {
+            let ended = invocation.cancel.run_until_cancelled(self.until_ended(id, deliveries)).await;
+            records.push(ended.ok_or_else(|| refusal!("{CANCELLED}"))??);
+        }
+        drop(lent);
+        let handover = deliveries.hand_over(&records, member, 0).await;
+        if invocation.siblings.is_none() {
+            // What a script gets never appears in the session.
+            let ids = handover.unreported.clone();
+            deliveries.with(move |it| ids.iter().for_each(|(id, _)| it.mark_delivered(id))).await;
+        }
+        let counted = &mut self.state().counted;
+        let uncounted = handover.unreported.iter().filter(|(id, _)| counted.insert(id.clone()));
+        Ok(Reply { usage: Some(uncounted.map(|(_, usage)| *usage).sum()), ..handover.into() })
+    }
+
+    async fn until_ended(&self, id: String, deliveries: &Deliveries) -> Result<Record> {
+        match self.host.runs.find_running(&id) {
+            Some(run) => run.ended().await,
+            None => {
+                while kept::is_running(&self.host.agent_dir, &id).await {
+                    sleep(OTHER_HOST_POLL).await;
+                }
+            }
+        }
+        let record = deliveries.with(move |it| it.ledger.get(&id)).await.ok_or_else(|| refusal!("{NOT_OURS}"))?;
+        let id = &record.id;
+        match &record.stage {
+            Stage::Undelivered | Stage::Delivered => Ok(record),
+            Stage::Unknown(cause) => refuse!("Run {id} cannot be examined now. {cause}. Try again."),
+            Stage::Running | Stage::Elsewhere => {
+                refuse!("Run {id} belongs to another Pi that has this session open. Wait for it or stop it there.")
+            }
+        }
+    }
+}
+
+/// Cuts a text to the call's share of the context. What is cut is saved whole beside the child's session.
+async fn within_share(text: String, session: PathBuf, member: BatchMember, config: &Config) -> Result<String> {
+    let path = Session::at(session).new_answer_path();
+    let pointer = format!("\n[Whole text: {} ({} bytes).]", path.display(), text.len());
+    let need = text.len().min(config.result_bytes);
+    let share = member.share(Claim { floor: need.min(pointer.len() + 2 * MARKER_BYTES), need }, 0).await;
+    if text.len() <= share {
+        return Ok(without_our_framing(&text));
+    }
+    blocking(move || {
+        Answer::from(text.as_str()).save(&path)?;
+        let start = Excerpt::of(&text, share).project(Limit::bytes(share.saturating_sub(pointer.len())), Keep::Head);
+        Ok(without_our_framing(&start.text) + &pointer)
+    })
+    .await
+}

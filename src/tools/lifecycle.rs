@@ -1,0 +1,195 @@
+//! The one way that a session's run goes, child or workflow.
+//!
+//! 1. While its waiter is the foreground, the tool call carries the [`Work`] out, and replies with its report.
+//! 2. When the waiter is another, from the start or later, the run enters the ledger. The call replies `running`.
+//! 3. A task carries the same work on, and stores the result in the ledger for delivery.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::context::{Caller, Invocation, Tools};
+use super::progress;
+use super::reply::Reply;
+use super::work::{Finished, Work};
+use crate::config::Config;
+use crate::delivery::{Ledger, Report, Wakes};
+use crate::error::{Result, refuse};
+use crate::runs::{Handle, Status, StatusLine, Stop, Waiter};
+use crate::store::blocking;
+use crate::subagent::{BatchMember, Ending};
+use crate::text::one_line;
+
+const MOVED_NOTE: &str = "[The user sent this call to the background. Its result will come as a message.]";
+const EXPIRED_NOTE: &str = "[It was stopped because it had been kept for as long as keepRunningHours allows.]";
+const TASK_IN_A_NOTE: usize = 400;
+
+/// Who asked for a background run.
+pub(super) enum Starter {
+    Model,
+    /// With what they typed, which the model has not seen.
+    Person(String),
+}
+
+impl Tools {
+    /// Waits for the work, unless the person sends it to the background first.
+    pub(super) async fn in_foreground(
+        self: &Arc<Self>,
+        mut work: Work,
+        invocation: &Invocation,
+        member: BatchMember,
+    ) -> Reply {
+        let handle = work.handle();
+        invocation.awaited.send_replace(Some(handle.clone()));
+        let wakes = wakes_branch_of(&invocation.caller);
+        let (run, finished) = loop {
+            tokio::select! {
+                biased;
+                finished = work.until_finished(&invocation.cancel) => break finished,
+                () = handle.until(|now| now.waiter != Waiter::Foreground) => {}
+            }
+            match self.enter_in_ledger(&handle, work.child.clone(), wakes.clone()).await {
+                Ok(ledger) => {
+                    let mut reply = self.carry_on(work, ledger, wakes, None);
+                    reply.texts[0] += &format!("\n{MOVED_NOTE}");
+                    return reply;
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "a call stays in the foreground");
+                    handle.set_waiter(Waiter::Foreground);
+                }
+            }
+        };
+        drop(run);
+        invocation.awaited.send_replace(None);
+        let report = finished.into_report(Arc::clone(&work.call)).await;
+        let (mut reports, texts) =
+            Report::render_all(vec![report], member, 0, &work.call.config, &work.call.parent).await;
+        Reply { name: Some(progress::name_of(&handle)), ..reply_with(reports.remove(0), texts).await }
+    }
+
+    /// Refuses a background run that could not be delivered, before anything is made for it.
+    pub(super) async fn check_ledger(&self) -> Result<()> {
+        let ledger = self.ledger()?;
+        blocking(move || ledger.create_folders()).await
+    }
+
+    pub(super) async fn in_background(self: &Arc<Self>, work: Work, caller: &Caller, by: Starter) -> Result<Reply> {
+        let (wakes, note) = match by {
+            Starter::Model => (wakes_branch_of(caller), None),
+            Starter::Person(typed) => {
+                (Wakes::Never, Some(format!("[The user started this child: {}]", one_line(&typed, TASK_IN_A_NOTE))))
+            }
+        };
+        let (handle, call) = (work.handle(), Arc::clone(&work.call));
+        handle.set_waiter(Waiter::Background);
+        let ledger = self.enter_in_ledger(&handle, work.child.clone(), wakes.clone()).await?;
+        let mut reply = self.carry_on(work, ledger, wakes, note);
+        if let Err(error) = self.keep_if_configured(&handle, caller, &call.config).await {
+            reply.texts[0] += &format!("\n[This run is not kept, and ends with Pi. {error}]");
+        }
+        Ok(reply)
+    }
+
+    async fn enter_in_ledger(&self, run: &Handle, child: Option<Ending>, wakes: Wakes) -> Result<Ledger> {
+        let (ledger, id) = (self.ledger()?, run.id().to_owned());
+        blocking(move || ledger.begin(&id, child, wakes).map(|()| ledger)).await
+    }
+
+    fn carry_on(self: &Arc<Self>, mut work: Work, ledger: Ledger, wakes: Wakes, note: Option<String>) -> Reply {
+        let (tools, reply) = (Arc::clone(self), running_reply(&work));
+        self.host.tasks.spawn(async move {
+            let mut notes = Vec::from_iter(note);
+            let (run, finished) = tokio::select! {
+                finished = &mut work.future => finished,
+                () = until_kept_for(&work.handle, work.call.config.keep_running_for) => {
+                    work.handle.stop(Stop::Timeout);
+                    notes.push(EXPIRED_NOTE.to_owned());
+                    work.future.await
+                }
+            };
+            let child = match finished {
+                Finished::Child(mut ending, answer) => {
+                    ending.notes.extend(notes);
+                    Some((*ending, answer))
+                }
+                Finished::Workflow(..) => None,
+            };
+            let wakes = if run.stop_cause() == Some(Stop::Person) { Wakes::Never } else { wakes };
+            let id = run.id().to_owned();
+            blocking(move || ledger.finish(&id, child, wakes)).await;
+            drop(run);
+            tools.endings.send_modify(|count| *count += 1);
+        });
+        reply
+    }
+
+    pub(super) async fn keep_if_configured(&self, run: &Handle, caller: &Caller, config: &Config) -> Result<()> {
+        if config.keep_running && can_keep(caller) { self.keep(run, caller).await } else { Ok(()) }
+    }
+
+    /// Lets the run outlive its Pi. The host listens on its socket for as long as it has such a run.
+    pub(super) async fn keep(&self, run: &Handle, caller: &Caller) -> Result<()> {
+        if !can_keep(caller) {
+            refuse!("This session cannot be opened again, so a kept run's result would have nowhere to go.");
+        }
+        self.check_ledger().await?;
+        let socket = self.listener.listen().await?;
+        run.set_waiter(Waiter::Kept);
+        let run = run.clone();
+        self.host.tasks.spawn(async move {
+            tokio::select! {
+                () = run.ended() => {}
+                () = run.until(|now| now.waiter != Waiter::Kept) => {}
+            }
+            blocking(move || drop(socket)).await;
+        });
+        Ok(())
+    }
+}
+
+/// A child's own runs end with it, as all its descendants do.
+pub(super) fn can_keep(caller: &Caller) -> bool {
+    caller.is_saved && caller.parent.depth() == 0
+}
+
+fn wakes_branch_of(caller: &Caller) -> Wakes {
+    caller.entry.clone().map_or(Wakes::Always, Wakes::BranchWith)
+}
+
+async fn until_kept_for(run: &Handle, limit: Duration) {
+    loop {
+        run.until(|now| now.waiter == Waiter::Kept).await;
+        tokio::select! {
+            () = sleep(limit) => return,
+            () = run.until(|now| now.waiter != Waiter::Kept) => {}
+        }
+    }
+}
+
+fn running_reply(Work { handle, child, .. }: &Work) -> Reply {
+    let (id, status) = (handle.id(), Status::Running);
+    let reply = match child {
+        None => Reply::text(progress::status_line(handle, status)),
+        Some(Ending { label, session, .. }) => {
+            let (label, session) = (label.as_ref(), session.as_deref());
+            let path = session.and_then(|path| path.to_str());
+            let mut value = json!({ "status": status, "output": "", "id": id, "session": path });
+            if let Some(label) = label {
+                value["label"] = json!(label);
+            }
+            let line = StatusLine::Child { label, status, id: Some(id), session };
+            Reply { structured: Some(value), ..Reply::text(line.to_string()) }
+        }
+    };
+    Reply { started: Some(id.to_owned()), name: Some(progress::name_of(handle)), ..reply }
+}
+
+async fn reply_with(mut report: Report, texts: Vec<String>) -> Reply {
+    let (stats, usage) = (report.stats(), report.usage());
+    let structured = blocking(move || report.for_program().ok().flatten()).await;
+    let is_error = stats.status == Status::Failed;
+    Reply { texts, structured, is_error, usage: Some(usage), stats: Some(stats), ..Reply::default() }
+}

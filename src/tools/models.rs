@@ -1,0 +1,64 @@
+//! The `subagent_models` tool, and what the user's files change in the tools' declarations.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::context::{Invocation, Tools, arguments, given};
+use super::reply::Reply;
+use crate::agents::Agents;
+use crate::config::Config;
+use crate::error::Result;
+use crate::parent::Parent;
+use crate::store::{AgentDir, blocking};
+use crate::subagent::Call;
+use crate::subagent::offer::Offer;
+use crate::workflow::saved;
+
+/// Saved workflows take at most this part of the reply.
+const WORKFLOW_SHARE: usize = 4;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Args {
+    query: Option<String>,
+}
+
+pub struct Declarations {
+    /// The description of the `agent` parameter.
+    pub agents: String,
+    pub allows_workflows: bool,
+}
+
+impl Declarations {
+    /// Blocks. With a broken config the tools stay, so that a call can explain.
+    pub fn load(agent_dir: &AgentDir, parent: &Parent) -> Self {
+        let config = Config::load(agent_dir).unwrap_or_default();
+        Self { agents: Agents::load(agent_dir, &config, parent).declaration(), allows_workflows: config.workflows }
+    }
+}
+
+impl Tools {
+    pub async fn models(&self, args: Value, invocation: &Invocation) -> Result<Reply> {
+        let call = Arc::new(Call::load(&self.host, invocation.caller.parent.clone()).await?);
+        let query = given(arguments::<Args>(args)?.query);
+        let offer = Offer::load(&call, query.as_deref()).await;
+        let max_bytes = call.config.result_bytes;
+        let workflows = blocking(move || saved_workflows(&call, query.as_deref(), max_bytes / WORKFLOW_SHARE)).await;
+        let separator = if workflows.is_empty() { "" } else { "\n" };
+        let rest = offer.render(max_bytes.saturating_sub(workflows.len() + separator.len()));
+        Ok(Reply::text([&rest, separator, &workflows].concat()))
+    }
+}
+
+fn saved_workflows(call: &Call, query: Option<&str>, max_bytes: usize) -> String {
+    let mut all = if call.config.workflows { saved::list(&call.host.agent_dir, &call.parent) } else { Vec::new() };
+    if let Some(query) = query.map(str::to_lowercase) {
+        all.retain(|saved| {
+            let text = format!("{} {}", saved.name, saved.description).to_lowercase();
+            query.split_whitespace().any(|word| text.contains(word))
+        });
+    }
+    saved::listing(&all, max_bytes)
+}

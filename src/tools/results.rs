@@ -1,0 +1,95 @@
+//! The requests that bring background results home, and what becomes of the runs when their Pi goes.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::sleep;
+
+use super::context::{Caller, Tools};
+use super::reply::Reply;
+use crate::delivery::{self, Record, Spending, Stage, Wakes};
+use crate::error::Result;
+use crate::runs::{Handle, Waiter};
+use crate::store::blocking;
+
+/// Runs that end this close together make one message, and so one turn of the parent's model.
+const GATHERING: Duration = Duration::from_millis(200);
+
+#[derive(Debug, Default)]
+pub struct Delivery {
+    pub message: Option<Reply>,
+    /// The message may start a turn if one of these says so.
+    pub wakes: Vec<Wakes>,
+    /// Told once, when its message is known to have arrived.
+    pub spending: Vec<Spending>,
+    /// A result may become ours without any news from this host.
+    pub ask_again: bool,
+}
+
+impl Tools {
+    pub async fn delivery(&self, caller: &Caller) -> Result<Delivery> {
+        let deliveries = self.deliveries(caller).await?;
+        let spending = deliveries.acknowledge().await?;
+        let (ended, others): (Vec<_>, Vec<_>) =
+            deliveries.outstanding().await?.into_iter().partition(Record::has_ended);
+        let ask_again = others.iter().any(|record| record.stage != Stage::Running);
+        if ended.is_empty() {
+            return Ok(Delivery { spending, ask_again, ..Delivery::default() });
+        }
+        let handover = deliveries.message(&ended).await;
+        // Such a parent would exit with its other runs unfinished.
+        let wakes = if caller.parent.ends_when_settled() { vec![Wakes::Always] } else { handover.wakes.clone() };
+        Ok(Delivery { message: Some(handover.into()), wakes, spending, ask_again })
+    }
+
+    /// What a forked session is told of these runs in its history. `None` when they are all its own.
+    pub async fn inherited(&self, caller: &Caller, ids: Vec<String>) -> Result<Option<Reply>> {
+        let (inherited, texts) = delivery::inherited(&self.deliveries(caller).await?, ids).await?;
+        Ok((!inherited.is_empty()).then(|| Reply { texts, inherited, ..Reply::default() }))
+    }
+
+    /// The parent is about to settle. If that would end it, this waits for a background result.
+    pub async fn hold(&self, caller: &Caller) -> Result<()> {
+        let earlier_endings = self.background_endings();
+        if !caller.parent.ends_when_settled() || !self.has_background_runs() {
+            return Ok(());
+        }
+        if !self.deliveries(caller).await?.outstanding().await?.iter().any(Record::has_ended) {
+            let _lent = self.host.admission.lend_own_place();
+            self.gather_endings(earlier_endings).await;
+        }
+        Ok(())
+    }
+
+    pub fn background_endings(&self) -> u64 {
+        *self.endings.borrow()
+    }
+
+    /// Waits for one more background run to end, and then a moment for others.
+    pub async fn gather_endings(&self, earlier_endings: u64) {
+        // It fails only when the sender is gone, and `self` holds that.
+        let _ = self.endings.subscribe().wait_for(|endings| *endings > earlier_endings).await;
+        if self.has_background_runs() {
+            sleep(GATHERING).await;
+        }
+    }
+
+    fn has_background_runs(&self) -> bool {
+        self.host.runs.running().iter().any(|run| run.parent().is_none() && run.waiter() != Waiter::Foreground)
+    }
+
+    pub fn pi_has_come(&self) {
+        self.ledger().inspect(delivery::Ledger::hold_results).ok();
+    }
+
+    /// Ends every run that is not kept, and leaves the results to whichever Pi opens the session next.
+    pub async fn pi_has_gone(&self) {
+        self.end_turn();
+        let unkept = [Waiter::Foreground, Waiter::Background].map(|waiter| self.runs_of(waiter)).concat();
+        unkept.iter().for_each(Handle::interrupt);
+        join_all(unkept.iter().map(Handle::ended)).await;
+        if let Ok(ledger) = self.ledger() {
+            blocking(move || ledger.release_results()).await;
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The `subagent` tool, and the `run` command.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::context::{Invocation, Tools, arguments, given};
+use super::lifecycle::Starter;
+use super::names::{self, Target};
+use super::reply::Reply;
+use super::work::Work;
+use crate::error::Result;
+use crate::subagent::{Call, Request, Task};
+
+/// What `fork` is given to start from the parent's conversation.
+pub const PARENT: &str = "parent";
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct Args {
+    pub task: String,
+    pub label: Option<String>,
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    pub thinking: Option<String>,
+    pub tools: Option<Vec<String>>,
+    pub cwd: Option<String>,
+    pub timeout_ms: Option<f64>,
+    pub resume: Option<String>,
+    pub fork: Option<String>,
+    pub isolation: Option<String>,
+    pub background: bool,
+}
+
+/// `resolve` says which child a name in `resume` or `fork` means.
+pub async fn prepare<F: Future<Output = Result<Target>>>(
+    call: Arc<Call>,
+    args: Args,
+    resolve: impl Fn(String) -> F,
+) -> Result<Work> {
+    let Args { task, label, agent, model, thinking, tools, cwd, timeout_ms, resume, fork, isolation, .. } = args;
+    let task = Task::new(task, "task")?;
+    call.check_depth()?;
+    let [mut resume, mut fork] = [resume, fork].map(|name| given(name).map(|name| name.trim().to_owned()));
+    // A path goes to the plan as it was typed, so that the plan can say what is wrong with it.
+    let short_names = resume.iter_mut().chain(fork.iter_mut().filter(|name| *name != PARENT));
+    for name in short_names.filter(|name| !names::is_path(name)).collect::<Vec<_>>() {
+        *name = resolve(name.clone()).await?.into_session()?.to_string_lossy().into_owned();
+    }
+    let id_of = if resume.is_some() { names::id_of_later_run } else { names::id_of_first_run };
+    let request = Request {
+        label,
+        model,
+        thinking,
+        tools,
+        cwd,
+        timeout_ms,
+        resume,
+        fork,
+        isolation,
+        agent,
+        may_delegate: true,
+        ..Request::default()
+    };
+    let plan = call.plan(request).await?;
+    Ok(Work::child(call, id_of(plan.session.path()), plan, task))
+}
+
+impl Tools {
+    pub async fn subagent(self: &Arc<Self>, args: Value, invocation: &Invocation) -> Result<Reply> {
+        let call = Arc::new(Call::load(&self.host, invocation.caller.parent.clone()).await?);
+        let member = self.join_batch(invocation, &call.config);
+        let args: Args = arguments(args)?;
+        let is_background = args.background;
+        let work = self.prepare_child(call, args).await?;
+        if is_background {
+            return self.in_background(work, &invocation.caller, Starter::Model).await;
+        }
+        Ok(self.in_foreground(work, invocation, member).await)
+    }
+
+    pub(super) async fn prepare_child(&self, call: Arc<Call>, args: Args) -> Result<Work> {
+        prepare(call, args, |name| async move { self.resolve(&name).await }).await
+    }
+}

@@ -1,0 +1,84 @@
+//! A child or a workflow that has been checked and registered, and has yet to be carried out.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::delivery::Report;
+use crate::runs::{Handle, NewRun, Registry, Run, Waiter};
+use crate::store::{Answer, blocking};
+use crate::subagent::{Call, Ending, Plan, Receipt, Task, delegate};
+use crate::workflow::{Completion, Workflow, WorkflowView};
+
+pub struct Work {
+    pub(super) call: Arc<Call>,
+    pub(super) handle: Handle,
+    /// What the ledger says of a child until it ends. `None` for a workflow.
+    pub(super) child: Option<Ending>,
+    /// Nothing starts until this is polled. It gives the run back, to be dropped once the result is put away.
+    pub(super) future: BoxFuture<'static, (Run, Finished)>,
+}
+
+pub(super) enum Finished {
+    Child(Box<Ending>, Answer),
+    Workflow(Box<Completion>, Box<WorkflowView>),
+}
+
+impl Work {
+    pub(super) fn child(call: Arc<Call>, id: String, plan: Plan, task: Task) -> Self {
+        let run = call.host.runs.register(NewRun { id, ..plan.new_run(&task, Waiter::Foreground) });
+        let session = Some(plan.session.path().to_owned());
+        let child = Ending { label: plan.label.clone(), session, ..Ending::default() };
+        let (handle, span, shared) = (run.handle(), run.span(), Arc::clone(&call));
+        let future = async move {
+            let (ending, answer) = delegate(&shared, plan, task, &run).await;
+            (run, Finished::Child(Box::new(ending), answer))
+        };
+        Self { call, handle, child: Some(child), future: future.instrument(span).boxed() }
+    }
+
+    pub fn workflow(call: Arc<Call>, workflow: Workflow) -> Self {
+        let run = call.host.runs.register(workflow.new_run(Waiter::Foreground));
+        let (handle, span, monitor) = (run.handle(), run.span(), workflow.monitor());
+        let future = async move {
+            let completion = workflow.run(&run).await;
+            (run, Finished::Workflow(Box::new(completion), Box::new(monitor.view())))
+        };
+        Self { call, handle, child: None, future: future.instrument(span).boxed() }
+    }
+
+    pub fn handle(&self) -> Handle {
+        self.handle.clone()
+    }
+
+    /// Where it is registered, as its children will be.
+    pub fn registry(&self) -> Registry {
+        self.call.host.runs.clone()
+    }
+
+    /// Carries it out for a caller that waits to the end, and stops it if `cancel` is cancelled.
+    pub async fn wait(mut self, cancel: &CancellationToken) -> Report {
+        let (run, finished) = self.until_finished(cancel).await;
+        drop(run);
+        finished.into_report(self.call).await
+    }
+
+    /// Dropping this future leaves the work where it is, to be taken up again.
+    pub(super) async fn until_finished(&mut self, cancel: &CancellationToken) -> (Run, Finished) {
+        self.handle.stopping_on(cancel, &mut self.future).await
+    }
+}
+
+impl Finished {
+    pub(super) async fn into_report(self, call: Arc<Call>) -> Report {
+        match self {
+            Self::Child(ending, answer) => {
+                blocking(move || Report::Child(Box::new(Receipt::new(*ending, answer, &call.config)))).await
+            }
+            Self::Workflow(completion, view) => Report::Workflow(completion, view),
+        }
+    }
+}
