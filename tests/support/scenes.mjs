@@ -2,6 +2,7 @@
 //
 //   scene(name, async (world) => .., options?)     // a test with its own world; `options` are createWorld's
 //   sceneOnEachPi(name, async (world) => .., options?)
+//   sceneInEachHosting(name, async (world) => .., options?)           // children in a shared Pi, and in their own
 //
 //   subagent(args), control(action, id?, message?), bash(command)     // tool calls
 //   byTask({ [task]: script })                     // a child's script, chosen by its last user message
@@ -31,6 +32,11 @@ export const scene = (name, body, options) => test(name, async (t) => body(await
 
 export function sceneOnEachPi(name, body, options) {
   for (const pi of PIS) scene(`${name} (Pi ${pi.version})`, body, { ...options, pi });
+}
+
+export function sceneInEachHosting(name, body, options) {
+  scene(`${name} (shared)`, body, { ...options, baseConfig: { shareProcesses: true } });
+  scene(`${name} (own process)`, body, { ...options, baseConfig: { shareProcesses: false } });
 }
 
 export const subagent = (args) => tool("subagent", args);

@@ -1,9 +1,10 @@
 // A scratch world for one test: a home, an agent folder, a project, a scripted model, and this checkout as Pi's one package.
 //
-//   const world = await createWorld(t, { pi, settings, config, env, bin, prefix });    // all optional
+//   const world = await createWorld(t, { pi, settings, config, baseConfig, env, bin, prefix });    // all optional
 //
 // It closes with the test `t`, ending whatever still runs in it. With no test, pass null and call `world.close()`.
 // `settings` and `env` go over the defaults, `config` is our config.json, and `prefix` starts the folder's name.
+// `baseConfig` lies under every config.json of the world. TEST_SHARE_PROCESSES=true or false sets one for a whole run.
 // The models are mock/main (the default), mock/other, mock/thinker (reasoning) and mock/small (a window of SMALL_WINDOW).
 //
 //   world.root, world.home, world.agentDir, world.project, world.env, world.pi, world.bin, world.model
@@ -53,6 +54,9 @@ const SETTINGS = { packages: [ROOT], defaultProvider: "mock", defaultModel: "mai
 /** All that a world takes from the real environment: programs need these to start, and Pi keeps its caches in them. */
 const INHERITED = ["TMPDIR", "TEMP", "TMP", "SystemRoot", "ComSpec", "PATHEXT", "ProgramFiles", "PI_SUBAGENT_LOG"];
 
+const { TEST_SHARE_PROCESSES } = process.env;
+const BASE_CONFIG = TEST_SHARE_PROCESSES ? { shareProcesses: JSON.parse(TEST_SHARE_PROCESSES) } : undefined;
+
 export async function createWorld(t, options = {}) {
   const world = new World(await startModel(), options);
   t?.after(() => world.close());
@@ -60,10 +64,14 @@ export async function createWorld(t, options = {}) {
 }
 
 class World {
+  #baseConfig;
   #programs = [];
   #scripts = { parent: "ok", child: "the answer" };
 
-  constructor(model, { pi = PI, settings, config, env, bin = binary("debug"), prefix = "pi-world-" }) {
+  constructor(
+    model,
+    { pi = PI, settings, config, baseConfig = BASE_CONFIG, env, bin = binary("debug"), prefix = "pi-world-" },
+  ) {
     Object.assign(this, { model, pi, bin });
     model.script = (request) => play(this.#scripts[request.isParent ? "parent" : "child"], request);
     this.root = realpathSync(mkdtempSync(join(tmpdir(), prefix)));
@@ -87,7 +95,8 @@ class World {
     const mock = { baseUrl: model.url, api: "openai-completions", apiKey: "scripted", models: MODELS };
     this.write(join(this.agentDir, "models.json"), { providers: { mock } });
     this.settings(settings);
-    if (config) this.config(config);
+    this.#baseConfig = baseConfig;
+    if (config || baseConfig) this.config(config ?? {});
   }
 
   #putPiOnPath() {
@@ -127,7 +136,9 @@ class World {
   }
 
   config(content) {
-    return this.write(join(this.agentDir, "pi-subagent-host", "config.json"), content);
+    // A test that gives text or bytes means exactly those.
+    const whole = content.constructor === Object ? { ...this.#baseConfig, ...content } : content;
+    return this.write(join(this.agentDir, "pi-subagent-host", "config.json"), whole);
   }
 
   script({ parent = this.#scripts.parent, child = this.#scripts.child }) {
