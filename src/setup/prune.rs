@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use walkdir::WalkDir;
 
+use crate::delivery;
 use crate::error::{Error, FileContext, Result};
 use crate::git::Worktree;
 use crate::store::sessions::{self, Session};
@@ -43,7 +44,7 @@ enum Item {
 }
 
 pub fn prune(agent_dir: &AgentDir, age: Duration, action: Action) -> Result<Pruned> {
-    let (runs, deliveries) = (Folder::all(agent_dir)?, stored(agent_dir)?);
+    let (runs, deliveries) = (Folder::all(agent_dir)?, delivery::stored(agent_dir)?);
     let mut needed = Mentions::default();
     deliveries.owed.iter().try_for_each(|result| needed.scan(result))?;
     for run in &runs {
@@ -130,31 +131,6 @@ impl Item {
 fn has_worktree(session: &Session) -> bool {
     let worktree = session.metadata().and_then(|metadata| metadata.worktree::<Worktree>());
     matches!(worktree, Ok(Some(worktree)) if worktree.path.try_exists().unwrap_or(true))
-}
-
-struct Stored {
-    owed: Vec<PathBuf>,
-    delivered: Vec<PathBuf>,
-}
-
-fn stored(agent_dir: &AgentDir) -> Result<Stored> {
-    let mut stored = Stored { owed: Vec::new(), delivered: Vec::new() };
-    for owner in entries(&agent_dir.deliveries())? {
-        stored.owed.extend(entries(&owner.join("pending"))?);
-        if !owner.is_symlink() {
-            stored.delivered.extend(entries(&owner.join("delivered"))?);
-        }
-    }
-    Ok(stored)
-}
-
-/// Nothing for a link, or for what is not a folder.
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    if folder.is_symlink() || !folder.is_dir() {
-        return Ok(Vec::new());
-    }
-    let list = || fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>();
-    list().during("list", folder)
 }
 
 /// Every word that could be a folder's name, from the files that are still needed. Reading them as

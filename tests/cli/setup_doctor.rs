@@ -24,6 +24,7 @@ fn a_sound_installation_is_healthy() {
     let scratch = Scratch::new();
     install(&scratch, env!("CARGO_PKG_VERSION"), json!("ours"));
     assert_finds(&scratch, 0, &[("ok", "pi", "1.10.0"), ("ok", "package", "ours"), ("ok", "folders", "written")]);
+    assert_finds(&scratch, 0, &[("ok", "sharing", "process")]);
     assert!(scratch.host(&["doctor"]).expect_code(0).stdout.ends_with("Ready to delegate.\n"));
 }
 

@@ -41,7 +41,9 @@ sceneOnEachPi(
       assertIncludes(request.system, "You audit the books.\nReport every gap.", "The user's own addition.");
       assert.doesNotMatch(request.system, /color: green/);
     }
-    assert.doesNotMatch(JSON.stringify(world.model.parents[0].body), /You audit the books/);
+    const declared = world.model.parents.map(({ body }) => JSON.stringify(body.tools));
+    assertIncludes(declared[0], "explorer", "auditor (Checks the books");
+    assert.equal(new Set(declared).size, 1, "The declarations outlast the file");
   },
 );
 
@@ -118,7 +120,12 @@ sceneOnEachPi("the reviewer reads git's status, diff, log and show, and can chan
   const git = (...args) => execFileSync("git", [...identity, ...args], { cwd: world.project, env: world.env });
   world.write("a.txt", "before\n");
   world.write("long.txt", numbered(2000));
-  for (const args of [["init", "--quiet"], ["add", "."], ["commit", "-m", "The first commit"]]) git(...args);
+  for (const args of [
+    ["init", "--quiet"],
+    ["add", "."],
+    ["commit", "-m", "The first commit"],
+  ])
+    git(...args);
   world.write("a.txt", "after\n");
   world.write("new.txt", "");
   git("config", "diff.external", "touch ran");

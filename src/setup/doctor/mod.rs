@@ -17,12 +17,12 @@ use crate::store::sessions::Session;
 use crate::store::{AgentDir, Lock, blocking};
 
 pub async fn doctor(agent_dir: &AgentDir, parent: &Parent) -> Report {
-    let (own_dir, own_parent) = (agent_dir.clone(), parent.clone());
+    let own_dir = agent_dir.clone();
     let (config, config_check) = blocking(move || config(&own_dir)).await;
-    let ((pi, catalog), node) = tokio::join!(programs::pi(agent_dir, &config, parent), programs::node(parent));
+    let ((mut checks, catalog), node) = tokio::join!(programs::pi(agent_dir, &config, parent), programs::node(parent));
 
-    let (agent_dir, parent) = (agent_dir.clone(), own_parent);
-    let mut checks = vec![pi, node];
+    let (agent_dir, parent) = (agent_dir.clone(), parent.clone());
+    checks.push(node);
     blocking(move || {
         checks.extend(package::check(&agent_dir, &parent));
         checks.push(config_check);

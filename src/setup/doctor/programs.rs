@@ -1,14 +1,15 @@
 //! Runs Pi and Node as a child would find them.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
 use super::report::{Check, Level};
-use crate::backend::{Launch, available_models, pi_command};
+use crate::backend::{Launch, available_models, explain_sharing, pi_command};
 use crate::config::Config;
-use crate::error::{Result, refusal, refuse};
+use crate::error::{Error, Result, refusal, refuse};
 use crate::model::Catalog;
 use crate::parent::Parent;
 use crate::store::{AgentDir, blocking};
@@ -23,36 +24,45 @@ const PRINTED_BYTES: u64 = 64 * 1024;
 const VERSION_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Also gives the models that Pi has credentials for, if they can be known.
-pub async fn pi(agent_dir: &AgentDir, config: &Config, parent: &Parent) -> (Check, Option<Catalog>) {
+pub async fn pi(agent_dir: &AgentDir, config: &Config, parent: &Parent) -> (Vec<Check>, Option<Catalog>) {
     let live = parent.process.is_some().then(|| parent.catalog.clone());
-    let problem = |finding: String, fix| Check::new("pi", Level::Problem, finding).fix(fix);
-    let command = match pi_command(config, parent) {
-        Ok(command) => command,
-        Err(error) => return (Check::new("pi", Level::Problem, error), live),
+    let (version, launch, childs) = match start_child(agent_dir, config, parent).await {
+        Ok(started) => started,
+        Err(problem) => return (vec![problem], live),
     };
-    let version = match version_of(&command, parent, OLDEST_PI).await {
-        Ok(version) => version,
-        Err(error) => {
-            return (problem(error.to_string(), "Install a current Pi, or correct \"piCommand\" in the config."), live);
-        }
+    let catalog = live.unwrap_or(childs);
+    let check = match catalog.0.len() {
+        0 => problem(format!("{version} has credentials for no model.")).fix("Run /login in Pi, or set an API key."),
+        models => Check::new("pi", Level::Ok, format!("{version} starts a child, and has {models} model(s).")),
     };
-    let start_child = async { available_models(&Launch::new(agent_dir, config, parent, &parent.cwd)?, config).await };
-    match start_child.await {
-        Ok(childs) => {
-            let catalog = live.unwrap_or(childs);
-            let check = match catalog.0.len() {
-                0 => {
-                    problem(format!("{version} has credentials for no model."), "Run /login in Pi, or set an API key.")
-                }
-                models => Check::new("pi", Level::Ok, format!("{version} starts a child, and has {models} model(s).")),
-            };
-            (check, Some(catalog))
-        }
-        Err(error) => {
-            let fix = "Start Pi by hand in this folder, and mend or remove what it complains of.";
-            (problem(format!("{version} starts no child: {error}"), fix), live)
-        }
-    }
+    (vec![check, Check::new("sharing", Level::Ok, explain_sharing(&launch).await)], Some(catalog))
+}
+
+/// Pi's version, how the child was started, and its models.
+async fn start_child(
+    agent_dir: &AgentDir,
+    config: &Config,
+    parent: &Parent,
+) -> Result<(String, Launch, Catalog), Check> {
+    let prepare = {
+        let (agent_dir, config, parent) = (agent_dir.clone(), config.clone(), parent.clone());
+        move || (pi_command(&config, &parent), Launch::new(&agent_dir, &config, &parent, &parent.cwd))
+    };
+    let (command, launch) = blocking(prepare).await;
+    let version = version_of(&command.map_err(problem)?, parent, OLDEST_PI).await;
+    let version =
+        version.map_err(|error| problem(error).fix("Install a current Pi, or correct \"piCommand\" in the config."))?;
+    let no_child = |error: Error| {
+        problem(format!("{version} starts no child: {error}"))
+            .fix("Start Pi by hand in this folder, and mend or remove what it complains of.")
+    };
+    let launch = launch.map_err(no_child)?;
+    let catalog = available_models(&launch, config).await.map_err(no_child)?;
+    Ok((version, launch, catalog))
+}
+
+fn problem(finding: impl Display) -> Check {
+    Check::new("pi", Level::Problem, finding)
 }
 
 /// Never more than a warning: a compiled Pi needs no Node, and a running Pi lends children its own.
