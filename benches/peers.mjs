@@ -1,22 +1,25 @@
 // This package beside Pi's example extension and two packages from npm, under a real Pi with a scripted model.
 //
-//   node benches/peers.mjs [PART...] [CONTENDER...] [--rounds N]
+//   node benches/peers.mjs [PART...] [CONTENDER...] [USER] [--rounds N]
 //   node benches/peers.mjs latency host example --rounds 3
+//   node benches/peers.mjs siblings host tintinweb extensions-shared
 
 import { collector } from "./peers/collector.mjs";
-import { CONTENDERS, installPeers } from "./peers/contenders.mjs";
+import { CONTENDERS, chooseUser, installPeers, USERS } from "./peers/contenders.mjs";
+import { crowd, stall } from "./peers/crowd.mjs";
 import { declarations, growth, leftovers } from "./peers/footprint.mjs";
-import { fanout, idle, latency, siblings, warmUp } from "./peers/speed.mjs";
+import { fanout, firstUse, idle, latency, siblings, warmUp } from "./peers/speed.mjs";
 import { printRows } from "./peers/table.mjs";
 import { choose, readArguments, setUp } from "./support/command.mjs";
 import { printMachine } from "./support/report.mjs";
 
-const USAGE = "node benches/peers.mjs [PART...] [CONTENDER...] [--rounds N]";
+const USAGE = "node benches/peers.mjs [PART...] [CONTENDER...] [USER] [--rounds N]";
 /** Each takes the contenders and a number of rounds, for which it has a default, and gives rows of the table. */
-const PARTS = { declarations, growth, leftovers, idle, collector, latency, siblings, fanout };
+const PARTS = { declarations, growth, leftovers, idle, collector, latency, firstUse, siblings, fanout, crowd, stall };
 
 const { words, rounds } = readArguments(USAGE, { rounds: undefined });
-const [parts, contenders] = choose(words, PARTS, CONTENDERS);
+const [parts, contenders, [user]] = choose(words, PARTS, CONTENDERS, USERS);
+chooseUser(user);
 setUp();
 installPeers(contenders);
 for (const contender of contenders) await warmUp(contender);

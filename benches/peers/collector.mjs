@@ -74,7 +74,7 @@ async function compare(world, title, { child, answer }, contenders, rounds) {
 export async function collector(contenders, rounds = 7) {
   const rows = [];
   for (const [title, script] of Object.entries(STREAMS)) {
-    rows.push(await withContender(NO_PACKAGE, (world) => compare(world, title, script(world), contenders, rounds)));
+    rows.push(await withContender(NO_PACKAGE, {}, (world) => compare(world, title, script(world), contenders, rounds)));
   }
   return rows;
 }

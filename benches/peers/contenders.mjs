@@ -4,11 +4,14 @@
 // that many general-purpose children at once and wait for them.
 
 import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { addAgent, PI, ROOT, subagent, tool } from "../../tests/support/index.mjs";
 import { inWorld } from "../support/command.mjs";
 
 export const TASK = "Do the work.";
+
+const EXAMPLES = join(PI.cli, "../../../examples/extensions");
 
 const times = (count, item) => Array(count).fill(item);
 
@@ -39,14 +42,14 @@ export const OURS = {
 export const EXAMPLE = {
   name: "Pi's example",
   install(world) {
-    world.settings({ packages: [], extensions: [join(PI.cli, "../../../examples/extensions/subagent/index.ts")] });
+    world.settings({ packages: [], extensions: [join(EXAMPLES, "subagent", "index.ts")] });
     // Its own agent files name a provider's models.
     addAgent(world, "worker", "---\nname: worker\ndescription: Does any task\n---\nYou are a worker agent.\n");
   },
   delegate: (count) => times(count, subagent({ agent: "worker", task: TASK })),
 };
 
-const TINTINWEB = {
+export const TINTINWEB = {
   ...fromNpm("@tintinweb/pi-subagents", "0.19.0"),
   delegate(count) {
     const args = { subagent_type: "general-purpose", description: "Work", prompt: TASK, run_in_background: false };
@@ -68,8 +71,31 @@ export const NO_PACKAGE = { name: "no package", install: (world) => world.settin
 
 export const CONTENDERS = { host: OURS, example: EXAMPLE, tintinweb: TINTINWEB, "pi-subagents": PI_SUBAGENTS };
 
-export const withContender = (contender, body) =>
+/** From Pi's examples: two guards, and a tool that keeps state. */
+const EXTENSIONS = ["permission-gate.ts", "protected-paths.ts", "todo.ts"];
+
+/** The user of a whole run. Every contender gets the same extensions. */
+export const USERS = {
+  plain: { extensions: [], config: {} },
+  extensions: { extensions: EXTENSIONS, config: {} },
+  "extensions-shared": { extensions: EXTENSIONS, config: { shareProcesses: true } },
+};
+
+let user = USERS.plain;
+
+export function chooseUser(chosen) {
+  user = chosen;
+}
+
+/** `config` is for this package, and the others run with their defaults. */
+export const withContender = (contender, config, body) =>
   inWorld({}, (world) => {
     contender.install(world);
+    for (const name of user.extensions) {
+      world.write(join(world.agentDir, "extensions", name), readFileSync(join(EXAMPLES, name)));
+    }
+    // An empty config file would make Pi start the host.
+    const ours = { ...user.config, ...config };
+    if (Object.keys(ours).length > 0) world.config(ours);
     return body(world);
   });

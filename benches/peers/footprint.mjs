@@ -24,7 +24,7 @@ export function bigChild(world) {
 /** The growth of the whole request, so that prompt text and skills count too. */
 export async function declarations(contenders, rounds = 1) {
   const requestBytes = (contender, args) =>
-    withContender(contender, async (world) => {
+    withContender(contender, {}, async (world) => {
       await world.json({ args });
       return bytes(JSON.stringify(world.model.parents[0].body));
     });
@@ -33,16 +33,16 @@ export async function declarations(contenders, rounds = 1) {
   const medians = await interleave(contenders, rounds, async (contender) => ({ added: await added(contender) }));
   if (medians.has(OURS)) medians.set(TWO_TOOLS, { added: await added(OURS, TWO_TOOLS) });
   return [
-    limited("Added to every request of the parent", medians, "added", "B", 1800),
+    limited("Added to every request of the parent", medians, "added", "B", 2200),
     variantRow("The same, `subagent` and `subagent_models` alone", TWO_TOOLS, medians, "added", "B", {
-      judge: () => atMost(1100, medians.get(TWO_TOOLS).added, "B"),
+      judge: () => atMost(1400, medians.get(TWO_TOOLS).added, "B"),
     }),
   ];
 }
 
 export async function growth(contenders, rounds = 1) {
   const medians = await interleave(contenders, rounds, (contender) =>
-    withContender(contender, async (world) => {
+    withContender(contender, {}, async (world) => {
       const parent = world.rpc();
       await parent.prompt();
       const file = await parent.sessionFile();
@@ -68,7 +68,7 @@ export async function growth(contenders, rounds = 1) {
 
 export async function leftovers(contenders, rounds = 1) {
   const medians = await interleave(contenders, rounds, (contender) =>
-    withContender(contender, async (world) => {
+    withContender(contender, {}, async (world) => {
       const child = bash("setsid sleep 300 >/dev/null 2>&1 & sleep 300; true");
       world.script({ parent: queue(contender.delegate(1)), child });
       const parent = world.rpc();

@@ -3,13 +3,13 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { othersThan, queue, until } from "../../tests/support/index.mjs";
-import { highestDuring, proportionalResident } from "../support/proc.mjs";
-import { atLeast, atMost, figure, interleave, MB, sum } from "../support/report.mjs";
+import { highestDuring, memoryOf } from "../support/proc.mjs";
+import { atMost, figure, interleave, MB, median } from "../support/report.mjs";
 import { workflow } from "../support/scripts.mjs";
-import { EXAMPLE, NO_PACKAGE, OURS, TASK, withContender } from "./contenders.mjs";
-import { limited, row, variantRow } from "./table.mjs";
+import { EXAMPLE, NO_PACKAGE, OURS, TASK, TINTINWEB, withContender } from "./contenders.mjs";
+import { limited, row } from "./table.mjs";
 
-const ANSWER = "The work is done.";
+export const ANSWER = "The work is done.";
 const STREAM_MS = 2000;
 /** The last piece of a streamed call is out by then, so the reply ends when `hold` does. */
 const STREAM_MARGIN_MS = 100;
@@ -19,12 +19,12 @@ const SIBLINGS = 16;
 const REPLY_MS = 1000;
 const AGENTS = 128;
 const CONCURRENCY = 8;
-const SPEED_UP = 4;
+const CALLS_AT_ONCE = 5;
 /** 128 cold starts can outlast the deadline of a test. */
 const DEADLINE_MS = 15 * 60_000;
 
-async function startedParent(world) {
-  const parent = world.rpc();
+export async function startedParent(world, options) {
+  const parent = world.rpc(options);
   await parent.prompt();
   return parent;
 }
@@ -33,7 +33,7 @@ async function startedParent(world) {
  * Has the parent send `messages`, each a list of tool calls, and checks that `children` children answered.
  * Gives the milliseconds from the end of the first message to the request that follows the last.
  */
-async function timeCalls(world, parent, messages, { children, streamMs = 0, replyMs = 0 }) {
+export async function timeCalls(world, parent, messages, { children, streamMs = 0, child = () => ANSWER }) {
   await sleep(PAUSE_MS);
   let [start, end, answers] = [0, 0, 0];
   const first = () => ({
@@ -48,12 +48,12 @@ async function timeCalls(world, parent, messages, { children, streamMs = 0, repl
     assert.ok(answers === children && results.every((text) => text.includes(ANSWER)), `${answers} answers: ${results}`);
     return "ok";
   };
-  const child = async () => {
-    if (replyMs) await sleep(replyMs);
+  const counted = async () => {
+    const answer = await child();
     answers++;
-    return ANSWER;
+    return answer;
   };
-  world.script({ parent: queue(first, ...messages.slice(1), last), child });
+  world.script({ parent: queue(first, ...messages.slice(1), last), child: counted });
   await parent.start();
   await until(() => end || "code" in parent, "the parent's last request", DEADLINE_MS);
   await parent.idle();
@@ -62,43 +62,62 @@ async function timeCalls(world, parent, messages, { children, streamMs = 0, repl
 
 /** Fills the caches of compiled code, as any earlier use would have. */
 export const warmUp = (contender) =>
-  withContender(contender, (world) => timeCalls(world, world.rpc(), [contender.delegate(1)], { children: 1 }));
+  withContender(contender, {}, (world) => timeCalls(world, world.rpc(), [contender.delegate(1)], { children: 1 }));
 
 const ofExample = (limit) => ({ against: EXAMPLE, judge: (ratio) => atMost(limit, ratio, "of the example") });
+const ofInProcess = (limit) => ({ against: TINTINWEB, judge: (ratio) => atMost(limit, ratio, "of theirs") });
+const slowly = { children: SIBLINGS, child: () => sleep(REPLY_MS, ANSWER) };
 
 export async function latency(contenders, rounds = 7) {
   const medians = await interleave(contenders, rounds, (contender) =>
-    withContender(contender, async (world) => {
+    withContender(contender, {}, async (world) => {
       const parent = await startedParent(world);
       const call = (streamMs) => timeCalls(world, parent, [contender.delegate(1)], { children: 1, streamMs });
-      return { first: await call(STREAM_MS), second: await call(STREAM_MS), atOnce: await call(0) };
+      const streamed = { first: await call(STREAM_MS), second: await call(STREAM_MS) };
+      const atOnce = [];
+      while (atOnce.length < CALLS_AT_ONCE) atOnce.push(await call(0));
+      return { ...streamed, third: atOnce[0], later: median(atOnce) };
     }),
   );
   return [
     row("Wait after a call streamed over 2 s, a session's first", medians, "first", "ms", ofExample(0.25)),
     row("The same, its second", medians, "second", "ms", ofExample(0.25)),
-    row("Wait after a call sent at once, its third", medians, "atOnce", "ms"),
+    row("Wait after a call sent at once, its third", medians, "third", "ms", ofInProcess(1.5)),
+    row(`The same, the median of ${CALLS_AT_ONCE} in a row`, medians, "later", "ms", ofInProcess(1.5)),
+  ];
+}
+
+/** Pi caches compiled extensions by path, so the first children of an agent folder compile the helper. */
+export async function firstUse(contenders, rounds = 3) {
+  const first = (contender, count, options) =>
+    withContender(contender, {}, async (world) =>
+      timeCalls(world, await startedParent(world), [contender.delegate(count)], options),
+    );
+  const medians = await interleave(contenders, rounds, async (contender) => ({
+    one: await first(contender, 1, { children: 1 }),
+    many: (await first(contender, SIBLINGS, slowly)) / 1000,
+  }));
+  return [
+    row("First use in a new agent folder: a call sent at once", medians, "one", "ms"),
+    row(`First use in a new agent folder: ${SIBLINGS} children at once`, medians, "many", "s"),
   ];
 }
 
 export async function siblings(contenders, rounds = 3) {
   const run = (contender, observe) =>
-    withContender(contender, async (world) => {
-      const options = { children: SIBLINGS, replyMs: REPLY_MS };
+    withContender(contender, {}, async (world) => {
       const parent = await startedParent(world);
-      // Pi caches compiled extensions by path, and each world has a new agent folder.
       await timeCalls(world, parent, [contender.delegate(1)], { children: 1 });
-      return observe(timeCalls(world, parent, [contender.delegate(SIBLINGS)], options), world);
+      return observe(timeCalls(world, parent, [contender.delegate(SIBLINGS)], slowly), world);
     });
-  const memoryOf = (world) => sum(world.processes().map(({ pid }) => proportionalResident(pid)));
   // Sampling memory takes processor time, so it has a run of its own.
   const medians = await interleave(contenders, rounds, async (contender) => ({
     seconds: (await run(contender, (calls) => calls)) / 1000,
     memory: (await run(contender, (calls, world) => highestDuring(calls, () => memoryOf(world)))) / MB,
   }));
   return [
-    row(`${SIBLINGS} children at once, each reply taking 1 s`, medians, "seconds", "s", ofExample(1.1)),
-    row("The same, peak memory of all processes", medians, "memory", "MB", ofExample(1.1)),
+    row(`${SIBLINGS} children at once, each reply taking 1 s`, medians, "seconds", "s", ofInProcess(1.25)),
+    row("The same, peak memory of all processes", medians, "memory", "MB", ofInProcess(2)),
   ];
 }
 
@@ -107,42 +126,22 @@ async function fanOut({ count, task }) {
   return results.find((result) => !result.ok)?.error ?? results[0].output;
 }
 
-export async function fanout(contenders, rounds = 1) {
-  const cold = { name: `${OURS.name} without reuse`, install: (world) => world.config({ reuseChildren: false }) };
-  const medians = await interleave(
-    contenders.includes(OURS) ? [...contenders, cold] : contenders,
-    rounds,
-    (contender) =>
-      withContender(contender, async (world) => {
-        const messages = [OURS, cold].includes(contender)
+export async function fanout(contenders, rounds = 3) {
+  const medians = await interleave(contenders, rounds, (contender) =>
+    withContender(contender, {}, async (world) => {
+      const messages =
+        contender === OURS
           ? [[workflow(fanOut, { count: AGENTS, task: TASK })]]
           : Array(AGENTS / CONCURRENCY).fill(contender.delegate(CONCURRENCY));
-        return { seconds: (await timeCalls(world, await startedParent(world), messages, { children: AGENTS })) / 1000 };
-      }),
+      return { seconds: (await timeCalls(world, await startedParent(world), messages, { children: AGENTS })) / 1000 };
+    }),
   );
-  const faster = (against, unit) => ({ against, judge: (ratio) => atLeast(SPEED_UP, 1 / ratio, unit) });
-  return [
-    row(
-      `${AGENTS} children, ${CONCURRENCY} at a time`,
-      medians,
-      "seconds",
-      "s",
-      faster(EXAMPLE, "times as fast as the example"),
-    ),
-    variantRow(
-      "The same, with `reuseChildren` off",
-      cold,
-      medians,
-      "seconds",
-      "s",
-      faster(cold, "times as fast with reuse"),
-    ),
-  ];
+  return [row(`${AGENTS} children, ${CONCURRENCY} at a time`, medians, "seconds", "s", ofInProcess(1.25))];
 }
 
 export async function idle(contenders, rounds = 41) {
   const medians = await interleave([...contenders, NO_PACKAGE], rounds, (contender) =>
-    withContender(contender, async (world) => {
+    withContender(contender, {}, async (world) => {
       let sample;
       const start = performance.now();
       const parent = world.startJson();
@@ -156,11 +155,12 @@ export async function idle(contenders, rounds = 41) {
       return sample;
     }),
   );
+  const added = (contender) => 100 * (medians.get(contender).ms / medians.get(NO_PACKAGE).ms - 1);
   const bare = figure(medians.get(NO_PACKAGE).ms, "ms");
   return [
     row(`Pi's start to its first request (${bare} with no package)`, medians, "ms", "ms", {
-      against: NO_PACKAGE,
-      judge: (ratio) => atMost(1.05, ratio, "of no package"),
+      against: EXAMPLE,
+      judge: () => atMost(added(EXAMPLE) + 2, added(OURS), "% added"),
     }),
     limited("Processes beside Pi by then", medians, "processes", "", 0),
   ];

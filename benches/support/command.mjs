@@ -8,7 +8,10 @@ import { parseArgs } from "node:util";
 import { installPackages } from "../../scripts/toolchain.mjs";
 import { binary, createWorld, ROOT } from "../../tests/support/index.mjs";
 
-export const HOST = binary("release");
+/** Names a binary that is already built. */
+const GIVEN = process.env.PI_SUBAGENT_HOST_BIN;
+
+export const HOST = GIVEN ?? binary("release");
 export const FAKE_CHILD = join(dirname(HOST), "examples", "fake_pi");
 
 export function refuse(message) {
@@ -45,9 +48,11 @@ export function choose(words, ...groups) {
 /** The scratch folder becomes TMPDIR, so that the caches and temporary files of all programs go with it. */
 export function setUp() {
   if (process.platform !== "linux") refuse("The benchmarks read /proc, so they need Linux.");
-  installPackages();
-  const build = ["build", "--release", "--locked", "--bins", "--example", "fake_pi"];
-  execFileSync("cargo", build, { cwd: ROOT, stdio: "inherit" });
+  if (!GIVEN) {
+    installPackages();
+    const build = ["build", "--release", "--locked", "--bins", "--example", "fake_pi"];
+    execFileSync("cargo", build, { cwd: ROOT, stdio: "inherit" });
+  }
   const scratch = mkdtempSync(join(tmpdir(), "pi-bench-"));
   process.env.TMPDIR = scratch;
   process.on("exit", () => rmSync(scratch, { recursive: true, force: true, maxRetries: 5 }));

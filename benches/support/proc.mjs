@@ -11,7 +11,9 @@ const field = (pid, file, name) => Number(new RegExp(`^${name}:\\s+(\\d+)`, "m")
 export const peakResident = (pid) => field(pid, "status", "VmHWM") * 1024;
 
 /** Resident memory with each shared page divided among its users, so that a sum counts it once. */
-export const proportionalResident = (pid) => field(pid, "smaps_rollup", "Pss") * 1024;
+const proportionalResident = (pid) => field(pid, "smaps_rollup", "Pss") * 1024;
+
+export const memoryOf = (world) => world.processes().reduce((total, { pid }) => total + proportionalResident(pid), 0);
 
 /** To files and pipes, by the process and by the descendants that have been waited for. */
 export const written = (pid) => field(pid, "io", "wchar");

@@ -1,45 +1,25 @@
-//! Tells apart the processes of sessions that share one tree.
-//!
-//! A command can clear its environment, leave its session and outlive its parent, but it still passes its
-//! resource limits on. Linux has one that it has ignored since 2.4, on file locks. A tag is a random value of
-//! that limit. A worker starts each process of a session through `tag`, which sets it and becomes the program.
+//! The part of a worker's tree that belongs to one session, known by its [`Tag`].
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::{self, Command, ExitCode};
 use std::sync::LazyLock;
-use std::{env, fs, io};
+use std::{env, io};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde::{Deserialize, Serialize};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate};
 use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::table::{Processes, Table};
+use super::table::{Processes, Table, children};
+use super::tag::Tag;
 use super::unix::{TRACKING_VARIABLE, Targets, sweep};
 use super::{END_DEADLINE, Process, Tree, split_command};
 
 /// What a shell exits with when it cannot run a program.
 const CANNOT_RUN: u8 = 126;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tag(u64);
-
-impl Tag {
-    fn random() -> Self {
-        Self(fastrand::u64(1 << 32..1 << 62))
-    }
-
-    pub(super) fn is_on(self, pid: Pid) -> bool {
-        let limits = fs::read_to_string(format!("/proc/{pid}/limits")).unwrap_or_default();
-        let soft = limits.lines().find_map(|line| line.strip_prefix("Max file locks")?.split_whitespace().next());
-        soft.is_some_and(|soft| soft.parse() == Ok(self.0))
-    }
-}
-
-/// The part of a worker's tree that belongs to one session.
 #[derive(Clone, Copy, Debug)]
 pub struct Branch {
     tag: Tag,
@@ -58,12 +38,12 @@ impl Branch {
 
     /// A new and empty branch. `None` where processes cannot be tagged.
     pub fn of(tree: &Tree) -> Option<Self> {
-        Self::is_possible().then(|| Self { tag: Tag::random(), keeper: tree.keeper })
+        Self::is_possible().then(|| Self { tag: new_tag(), keeper: tree.keeper })
     }
 
     /// Another new branch of the same tree.
     pub fn sibling(self) -> Self {
-        Self { tag: Tag::random(), ..self }
+        Self { tag: new_tag(), ..self }
     }
 
     /// Goes in front of each command of the session. It works for as long as this process lives.
@@ -126,10 +106,8 @@ fn everything(table: &mut Table) -> Processes<'_> {
     table.read(ProcessesToUpdate::All, ProcessRefreshKind::nothing())
 }
 
-/// Those of the main thread, which is the one that starts processes in a keeper and in Pi.
-fn children(parent: Pid) -> Option<Vec<Pid>> {
-    let list = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).ok()?;
-    list.split_whitespace().map(|pid| pid.parse().ok()).collect()
+fn new_tag() -> Tag {
+    Tag(fastrand::u64(1 << 32..1 << 62))
 }
 
 /// The body of the hidden subcommand `tag`. It returns only if the command cannot be run.

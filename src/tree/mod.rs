@@ -10,6 +10,8 @@ mod branch;
 pub mod json_lines;
 mod table;
 #[cfg(unix)]
+mod tag;
+#[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;

@@ -95,3 +95,11 @@ impl Table {
         processes.iter().map(sysinfo::Process::memory).sum()
     }
 }
+
+/// The children of a process's main thread, oldest first. That thread starts all processes in a keeper and in Pi.
+/// Only Linux offers this list, which takes microseconds where the table takes milliseconds.
+#[cfg(unix)]
+pub fn children(parent: Pid) -> Option<Vec<Pid>> {
+    let list = std::fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).ok()?;
+    list.split_whitespace().map(|pid| pid.parse().ok()).collect()
+}

@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -25,7 +25,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::sweep::{Targets, sweep};
 use super::tracker::{MARKER_VARIABLE, Tracker};
 use super::wire::{self, Report, Request, SOCKET_VARIABLE};
-use crate::tree::table::{Identity, Processes, Table};
+use crate::tree::table::{Identity, Processes, Table, children};
+use crate::tree::tag::Tag;
 use crate::tree::{Exit, Process, REPRIEVE, REPRIEVE_VARIABLE, split_command};
 
 /// Makes a keeper on Linux work as it must on macOS, so that tests can run that code.
@@ -66,7 +67,6 @@ async fn serve(command: &[OsString]) -> io::Result<()> {
             request = requests.receive() => match request {
                 Some(Request::Leftovers) => reports.send(Report::Leftovers(keeper.leftovers())).await,
                 Some(Request::Memory) => reports.send(Report::Memory(keeper.memory_bytes())).await,
-                #[cfg(target_os = "linux")]
                 Some(Request::Release(tag)) => keeper.released.push(tag),
                 Some(Request::End { spare_leftovers }) => break spare_leftovers,
                 None => break false,
@@ -121,7 +121,7 @@ fn release_pipes() -> io::Result<()> {
 #[cfg(target_os = "linux")]
 fn become_subreaper() -> bool {
     // Started through /proc/self/exe, we would be listed as "exe".
-    let _ = fs::write("/proc/self/comm", "pi-keeper");
+    let _ = std::fs::write("/proc/self/comm", "pi-keeper");
     let us = rustix::process::getpid();
     env::var_os(TRACKING_VARIABLE).is_none() && rustix::process::set_child_subreaper(Some(us)).is_ok()
 }
@@ -141,8 +141,7 @@ struct Keeper {
     /// The leftovers that the host was last told of.
     reported: HashSet<Identity>,
     /// Of the sessions whose leftovers live on.
-    #[cfg(target_os = "linux")]
-    released: Vec<crate::tree::branch::Tag>,
+    released: Vec<Tag>,
 }
 
 struct Reaped {
@@ -155,15 +154,7 @@ impl Keeper {
         let us = Pid::from_u32(process::id());
         let marker = env::var(MARKER_VARIABLE).map_err(io::Error::other)?;
         let tracker = (!become_subreaper()).then(|| Tracker::new(&marker, Some(us)));
-        Ok(Self {
-            us,
-            pi: None,
-            table: Table::new()?,
-            tracker,
-            reported: HashSet::new(),
-            #[cfg(target_os = "linux")]
-            released: Vec::new(),
-        })
+        Ok(Self { us, pi: None, table: Table::new()?, tracker, reported: HashSet::new(), released: Vec::new() })
     }
 
     fn reap(&mut self) -> Reaped {
@@ -196,7 +187,8 @@ impl Keeper {
     fn leftovers(&mut self) -> Vec<Process> {
         let pi = self.pi;
         // Most receipts have no leftovers, and should not wait for a reading of the whole table.
-        let has_adopted_nothing = || own_children().is_some_and(|children| children.iter().all(|pid| Some(*pid) == pi));
+        let has_adopted_nothing =
+            || children(self.us).is_some_and(|children| children.iter().all(|pid| Some(*pid) == pi));
         let leftovers = if self.tracker.is_none() && has_adopted_nothing() {
             Processes::default()
         } else {
@@ -236,33 +228,18 @@ impl Keeper {
         if !self.reap().children_remain && self.tracker.is_none() {
             return Targets::default();
         }
-        let is_released = self.is_released();
+        let us = self.us;
+        let released = self.released.clone();
+        let is_released = |pid| released.iter().any(|tag| tag.is_on(pid));
         let (all, members) = self.read();
         let doomed =
             members.without_family(|process| spared.contains(&Identity::of(process)) || is_released(process.pid()));
         let mut targets = Targets::new(&all, &doomed.only(|process| Some(process.pid()) != reprieved));
         // A process that keeps forking into new sessions has moved on by the time that the table is read.
         targets
-            .add_newborn(own_children().into_iter().flatten().filter(|child| !all.has(*child) && !is_released(*child)));
+            .add_newborn(children(us).into_iter().flatten().filter(|child| !all.has(*child) && !is_released(*child)));
         targets
     }
-
-    #[cfg(target_os = "linux")]
-    fn is_released(&self) -> impl Fn(Pid) -> bool + use<> {
-        let tags = self.released.clone();
-        move |pid| tags.iter().any(|tag| tag.is_on(pid))
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn is_released(&self) -> fn(Pid) -> bool {
-        |_| false
-    }
-}
-
-/// Oldest first. Only Linux offers this list, which takes microseconds where the table takes milliseconds.
-fn own_children() -> Option<Vec<Pid>> {
-    let list = fs::read_to_string("/proc/thread-self/children").ok()?;
-    list.split_whitespace().map(|pid| pid.parse().ok()).collect()
 }
 
 fn exit_of(status: WaitStatus) -> Exit {

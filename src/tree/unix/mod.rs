@@ -111,7 +111,7 @@ impl Tree {
     }
 
     #[cfg(target_os = "linux")]
-    pub(super) async fn release(&mut self, tag: super::branch::Tag) {
+    pub(super) async fn release(&mut self, tag: super::tag::Tag) {
         self.requests.send(Request::Release(tag)).await;
     }
 

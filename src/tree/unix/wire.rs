@@ -10,6 +10,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
 use crate::tree::json_lines::{self, Reader};
+use crate::tree::tag::Tag;
 use crate::tree::{Exit, Process};
 
 /// Tells a keeper which of its descriptors is the socket.
@@ -20,8 +21,7 @@ pub enum Request {
     Leftovers,
     Memory,
     /// Processes with this tag are never ended.
-    #[cfg(target_os = "linux")]
-    Release(crate::tree::branch::Tag),
+    Release(Tag),
     End {
         spare_leftovers: bool,
     },
