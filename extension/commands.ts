@@ -4,6 +4,7 @@ import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-a
 import { callerOf } from "./caller.ts";
 import type { Courier } from "./courier.ts";
 import type { Host } from "./host.ts";
+import type { Link } from "./link.ts";
 import { tell } from "./notify.ts";
 import { snapshot } from "./parent.ts";
 import type { Command, Suggestion } from "./wire.ts";
@@ -25,8 +26,7 @@ export class Commands {
 
   async run(command: Command, text: string, ctx: ExtensionContext): Promise<void> {
     if (command !== "delegate" && !text.trim()) {
-      if (command === "subagents") return (await import("./ui/subagents.ts")).showSubagents(ctx, this.#host);
-      return (await import("./ui/workflows.ts")).showWorkflows(ctx, this.#host);
+      return (await import("./ui/inspector.ts")).openInspector(ctx, this.#link(ctx), command);
     }
     try {
       const caller = await callerOf(this.#pi, ctx);
@@ -57,5 +57,13 @@ export class Commands {
       tell(ctx, Object(error).message, "error");
     }
     return { cancel: true };
+  }
+
+  #link(ctx: ExtensionContext): Link {
+    return {
+      inspect: (query) => this.#host.request({ method: "inspect", query, project: ctx.cwd }),
+      act: async (id, action) =>
+        this.#host.request({ method: "act", id, action, caller: await callerOf(this.#pi, ctx) }),
+    };
   }
 }

@@ -103,8 +103,7 @@ export class Relay {
   }
 
   async #show(live: Live | undefined): Promise<void> {
-    if (this.#ctx.mode === "tui")
-      (await import("./ui/widget.ts")).showLive(this.#ctx, live ?? { children: [], workflows: [] });
+    if (this.#ctx.mode === "tui") (await import("./ui/widget.ts")).showLive(this.#ctx, live);
   }
 
   async #ask(id: number, label: string, dialog: Dialog): Promise<void> {

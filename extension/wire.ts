@@ -16,34 +16,13 @@ export interface Replies {
   command: Said;
   suggest: Array<Suggestion>;
   leavingQuestion: string | null;
-  sessions: Listing;
-  child: RunView | null;
-  workflows: Array<WorkflowView>;
-  workflowDetail: WorkflowDetail;
-  steer: string;
-  stop: string;
+  inspect: Answer;
   act: string;
 }
 
 export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "diff" } | { "type": "apply" } | { "type": "discard" } | { "type": "saveScript", name: string, scope: ScriptScope, };
 
-export type AgentView = {
-/**
- * Counts from 1. The child's id is `<run id>/<number>`.
- */
-number: number, label: string,
-/**
- * The label as the script wrote it.
- */
-name: string, phase: string | null,
-/**
- * A run's status, or `queued`.
- */
-status: string, session: string | null,
-/**
- * Its worktree, if that was kept.
- */
-worktree: string | null, error: string | null, tokens: number, cost: number, startedAt: number | null, elapsedMs: number, handoff: Coverage | null, };
+export type Answer = Overview | string | RunPage | Page | [Position, Position] | null;
 
 export type Assignment = { tools: Array<string>,
 /**
@@ -93,8 +72,6 @@ systemPrompt: string | null, };
 
 export type Cost = { input: number, output: number, cacheRead: number, cacheWrite: number, total: number, };
 
-export type Coverage = { included: number, partial: number, omitted: number, failed: number, };
-
 export type Declarations = { agents: string, allowsWorkflows: boolean, };
 
 export type Delivery = { message: ToolReply | null, wakes: Wakes, spending: Array<Spending>, askAgain: boolean, };
@@ -113,27 +90,47 @@ timeout: number | null, };
 
 export type DialogMethod = "select" | "confirm" | "input" | "editor";
 
+export type Direction = "earlier" | "later";
+
 export type Flag = {
 /**
  * The long name, without dashes in front.
  */
 name: string, value: string | null, };
 
+export type Inputs = { included: number, partial: number, omitted: number, failed: number, };
+
 export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
 
-export type Listing = { running: Array<RunView>, sessions: Array<SessionView>,
-/**
- * For where there is no screen.
- */
-text: string, };
+export type Live = { runs: Array<Row>, };
 
-export type Live = { children: Array<RunView>, workflows: Array<WorkflowView>, };
+export type Message = { position: Position, next: Position,
+/**
+ * How much of the conversation lies before it, from 0 to 1.
+ */
+share: number, role: Role, text: string, isCut: boolean, };
 
 export type Mode = "tui" | "rpc" | "json" | "print";
 
 export type Model = { provider: string, id: string, contextWindow: number | null, reasoning: boolean, thinkingLevelMap: { [key in string]: string | null }, };
 
 export type Outbound = { "type": "reply", id: number, value: JsonValue, } | { "type": "refusal", id: number, message: string, } | { "type": "progress", id: number, progress: Progress, } | { "type": "live", live: Live, } | { "type": "resultWaiting" } | { "type": "dialog", id: number, label: string, dialog: Dialog, } | { "type": "dialogClosed" } | { "type": "staying" };
+
+export type Overview = {
+/**
+ * Of this project.
+ */
+here: Array<Row>, elsewhere: Array<Row>, };
+
+export type Page = { messages: Array<Message>,
+/**
+ * In the direction that was asked for.
+ */
+hasMore: boolean,
+/**
+ * What the child is writing now.
+ */
+draft: string, };
 
 export type Parent = { sessionId: string, mode: Mode, cwd: string, env: { [key in string]: string }, process: Process | null, trust: Trust, activeTools: Array<string>,
 /**
@@ -161,7 +158,9 @@ commandKeys: { [key in string]: string },
  */
 otherExtensions: Array<string> | null, };
 
-export type PhaseView = { title: string, queued: number, running: number, ok: number, failed: number, stopped: number, tool: string | null, tokens: number, cost: number, elapsedMs: number, };
+export type Phase = { title: string, queued: number, running: number, ok: number, failed: number, stopped: number, tool: string | null, tokens: number, cost: number, elapsedMs: number, };
+
+export type Position = { offset: number, part: number, };
 
 export type Process = { executable: string, script: string, startDir: string,
 /**
@@ -175,29 +174,71 @@ export type Progress = { run: string, text: string, details: Details,
  */
 ifLost: string, };
 
-export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "command", command: Command, text: string, caller: Caller, } | { "method": "suggest", command: Command, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "keepAll", caller: Caller, } | { "method": "sessions" } | { "method": "child", id: string, } | { "method": "workflows" } | { "method": "workflowDetail", id: string, } | { "method": "steer", id: string, message: string, } | { "method": "stop", id: string, };
+export type Query = { "type": "overview", unfolded: Array<string>, } | { "type": "listing" } | { "type": "runPage", id: string, } | { "type": "page", session: string, position: Position, direction: Direction, } | { "type": "search", session: string, words: string, position: Position, direction: Direction, };
 
-export type RunView = { id: string,
+export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "command", command: Command, text: string, caller: Caller, } | { "method": "suggest", command: Command, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "keepAll", caller: Caller, } | { "method": "inspect", query: Query, project: string, };
+
+export type Role = { "type": "user" } | { "type": "assistant", thinking: string, calls: Array<ToolUse>, stopReason: string, error: string | null, } | { "type": "toolResult", callId: string, tool: string, isError: boolean, images: number, details: JsonValue, } | { "type": "note", title: string, };
+
+export type Row = {
 /**
- * The label, or else the start of the task.
+ * No other row of a list has it.
  */
-label: string, background: boolean, session: string | null, stats: Stats,
+key: string,
 /**
- * This and `steps` are filled only when one child is asked for.
+ * What an action is given.
  */
-head: string, steps: Array<string>, };
+id: string, name: string,
+/**
+ * A status, or a finer word for a run that is going on.
+ */
+state: string,
+/**
+ * Only while this host runs it.
+ */
+waiter: Waiter | null,
+/**
+ * When it was last at work, in milliseconds since 1970.
+ */
+activeMs: number, elapsedMs: number, toolCalls: number, tokens: number, cost: number,
+/**
+ * Its current tool call, or what it waits for.
+ */
+doing: string | null,
+/**
+ * Why it did not end well.
+ */
+error: string | null, model: string | null, project: string | null,
+/**
+ * A child's session, or a workflow's folder.
+ */
+path: string | null, actions: Array<RowAction>,
+/**
+ * These two are of a workflow's child.
+ */
+phase: string | null, inputs: Inputs | null,
+/**
+ * These two are of a workflow.
+ */
+phases: Array<Phase> | null, children: Array<Row>, };
+
+export type RowAction = "steer" | "resume" | "stop" | "restart" | "pause" | "unpause" | "background" | "keep" | "unkeep" | "diff" | "apply" | "discard" | "saveScript";
+
+export type RunPage = { description: string, startedMs: number, args: string,
+/**
+ * How many calls were given results of others, and what they saw of them in all.
+ */
+handoffs: number, inputs: Inputs, logs: Array<string>,
+/**
+ * The return value, as Markdown.
+ */
+report: string | null, };
 
 export type Said = { said: string, hasStarted: boolean, };
 
 export type ScriptScope = "project" | "user";
 
 export type Seen = { messages: Array<string>, results: Array<string>, };
-
-export type SessionView = { path: string, modifiedMs: number, bytes: number, model: string | null,
-/**
- * The label, or else the start of the task.
- */
-title: string, };
 
 export type Spending = { provider: string, model: string, usage: Usage,
 /**
@@ -221,40 +262,16 @@ export type ToolReply = { texts: Array<string>, details: Details, usage: Usage |
  */
 structured: JsonValue | null, };
 
+export type ToolUse = { id: string, name: string, arguments: JsonValue, };
+
 export type Transcript = { "file": string } | { "lines": string };
 
 export type Trust = "approved" | "declined" | "unasked" | "unknown";
 
 export type Usage = { input: number, output: number, cacheRead: number, cacheWrite: number, totalTokens: number, cost: Cost, };
 
+export type Waiter = "foreground" | "background" | "kept" | "script";
+
 export type Wakes = "always" | { "branchesWith": Array<string> };
-
-export type WorkflowDetail = { run: WorkflowView,
-/**
- * By number.
- */
-agents: Array<AgentView>,
-/**
- * The latest lines of the log.
- */
-logs: Array<string>,
-/**
- * The file of the return value: `result.md` if it has long text, else `result.json`.
- */
-result: string | null, };
-
-export type WorkflowView = { id: string, name: string, description: string, status: Status, error: string | null, dir: string,
-/**
- * The parent's folder and session. Runs of the first release have neither.
- */
-project: string | null, sessionId: string | null,
-/**
- * The start of the arguments, as JSON. Empty when there are none.
- */
-args: string, dialect: string,
-/**
- * Milliseconds since 1970.
- */
-startedAt: number, elapsedMs: number, usage: Usage, phases: Array<PhaseView>, };
 
 export type WorktreeBounds = { checkout: string, path: string, };

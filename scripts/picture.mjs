@@ -1,4 +1,4 @@
-// Makes docs/live-view.svg: a capture of the real terminal UI, with the scripted model playing every part. Needs tmux.
+// Makes docs/inspector.svg: a capture of the real terminal UI, with the scripted model playing every part. Needs tmux.
 //
 //   node scripts/picture.mjs
 
@@ -9,51 +9,70 @@ import { openTerminal } from "../tests/support/tmux.mjs";
 import { terminalSvg } from "./terminal-svg.mjs";
 import { buildDebug, installPackages } from "./toolchain.mjs";
 
-const COLUMNS = 100;
-const REQUEST = "Find out why checkout retries twice, and audit the handlers while you are at it.";
+const COLUMNS = 124;
+const ROWS = 36;
+const REQUEST = "Find out why checkout charges twice, fix it, and audit the handlers while you are at it.";
+const HANDLERS = ["cart", "coupons", "invoices", "orders", "refunds", "shipping", "tax", "users", "webhooks"];
 
 const AUDIT = `export const meta = { name: "audit" };
 phase("Scan");
-const found = await parallel(Array.from({ length: 8 }, (_, n) => () => agent("handler " + n)), { concurrency: 2 });
+const scan = (name) => () => agent("Audit " + name, { label: "api/" + name + ".ts" });
+const found = await parallel(${JSON.stringify(HANDLERS)}.map(scan), { concurrency: 3 });
 phase("Report");
 return agent("report", { inputs: found });`;
 
-const FINDING = `Both the HTTP client and the job queue retry a failed charge: \`client.ts:88\` and \`charge.ts:31\`.
-Only the queue sends an idempotency key, so the client's retry can charge twice.`;
+const CLIENT = `export function charge(order: Order) {
+  return post("/charges", order, { retries: 2 });
+}
+`;
 
 const used = (input) => ({ usage: { input, output: input / 20 } });
-const runs = (command, input) => ({ tools: [tool("bash", { command })], ...used(input) });
+const calls = (name, args, text) => ({ text, tools: [tool(name, args)], ...used(14_000) });
 
 const parent = queue(
-  tool("subagent", { label: "trace", agent: "explorer", task: "Trace every path that retries a charge" }),
+  tool("subagent", { label: "trace", task: "Trace every path that retries a charge" }),
   [
-    tool("subagent", { label: "fix", task: "Remove the client's retry, and add a test", background: true }),
+    tool("subagent", { label: "fix", task: "Remove the client's retry of a charge.", background: true }),
     tool("workflow", { script: AUDIT }),
   ],
-  "The client's retry is the cause. A fix and the audit are running; I will report when they end.",
+  "The client's retry is the cause. A fix and the audit are running.",
+);
+
+const fix = steps(
+  calls("bash", { command: "grep -n retries client.ts" }),
+  calls(
+    "edit",
+    { path: "client.ts", edits: [{ oldText: "retries: 2", newText: "retries: 0" }] },
+    "Only the queue sends an **idempotency key**, so this retry is the unsafe one.",
+  ),
+  { text: "The client no longer retries. Next, a test that fails `charge` once", hold: forever },
 );
 
 function child(request) {
-  if (request.task.startsWith("Trace")) {
-    const read = { tools: [tool("read", { path: "client.ts" })], ...used(9000) };
-    return steps(read, read, { text: FINDING, ...used(14_000) })(request);
-  }
-  if (request.task.startsWith("Remove")) return runs("sleep 600", 12_000);
-  return /handler [0-4]/.test(request.task) ? { text: "Clean.", ...used(6000) } : { hold: forever };
+  const { task } = request;
+  if (task.startsWith("Remove")) return fix(request);
+  if (task.endsWith("invoices")) return { status: 400, error: "context too long" };
+  if (/shipping|tax|users/.test(task)) return steps(calls("bash", { command: "npm test" }))(request);
+  return { text: "Done.", ...used(9000 + 700 * task.length) };
 }
 
 installPackages();
 buildDebug();
-const world = await createWorld(null, { settings: { theme: "dark", tuiMode: "regular" } });
+const world = await createWorld(null, { settings: { theme: "dark" } });
 try {
   world.model.script = (request) => (request.users.includes(REQUEST) ? parent : child)(request);
-  const cwd = dirname(world.write(join(world.home, "shop", "client.ts"), "export {};\n"));
-  const terminal = await openTerminal(world, { columns: COLUMNS, rows: 70, cwd });
+  const cwd = dirname(world.write(join(world.home, "shop", "client.ts"), CLIENT));
+  world.write(join(cwd, "package.json"), { scripts: { test: "sleep 600" } });
+  const terminal = await openTerminal(world, { columns: COLUMNS, rows: ROWS, cwd });
   await terminal.submit(REQUEST);
-  await terminal.shows(/when they end[\s\S]*Scan .* 5\/\d.*\n.* fix .*bash/);
-  const plain = terminal.screen().trimEnd().split("\n");
-  const rows = { from: plain.findIndex((line) => line.includes(REQUEST)) - 1, to: plain.length };
-  writeFileSync(join(ROOT, "docs", "live-view.svg"), terminalSvg(terminal.screen({ colours: true }), COLUMNS, rows));
+  await terminal.shows(/audit are running/);
+  await terminal.submit("/subagents");
+  await terminal.shows(/users\.ts .*npm test[\s\S]*fails charge once/);
+  terminal.press("Enter");
+  terminal.type("Cover the timeout case too");
+  await terminal.shows(/> Cover the timeout case too/);
+  const svg = terminalSvg(terminal.screen({ colours: true }), COLUMNS);
+  writeFileSync(join(ROOT, "docs", "inspector.svg"), svg);
 } finally {
   await world.close();
 }

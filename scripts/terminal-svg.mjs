@@ -34,7 +34,9 @@ function shapes(text, column, row, { colour, background, bold, reverse }) {
   const top = row * CELL.height;
   const box = (y, height, fill) =>
     `<rect x="${across(column)}" y="${y}" width="${across(text.length)}" height="${height}" fill="${fill}"/>`;
-  if (/^─+$/.test(text)) return [box(top + Math.floor(CELL.height / 2), 1, ink)];
+  const upright = `<rect x="${across(column + 0.5)}" y="${top}" width="1" height="${CELL.height}" fill="${ink}"/>`;
+  if (/^[─┬┴]+$/.test(text)) return [box(top + Math.floor(CELL.height / 2), 1, ink)];
+  if (text === "│") return [upright];
   const words = [...text.matchAll(/\S+/g)].map(({ 0: word, index }) => {
     const place = `x="${across(column + index)}" y="${top + 14}" textLength="${across(word.length)}"`;
     return `<text ${place} fill="${ink}"${bold ? ' font-weight="bold"' : ""}>${escaped(word)}</text>`;
@@ -42,23 +44,22 @@ function shapes(text, column, row, { colour, background, bold, reverse }) {
   return [...(paper === PLAIN.background || !text ? [] : [box(top, CELL.height, paper)]), ...words];
 }
 
-/** Only the rows `from` up to `to` are drawn, but a style carries over from those before. */
-export function terminalSvg(capture, columns, { from, to }) {
+export function terminalSvg(capture, columns) {
   const style = { ...PLAIN };
-  const rows = capture.split("\n").map((line, row) => {
+  const rows = capture.replace(/\n$/, "").split("\n").map((line, row) => {
     let column = 0;
     return line.split(SGR).flatMap((part, index) => {
       if (index % 2) return restyle(style, part) ?? [];
       column += part.length;
-      return shapes(part, column - part.length, row - from, style);
+      return shapes(part, column - part.length, row, style);
     });
   });
-  const size = `width="${across(columns) + 2 * MARGIN}" height="${(to - from) * CELL.height + 2 * MARGIN}"`;
+  const size = `width="${across(columns) + 2 * MARGIN}" height="${rows.length * CELL.height + 2 * MARGIN}"`;
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" ${size} ${FONT} shape-rendering="crispEdges">`,
     `<rect ${size} rx="8" fill="${PLAIN.background}" shape-rendering="auto"/>`,
     `<g transform="translate(${MARGIN} ${MARGIN})">`,
-    ...rows.slice(from, to).map((row) => row.join("")),
+    ...rows.map((row) => row.join("")),
     "</g></svg>\n",
   ].join("\n");
 }

@@ -3,7 +3,6 @@
 import { type ExtensionContext, ExtensionEditorComponent } from "@earendil-works/pi-coding-agent";
 import type { Dialog } from "../wire.ts";
 import { oneLine, printable } from "./layout.ts";
-import { interrupting } from "./screen.ts";
 
 /** A dialog that opened in mid-sentence would take the next Enter for a yes, so it waits for this pause in typing. */
 const LULL_MS = 700;
@@ -22,7 +21,7 @@ export async function askPerson(
   const timeout = deadline && deadline - Date.now();
   if (signal.aborted || (timeout !== undefined && timeout <= 0)) return undefined;
   const title = `[${oneLine(label)}] ${printable(dialog.title)}`;
-  const answer = await interrupting(() => ask(ctx, { ...dialog, title }, { signal, timeout }));
+  const answer = await ask(ctx, { ...dialog, title }, { signal, timeout });
   return signal.aborted ? undefined : answer;
 }
 

@@ -4,11 +4,12 @@
 // session draw too, and text without a status line is shown as it is. This file loads with the terminal UI: keep it lean.
 
 import { stripVTControlCharacters } from "node:util";
-import { getMarkdownTheme, keyText, type Theme } from "@earendil-works/pi-coding-agent";
-import { Box, type Component, Markdown, sliceByColumn, visibleWidth } from "@earendil-works/pi-tui";
+import { keyText, type Theme } from "@earendil-works/pi-coding-agent";
+import { Box, type Component } from "@earendil-works/pi-tui";
 import type { Stats } from "../wire.ts";
-import { activity, figures, mark, modelOf, plural, stateOf, stateWord, tally } from "./format.ts";
-import { type Column, drawing, joined, type Pen, printable, type Span } from "./layout.ts";
+import { drawAnswer } from "./answer.ts";
+import { activity, dollars, figures, mark, modelOf, plural, stateOf, stateWord, tally } from "./format.ts";
+import { type Column, clipName, drawing, joined, oneLine, type Pen, printable, type Span } from "./layout.ts";
 
 /** A tool result or a custom message, as a session holds it. */
 interface Shown {
@@ -22,6 +23,7 @@ interface Receipt {
   name: string;
   /** A workflow's. */
   agents: Span;
+  cost: number;
   path: string;
   body: string;
   stats?: Stats;
@@ -32,16 +34,22 @@ const ERROR_PREVIEW_LINES = 8;
 /** A preview is drawn for each update of each child, so it lays out no more than this. */
 const PREVIEW_CHARS = 2048;
 const PREVIEW_RECEIPTS = 8;
+/** A name may take this much of a status line, or half of a wider one. */
+const NAME_COLUMNS = 14;
 /** A task may be megabytes long, and is drawn again for each piece that streams in. */
 const EXPANDED_CALL_CHARS = 16_384;
 
 const STATUS_LINE = /^\[(?:label=(.*?) )?status=(\w+)(.*?)(?: (?:session|dir)=(.*))?\](?:\r?\n|$)/;
+/** Ends a workflow's result. Results that arrive together have no other figures. */
+const COST_LINE = /^\[Cost: \$([\d.]+),/m;
 const SCRIPT_NAME = /\bmeta\s*=\s*\{\s*name\s*:\s*["'`]([^"'`\n]*)/;
-/** Indented JSON, with which a workflow's result may open. Markdown would eat its backslashes. */
-const LEADING_JSON = /^[{[]\n[\s\S]*?(?:\n[}\]]|$)/;
-/** The lists that end a workflow's result have no blank line between them, so Markdown would run them together. */
-const ITEM_BEFORE_LIST = /^- .*\n(?=[A-Z].*:\n- )/gm;
-const RECEIPT_COLUMNS: Column[] = [{}, { min: 14, max: 32, isName: true }, { dropRank: 1 }, { min: 12, dropRank: 2 }];
+const RECEIPT_COLUMNS: Column[] = [
+  {},
+  { min: 14, max: 32, isName: true },
+  { dropRank: 1 },
+  { right: true, dropRank: 3 },
+  { min: 12, dropRank: 2 },
+];
 
 export function drawCall(toolName: string, args: unknown, theme: Theme, expanded = false): Component {
   // While a call streams, and when the model errs, any argument may be missing or of any type.
@@ -51,9 +59,12 @@ export function drawCall(toolName: string, args: unknown, theme: Theme, expanded
     text("action"),
     text("id"),
     text("agent"),
+    text("name"),
     SCRIPT_NAME.exec(text("script").slice(0, EXPANDED_CALL_CHARS))?.[1] ?? "",
     text("model"),
     text("resume") || text("resume_from_run_id") ? "resume" : "",
+    text("fork") && "fork",
+    text("isolation"),
   ];
   const title = joined([["title", toolName], ...tags.map((tag): Span => ["accent", tag])], " ");
   const words = text("task") || text("message");
@@ -79,7 +90,7 @@ export function drawResult(
     return receipts.flatMap((receipt, index) => {
       const gap = index || expanded ? [""] : [];
       if (!receipt.state) return [...gap, ...plain(pen, receipt.body, isError, expanded)];
-      const body = expanded ? whole(pen, receipt) : preview(pen, receipt.body, PREVIEW_LINES, answer);
+      const body = expanded ? whole(pen, receipt) : preview(pen, receipt.body, PREVIEW_LINES, drawAnswer);
       return [...gap, statusLine(pen, receipt, note(receipt)), ...body];
     });
   });
@@ -105,7 +116,7 @@ export function drawDelivery(
 
 function receiptsOf({ content, details }: Shown): Receipt[] {
   const texts = typeof content === "string" ? [content] : content.flatMap((block) => block.text ?? []);
-  return texts.map((text) => parse(printable(text), texts.length === 1 ? statsOf(details) : undefined));
+  return texts.map((text) => parse(printable(text), texts.length === 1 ? details : undefined));
 }
 
 /** The old packages kept other things in `details`. */
@@ -115,24 +126,32 @@ function statsOf(details: unknown): Stats | undefined {
   return isOurs ? stats : undefined;
 }
 
-function parse(text: string, stats?: Stats): Receipt {
+function parse(text: string, details: unknown): Receipt {
+  const stats = statsOf(details);
+  const { name } = Object(details);
   const [line = "", label, status = "", fields = "", path = ""] = STATUS_LINE.exec(text) ?? [];
   const field = (name: string) => new RegExp(` ${name}=(\\S+)`).exec(fields)?.[1];
   const [agents, failed] = [Number(field("agents")), Number(field("failed"))];
   return {
     state: stats && status === "running" ? stateOf(stats) : status,
-    name: label ?? field("workflow") ?? field("id") ?? "",
+    name: typeof name === "string" ? name : (label ?? field("workflow") ?? field("id") ?? ""),
     agents: failed ? ["warning", `${failed} of ${agents} failed`] : ["muted", plural(agents, "agent")],
+    cost: stats?.cost ?? Number(COST_LINE.exec(text)?.[1]),
     path,
     body: text.slice(line.length).trimEnd(),
     stats,
   };
 }
 
-function statusLine(pen: Pen, { state, name, agents, stats }: Receipt, note: string): string {
+function statusLine(pen: Pen, { state, name, agents, cost, stats }: Receipt, note: string): string {
   const [tone, word] = stateWord(state);
-  const head = joined([mark(state), ["text", name], [tone, note || word]], " ");
-  return pen.fitting(head, [agents, ...(stats && !note ? [...figures(stats), activity(stats)] : [])]);
+  const shortName = clipName(oneLine(name), Math.max(Math.floor(pen.width / 2), NAME_COLUMNS));
+  const head = joined([mark(state), ["text", shortName], [tone, note || word]], " ");
+  if (note) return pen.fitting(head, [agents]);
+  if (!stats) return pen.fitting(head, [agents, ["muted", dollars(cost)]]);
+  const doing = activity(stats);
+  // Why a child waits matters more than what it has used.
+  return stats.retry ? pen.line(...head, ["dim", " · "], doing) : pen.fitting(head, [agents, ...figures(stats), doing]);
 }
 
 function more(pen: Pen, what: string): string {
@@ -152,27 +171,8 @@ function plain(pen: Pen, text: string, isError: boolean, expanded: boolean): str
   return expanded ? draw(pen, text) : preview(pen, text, isError ? ERROR_PREVIEW_LINES : PREVIEW_LINES, draw);
 }
 
-function answer(pen: Pen, text: string): string[] {
-  const json = LEADING_JSON.exec(text)?.[0] ?? "";
-  return [
-    ...pen.wrapped("toolOutput", json),
-    ...markdown(pen, text.slice(json.length).replace(ITEM_BEFORE_LIST, "$&\n")),
-  ];
-}
-
-function markdown(pen: Pen, text: string): string[] {
-  try {
-    const style = { color: (words: string) => pen.theme.fg("toolOutput", words) };
-    const lines = new Markdown(text, 0, 0, getMarkdownTheme(), style).render(pen.width);
-    return lines.map((line) => (visibleWidth(line) > pen.width ? sliceByColumn(line, 0, pen.width, true) : line));
-  } catch {
-    // Deep nesting overflows the parser's stack, and an error in `render` would end Pi.
-    return pen.wrapped("toolOutput", text);
-  }
-}
-
 function whole(pen: Pen, { body, stats, path }: Receipt): string[] {
-  const rows = answer(pen, body);
+  const rows = drawAnswer(pen, body);
   const footer = [...pen.wrapped("dim", stats ? modelOf(stats) : ""), ...pen.wrapped("dim", path)];
   return [...rows, ...(rows.length && footer.length ? [""] : []), ...footer];
 }
@@ -182,7 +182,13 @@ function overview(pen: Pen, receipts: Receipt[]): string[] {
   const sorted = receipts.toSorted((a, b) => Number(a.state === "done") - Number(b.state === "done"));
   const rows = sorted
     .slice(0, PREVIEW_RECEIPTS)
-    .map(({ state, name, body }): Span[] => [mark(state), ["text", name], stateWord(state), ["toolOutput", body]]);
+    .map(({ state, name, cost, body }): Span[] => [
+      mark(state),
+      ["text", name],
+      stateWord(state),
+      ["dim", dollars(cost)],
+      ["toolOutput", body],
+    ]);
   const rest = sorted.slice(PREVIEW_RECEIPTS).map(({ state }) => state);
   return [...pen.table(RECEIPT_COLUMNS, rows), more(pen, rest.length ? `and ${tally(rest)}` : "more")];
 }

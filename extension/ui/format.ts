@@ -1,13 +1,17 @@
 // The words, marks and figures that every view shares. A figure that is zero or missing is "", and so takes no room.
 
-import type { Stats } from "../wire.ts";
+import type { Inputs, Stats } from "../wire.ts";
 import type { Span, Tone } from "./layout.ts";
 
 /** Each state has a shape of its own, so that none depends on colour alone. */
 const MARKS = new Map<string, Span>([
   ["queued", ["dim", "○"]],
   ["running", ["accent", "●"]],
+  ["starting", ["accent", "●"]],
+  ["wrapping up", ["warning", "●"]],
   ["retrying", ["warning", "↻"]],
+  ["paused", ["warning", "‖"]],
+  ["unknown", ["dim", "?"]],
   ["done", ["success", "✓"]],
   ["failed", ["error", "✗"]],
 ]);
@@ -35,6 +39,14 @@ export function duration(ms: number): string {
   return minutes < 60 ? `${minutes}m${sixtieths(seconds)}s` : `${Math.floor(minutes / 60)}h${sixtieths(minutes)}m`;
 }
 
+const AGE_UNITS = Object.entries({ d: 86_400_000, h: 3_600_000, m: 60_000 });
+
+export function age(sinceMs: number): string {
+  const ms = Date.now() - sinceMs;
+  const unit = AGE_UNITS.find(([, size]) => ms >= size);
+  return unit ? `${Math.floor(ms / unit[1])}${unit[0]} ago` : "now";
+}
+
 export function tokens(count: number): string {
   if (!(count > 0)) return "";
   if (count < 1000) return `${count} tok`;
@@ -58,15 +70,25 @@ export function tally(states: string[]): string {
   return [...counts].map(([state, count]) => counted(count, state)).join(", ");
 }
 
-/** What a child is doing and has used, the most telling first. */
-export function figures(stats: Stats): Span[] {
+/** What a run has used, the most telling first. */
+export function figures(used: Pick<Stats, "elapsedMs" | "toolCalls" | "tokens" | "cost">): Span[] {
   return [
-    ["muted", duration(stats.elapsedMs)],
-    ["dim", plural(stats.toolCalls, "tool call")],
-    ["dim", tokens(stats.tokens)],
-    ["dim", dollars(stats.cost)],
+    ["muted", duration(used.elapsedMs)],
+    ["muted", dollars(used.cost)],
+    ["dim", plural(used.toolCalls, "tool call")],
+    ["dim", tokens(used.tokens)],
   ];
 }
+
+export const hasGap = ({ omitted, failed }: Inputs): boolean => omitted + failed > 0;
+
+/** How much of its inputs a child was handed, such as "3 included, 1 failed". */
+export function coverage(inputs: Inputs): Span {
+  const counts = (["included", "partial", "omitted", "failed"] as const).map((kind) => counted(inputs[kind], kind));
+  return [hasGap(inputs) ? "warning" : "muted", counts.filter(Boolean).join(", ")];
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 export function activity({ retry, tool }: Stats): Span {
   return retry ? ["warning", retry] : ["muted", tool ?? ""];

@@ -2,6 +2,7 @@
 //
 // All that is drawn passes through here as plain spans, which are cleaned and cut to width first and coloured last. So
 // no caller can pass a control sequence on or overrun a line, and a cut never resets the background that Pi paints.
+// What one of Pi's components draws is given `printable` text, and passes through `Pen.component`.
 
 import type { Theme, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { type Component, sliceByColumn, visibleWidth, wrapTextWithAnsi } from "@earendil-works/pi-tui";
@@ -32,6 +33,9 @@ const SEQUENCES = /\x1b(?:\[[ -?]*[@-~]?|[\]P_^][^\x07\x1b\n]*|\\)/g;
 /** Control characters, halves of surrogate pairs, and the marks that reorder a line. */
 const UNPRINTABLE = /(?![\n\t])[\p{Cc}\p{Cs}\p{Bidi_Control}]/gu;
 
+// biome-ignore lint/suspicious/noControlCharactersInRegex: it is there to find them
+const COLOUR = /(\x1b\[[\d;:]*m)/;
+
 /** Drops what a terminal would act on, and keeps tabs and line ends. */
 export function printable(text: string): string {
   return text
@@ -49,12 +53,19 @@ function clip(text: string, width: number): string {
   return width > 0 ? sliceByColumn(text, 0, width - 1, true) + ELLIPSIS : "";
 }
 
-/** Keeps a closing number, which is all that tells "scan:10" from "scan:12". */
-function clipName(name: string, width: number): string {
-  const number = /(?<!\d)\d{1,4}$/.exec(name)?.[0] ?? "";
-  if (visibleWidth(name) <= width || number.length >= width) return clip(name, width);
-  return clip(name.slice(0, name.length - number.length), width - number.length) + number;
+/** Keeps the end that tells a name from its siblings: the file of "scan:src/a/b.ts", or the number of "scan:10". */
+export function clipName(name: string, width: number): string {
+  if (visibleWidth(name) <= width) return name;
+  const file = /[/\\][^/\\\s]+$/.exec(name)?.[0];
+  if (file && visibleWidth(file) >= width) return clipStart(name, width);
+  const end = file ?? /(?<!\d)\d{1,4}$/.exec(name)?.[0] ?? "";
+  if (visibleWidth(end) >= width) return clip(name, width);
+  return clip(name.slice(0, name.length - end.length), width - visibleWidth(end)) + end;
 }
+
+/** Fills a line, which may be coloured, up to `width`. */
+export const padded = (line: string, width: number): string =>
+  line + " ".repeat(Math.max(width - visibleWidth(line), 0));
 
 /** Keeps the end, which is the part of a path that tells it from the others. */
 export function clipStart(path: string, width: number): string {
@@ -112,6 +123,24 @@ export class Pen {
     if (!text) return [];
     const lines = wrapTextWithAnsi(printable(text).replaceAll("\t", "   "), this.width);
     return lines.map((line) => this.#paint(tone, clip(line, this.width)));
+  }
+
+  /**
+   * The lines of a component of Pi's, with colours and no other sequence: it would turn a child's link into one.
+   * Deeply nested Markdown overflows the parser's stack, and an error in `render` would end Pi, so `plain` stands in.
+   */
+  component(make: () => Component, plain: string): string[] {
+    try {
+      return make()
+        .render(this.width)
+        .map((line) => {
+          const pieces = line.split(COLOUR).map((piece, index) => (index % 2 ? piece : printable(piece)));
+          const safe = pieces.join("").replace(/[\n\t]/g, " ");
+          return visibleWidth(safe) > this.width ? sliceByColumn(safe, 0, this.width, true) : safe;
+        });
+    } catch {
+      return this.wrapped("toolOutput", plain);
+    }
   }
 
   /** One line for each row. A row's first cell is a mark, which sits close to the second. */

@@ -1,7 +1,7 @@
-// The table rows for work in progress. The widget and the screens share them, so that a run looks the same everywhere.
+// What is said of a run in one line. The widget and the inspector share it, so that a run looks the same everywhere.
 
-import type { PhaseView, RunView, WorkflowView } from "../wire.ts";
-import { activity, counted, dollars, duration, mark, stateOf, stateWord, tokens } from "./format.ts";
+import type { Phase, Row } from "../wire.ts";
+import { counted, coverage, dollars, duration, hasGap, mark, stateWord, tokens } from "./format.ts";
 import type { Column, Span } from "./layout.ts";
 
 /** Mark, name, state, time, tokens, cost and a remark. The remark changes most often, so nothing follows it. */
@@ -10,16 +10,12 @@ export const WORK_COLUMNS: Column[] = [
   { min: 14, max: 36, isName: true },
   { reserve: 7, dropRank: 2 },
   { reserve: 3, right: true },
-  { reserve: 9, right: true, dropRank: 3 },
-  { reserve: 6, right: true, dropRank: 4 },
+  { reserve: 9, right: true, dropRank: 4 },
+  { reserve: 6, right: true, dropRank: 3 },
   { min: 13, dropRank: 1 },
 ];
 
-interface Spent {
-  elapsedMs: number;
-  tokens: number;
-  cost: number;
-}
+type Spent = Pick<Row, "elapsedMs" | "tokens" | "cost">;
 
 export function workRow(name: string, state: string, spent: Spent, remark: Span): Span[] {
   return [
@@ -33,37 +29,42 @@ export function workRow(name: string, state: string, spent: Spent, remark: Span)
   ];
 }
 
-export const childRow = ({ label, stats }: RunView): Span[] => workRow(label, stateOf(stats), stats, activity(stats));
+export const isActive = (phase: Phase): boolean => phase.running + phase.queued > 0;
 
-export const isActive = (phase: PhaseView): boolean => phase.running + phase.queued > 0;
+export const callsOf = ({ queued, running, ok, failed, stopped }: Phase): number =>
+  queued + running + ok + failed + stopped;
 
-function phaseState(phase: PhaseView): string {
+export function phaseState(phase: Phase): string {
   if (isActive(phase)) return phase.running ? "running" : "queued";
+  if (phase.stopped) return "aborted";
   // Like its run, a phase outlives some failures. Its remark counts them.
   if (phase.ok) return "done";
   return phase.failed ? "failed" : "queued";
 }
 
-/** Such as "12/40, 1 failed": the calls that have settled, out of those made so far. */
-function progress(phases: PhaseView[]): Span {
-  const sum = (key: "ok" | "failed" | "running" | "queued") => phases.reduce((all, phase) => all + phase[key], 0);
-  const settled = sum("ok") + sum("failed");
-  const calls = settled + sum("running") + sum("queued");
-  const text = [calls && `${settled}/${calls}`, counted(sum("failed"), "failed")].filter(Boolean).join(", ");
-  return [sum("failed") ? "warning" : "muted", text];
+/** Such as "12/40, 1 failed": the calls that succeeded, out of those made so far. */
+export function progress(phases: Phase[]): Span {
+  const sum = (count: (phase: Phase) => number) => phases.reduce((all, phase) => all + count(phase), 0);
+  const calls = sum(callsOf);
+  const problems = (["failed", "stopped"] as const).map((kind) =>
+    counted(
+      sum((phase) => phase[kind]),
+      kind,
+    ),
+  );
+  const text = [calls && `${sum(({ ok }) => ok)}/${calls}`, ...problems].filter(Boolean).join(", ");
+  return [problems.some(Boolean) ? "warning" : "muted", text];
 }
 
-export function phaseRow(phase: PhaseView, name = phase.title): Span[] {
-  const [tone, calls] = progress([phase]);
-  return workRow(name, phaseState(phase), phase, [tone, [calls, phase.tool].filter(Boolean).join(" · ")]);
+/** What a run is doing, or what there is to say of its end. */
+export function remark({ state, phases, doing, error, inputs }: Row): Span {
+  if (phases) return progress(phases);
+  if (error) return [mark(state)[0], error];
+  if (doing) return [state === "retrying" ? "warning" : "muted", doing];
+  return inputs && hasGap(inputs) ? coverage(inputs) : ["muted", ""];
 }
 
-export const workflowName = ({ name, id }: WorkflowView): string => name || id;
-
-export function workflowSpent({ elapsedMs, usage }: WorkflowView): Spent {
-  return { elapsedMs, tokens: usage.totalTokens, cost: usage.cost.total };
-}
-
-export function workflowRow(run: WorkflowView): Span[] {
-  return workRow(workflowName(run), run.status, workflowSpent(run), progress(run.phases));
+/** `remark`, after the word that a run's mark cannot say. */
+export function withKept({ waiter }: Row, [tone, text]: Span): Span {
+  return [tone, [waiter === "kept" && "kept", text].filter(Boolean).join(" · ")];
 }

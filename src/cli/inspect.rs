@@ -1,7 +1,7 @@
 //! `list`, `show` and `models`, which change nothing.
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -9,36 +9,83 @@ use serde_json::json;
 use super::output::{print, print_exact, print_json};
 use super::standalone::Standalone;
 use crate::error::{FileContext, Result, refusal};
-use crate::inspect::listing;
+use crate::inspect::listing::{self, Filter};
+use crate::inspect::plain;
+use crate::runs::Status;
 use crate::store::{AgentDir, expand_home, transcript};
 use crate::subagent::offer::Offer;
+use crate::tools::names::{self, Scope};
 
 #[derive(clap::Args)]
 pub struct ListArgs {
     /// How many to list
     #[arg(long, default_value_t = listing::DEFAULT_COUNT)]
-    limit: usize,
+    pub limit: usize,
+    /// Only those that are running, done, failed, timeout, aborted or interrupted. Takes several, with commas
+    #[arg(long, value_delimiter = ',', value_parser = parse_status)]
+    status: Vec<Status>,
+    /// The same as --status running
+    #[arg(long)]
+    running: bool,
+    /// Only those that were started in this folder or below it [default: the current one]
+    #[arg(long, value_name = "DIR", num_args = 0..=1, default_missing_value = ".")]
+    project: Option<PathBuf>,
+    /// Only those whose last run cost at least this many dollars
+    #[arg(long, value_name = "DOLLARS")]
+    min_cost: Option<f64>,
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
+}
+
+impl ListArgs {
+    pub fn filter(&self) -> Result<Filter> {
+        Ok(Filter {
+            statuses: self.status.iter().copied().chain(self.running.then_some(Status::Running)).collect(),
+            project: self.project.as_deref().map(project_folder).transpose()?,
+            min_cost: self.min_cost,
+        })
+    }
+}
+
+fn parse_status(word: &str) -> Result<Status, serde_json::Error> {
+    serde_json::from_value(word.into())
 }
 
 pub fn list(args: &ListArgs, agent_dir: &AgentDir) -> Result<ExitCode> {
-    let sessions = listing::recent(agent_dir, args.limit);
-    if args.json { print_json(&sessions) } else { print(listing::as_text(&sessions)) }.map(|()| ExitCode::SUCCESS)
+    let filter = args.filter()?;
+    let sessions = listing::recent(agent_dir, &filter, args.limit);
+    let printed = match sessions.as_slice() {
+        _ if args.json => print_json(&sessions),
+        [] if filter != Filter::default() => print("No child session matches."),
+        _ => print(listing::as_text(&sessions)),
+    };
+    printed.map(|()| ExitCode::SUCCESS)
+}
+
+/// As Pi would have recorded it. A project that has been deleted still has its sessions.
+fn project_folder(given: &Path) -> Result<PathBuf> {
+    let folder = expand_home(given)?;
+    dunce::canonicalize(&folder).or_else(|_| path::absolute(&folder)).during("resolve", given)
 }
 
 #[derive(clap::Args)]
 pub struct ShowArgs {
-    /// The .jsonl path from a receipt or from `list`
-    session: PathBuf,
+    /// A session's path, a child's id or label, or RUN/LABEL for a workflow's child
+    session: String,
+    /// Print the whole conversation: task, text, tool calls and results
+    #[arg(long, conflicts_with = "json")]
+    transcript: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-pub fn show(args: &ShowArgs) -> Result<ExitCode> {
-    let path = expand_home(&args.session)?;
+pub fn show(args: &ShowArgs, agent_dir: &AgentDir) -> Result<ExitCode> {
+    let path = names::session(agent_dir, &Scope::command_line(), &args.session)?;
+    if args.transcript {
+        return plain::for_each_message(&path, print).map(|()| ExitCode::SUCCESS);
+    }
     let mut answer = transcript::last_answer(&path)?
         .ok_or_else(|| refusal!("The child of {} has not answered. Resume it with `run --resume`.", path.display()))?;
     // A file or a pipe gets every byte. A terminal gets no control sequence.

@@ -153,7 +153,7 @@ async fn dispatch(command: Hosted, standalone: &Standalone) -> Result<ExitCode> 
         Hosted::Workflow(args) => workflow::run(args, standalone).await,
         Hosted::WorkflowShow(args) => workflow::show(args, &standalone.host.agent_dir),
         Hosted::List(args) => inspect::list(&args, &standalone.host.agent_dir),
-        Hosted::Show(args) => inspect::show(&args),
+        Hosted::Show(args) => inspect::show(&args, &standalone.host.agent_dir),
         Hosted::Stop(args) => control::stop(args, standalone).await,
         Hosted::Steer(args) => control::steer(args, standalone).await,
         Hosted::Diff(args) => control::on_worktree(WorktreeAction::Diff, args, standalone).await,

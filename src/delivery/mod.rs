@@ -6,7 +6,6 @@
 //! Invariant: a run is in the ledger before its id is told, and its result is there before it leaves the registry.
 //! Invariant: a result stays pending until the parent's own session is seen to hold it.
 
-pub mod board;
 mod handover;
 mod inherited;
 mod ledger;

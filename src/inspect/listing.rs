@@ -1,60 +1,62 @@
-//! Recent child sessions, ours and the old packages'. Only those that are shown are opened.
+//! Recent child sessions, ours and the old packages', as `list` prints them.
 
-use std::fmt;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use indicatif::HumanBytes;
-use serde::Serialize;
 
-use crate::store::sessions::{self, Found, Session};
-use crate::store::{AgentDir, transcript};
-use crate::text::{one_line, printable};
+use super::session::{Candidate, StoredChild};
+use crate::runs::Status;
+use crate::store::{AgentDir, sessions};
+use crate::text::printable;
 
 pub const DEFAULT_COUNT: usize = 20;
-const TITLE_BYTES: usize = 80;
 
-#[derive(Debug, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
-pub struct SessionView {
-    pub path: String,
-    pub modified_ms: u64,
-    pub bytes: u64,
-    pub model: Option<String>,
-    /// The label, or else the start of the task.
-    pub title: String,
+/// What a session must be to be listed. The default lets all through.
+#[derive(Debug, Default, PartialEq)]
+pub struct Filter {
+    /// Any of these.
+    pub statuses: Vec<Status>,
+    /// This folder, or one inside it.
+    pub project: Option<PathBuf>,
+    /// Dollars.
+    pub min_cost: Option<f64>,
 }
 
-pub fn recent(agent_dir: &AgentDir, count: usize) -> Vec<SessionView> {
-    sessions::all(agent_dir).into_iter().take(count).map(describe).collect()
+impl Filter {
+    fn admits(&self, candidate: &mut Candidate) -> bool {
+        self.project.as_ref().is_none_or(|wanted| candidate.project().is_some_and(|it| it.starts_with(wanted)))
+            && self.min_cost.is_none_or(|least| candidate.last_run().is_some_and(|run| run.cost >= least))
+            && (self.statuses.is_empty() || candidate.status().is_some_and(|status| self.statuses.contains(&status)))
+    }
 }
 
-/// One session after another, for a terminal or a notification.
-pub fn as_text(sessions: &[SessionView]) -> String {
+/// Newest first. No session is opened once `count` have been found.
+pub fn recent(agent_dir: &AgentDir, filter: &Filter, count: usize) -> Vec<StoredChild> {
+    let admitted = |mut candidate| filter.admits(&mut candidate).then(|| candidate.describe());
+    sessions::all(agent_dir).into_iter().map(Candidate::read).filter_map(admitted).take(count).collect()
+}
+
+/// One session to a line, for a terminal or a notification.
+pub fn as_text(sessions: &[StoredChild]) -> String {
     if sessions.is_empty() {
         return "No child sessions yet.".to_owned();
     }
-    sessions.iter().map(SessionView::to_string).collect::<Vec<_>>().join("\n")
+    let title_width = sessions.iter().map(|session| session.title.chars().count()).max().unwrap_or_default();
+    sessions.iter().map(|session| line(session, title_width)).collect::<Vec<_>>().join("\n")
 }
 
-fn describe(found: Found) -> SessionView {
-    let (label, model) = Session::at(&found.path).metadata().map_or((None, None), |saved| (saved.label, saved.model));
-    let title = label.map(|label| label.to_string()).or_else(|| transcript::start_of_first_task(&found.path));
-    SessionView {
-        path: found.path.to_string_lossy().into_owned(),
-        modified_ms: found.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64,
-        bytes: found.bytes,
-        model: model.map(|name| one_line(&name, TITLE_BYTES)),
-        title: one_line(title.as_deref().unwrap_or("(no task found)"), TITLE_BYTES),
-    }
-}
-
-impl fmt::Display for SessionView {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // The formatter fails on a time past the year 9999, which a damaged file may claim.
-        let time = (UNIX_EPOCH + Duration::from_millis(self.modified_ms)).min(SystemTime::now());
-        let (time, size) = (humantime::format_rfc3339_seconds(time), HumanBytes(self.bytes).to_string());
-        let model = self.model.as_deref().unwrap_or("-");
-        write!(f, "{time}  {size:>10}  {model}  {}  {}", self.title, printable(&self.path))
-    }
+/// Scripts count on the first four columns, and on the path being last.
+fn line(session: &StoredChild, title_width: usize) -> String {
+    // The formatter fails on a time past the year 9999, which a damaged file may claim.
+    let time = (UNIX_EPOCH + Duration::from_millis(session.modified_ms)).min(SystemTime::now());
+    let time = humantime::format_rfc3339_seconds(time);
+    let size = HumanBytes(session.bytes).to_string();
+    let model = session.model.as_deref().unwrap_or("-");
+    let title = &session.title;
+    let status = session.status.map_or_else(|| "unknown".to_owned(), |status| status.to_string());
+    let cost = session.cost.map_or_else(|| "-".to_owned(), |cost| format!("${cost:.4}"));
+    let project = session.project.as_deref().unwrap_or("-");
+    let path = &session.path;
+    printable(&format!("{time}  {size:>10}  {model}  {title:title_width$}  {status:11}  {cost:>8}  {project}  {path}"))
 }

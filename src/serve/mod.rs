@@ -8,6 +8,7 @@
 //! Only this module knows the format of those lines.
 
 mod dialogs;
+mod inspector;
 mod lines;
 mod news;
 mod server;

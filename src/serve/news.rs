@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::sleep;
 
+use super::inspector;
 use super::lines::Outbox;
 use super::wire::{self, Outbound};
 use crate::runs::{Handle, PROGRESS_INTERVAL};
@@ -46,7 +47,7 @@ pub async fn of_endings(tools: &Tools, outbox: &Outbox) -> Infallible {
 pub async fn of_live_runs(host: &Host, outbox: &Outbox) -> Infallible {
     loop {
         let was_empty = host.runs.running().is_empty();
-        outbox.send(Outbound::Live { live: crate::delivery::board::Board::new(host.runs.clone()).live() }).await;
+        outbox.send(Outbound::Live { live: inspector::live(host) }).await;
         if was_empty {
             host.runs.until(|running| !running.is_empty()).await;
         }

@@ -11,29 +11,34 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::dialogs::Dialogs;
+use super::inspector::Inspector;
 use super::lines::Outbox;
 use super::news;
-use super::wire::{Delivery, Listing, Outbound, Request, Said, Suggestion, Tool, ToolReply};
-use crate::delivery::board::Board;
+use super::wire::{Delivery, Outbound, Request, Said, Suggestion, Tool, ToolReply};
 use crate::error::{Error, Result, refusal};
-use crate::inspect::listing;
-use crate::store::blocking;
 use crate::subagent::Call;
 use crate::text;
 use crate::tools::{Invocation, Reply, Tools};
-use crate::workflow::{self, WorkflowView};
 
 pub struct Server {
     pub outbox: Outbox,
     pub dialogs: Dialogs,
     tools: Arc<Tools>,
+    inspector: Inspector,
     requests: TaskTracker,
     in_flight: Mutex<HashMap<u64, CancellationToken>>,
 }
 
 impl Server {
     pub fn new(tools: Arc<Tools>, outbox: Outbox) -> Self {
-        Self { outbox, dialogs: Dialogs::default(), tools, requests: TaskTracker::new(), in_flight: Mutex::default() }
+        Self {
+            outbox,
+            dialogs: Dialogs::default(),
+            tools,
+            inspector: Inspector::default(),
+            requests: TaskTracker::new(),
+            in_flight: Mutex::default(),
+        }
     }
 
     fn in_flight(&self) -> MutexGuard<'_, HashMap<u64, CancellationToken>> {
@@ -64,7 +69,6 @@ impl Server {
 
     async fn answer(&self, id: u64, request: Request, cancel: CancellationToken) -> Result<Value> {
         let tools = &self.tools;
-        let (agent_dir, board) = (&tools.host.agent_dir, Board::new(tools.host.runs.clone()));
         match request {
             Request::Tool { tool, args, siblings, caller } => {
                 let invocation = Invocation { caller: caller.into(), siblings, cancel, ..Invocation::default() };
@@ -102,23 +106,7 @@ impl Server {
             )),
             Request::LeavingQuestion { caller } => reply(tools.leaving_question(&caller.into())),
             Request::KeepAll { caller } => reply(tools.keep_all(&caller.into()).await?),
-            Request::Sessions => {
-                let agent_dir = agent_dir.clone();
-                let sessions = blocking(move || listing::recent(&agent_dir, 50)).await;
-                let text = listing::as_text(&sessions[..sessions.len().min(listing::DEFAULT_COUNT)]);
-                reply(Listing { running: board.live().children, sessions, text })
-            }
-            Request::Child { id } => reply(board.child(&id)),
-            Request::Workflows => reply(self.workflows(&board).await),
-            Request::WorkflowDetail { id } => {
-                reply(board.monitor(&id).map_or_else(|| workflow::detail(agent_dir, &id), |run| Ok(run.detail()))?)
-            }
-            Request::Steer { id, message } => {
-                reply(tools.act(&id, crate::tools::Action::Steer(message), &Default::default(), &cancel).await?)
-            }
-            Request::Stop { id } => {
-                reply(tools.act(&id, crate::tools::Action::Stop, &Default::default(), &cancel).await?)
-            }
+            Request::Inspect { query, project } => reply(self.inspector.answer(&tools.host, &project, query).await?),
         }
     }
 
@@ -136,17 +124,6 @@ impl Server {
             reply = calling => reply,
             never = news::of_progress(id, invocation.awaited.subscribe(), &self.outbox) => match never {},
         }
-    }
-
-    /// Our own runs first, as they are now, and then those on disk.
-    async fn workflows(&self, board: &Board) -> Vec<WorkflowView> {
-        let agent_dir = self.tools.host.agent_dir.clone();
-        let mut stored = blocking(move || workflow::recent(&agent_dir, 20)).await;
-        stored.sort_by_key(|run| run.status != crate::runs::Status::Running);
-        let mut runs = board.live().workflows;
-        stored.retain(|run| runs.iter().all(|live| live.id != run.id));
-        runs.extend(stored);
-        runs
     }
 }
 

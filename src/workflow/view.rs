@@ -17,7 +17,6 @@ const LOG_LINES: usize = 200;
 pub type Children = HashMap<usize, Snapshot>;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct WorkflowView {
     pub id: String,
@@ -31,7 +30,6 @@ pub struct WorkflowView {
     pub session_id: Option<String>,
     /// The start of the arguments, as JSON. Empty when there are none.
     pub args: String,
-    #[cfg_attr(test, ts(type = "string"))]
     pub dialect: Dialect,
     /// Milliseconds since 1970.
     pub started_at: u64,
@@ -42,7 +40,6 @@ pub struct WorkflowView {
 
 /// Each call is in exactly one of the five counts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct PhaseView {
     pub title: String,
@@ -58,7 +55,6 @@ pub struct PhaseView {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct WorkflowDetail {
     pub run: WorkflowView,
     /// By number.
@@ -70,7 +66,6 @@ pub struct WorkflowDetail {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct AgentView {
     /// Counts from 1. The child's id is `<run id>/<number>`.

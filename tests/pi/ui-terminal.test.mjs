@@ -47,60 +47,116 @@ for (const [pi, columns] of [
     await terminal.submit("/subagents");
     assert.doesNotMatch(await terminal.shows(/→ ● 审查认证模块:0/), /64 subagents/);
     terminal.press("Enter");
-    await terminal.shows(/正在阅读/);
+    await terminal.shows(/Task of 审查认证模块:0[\s\S]*正在阅读/);
     terminal.resize(20, 24);
-    await terminal.shows(/^─{20}\n ● 审查认证模块:0[\s\S]*正在阅读/m);
+    await terminal.shows(/^─{20}\n ● 审查.*0 running[\s\S]*正在阅读/m);
   });
 }
 
-test("/subagents watches, steers and stops a child, and copies its path", async (t) => {
-  const thought = gate();
-  const child = (request) =>
-    request.task.includes("只看 auth")
-      ? { text: "Only auth now.", hold: forever }
-      : { tools: [tool("ls")], hold: thought.opened };
-  const { world, terminal } = await begin(t, { parent: queue(inBackground("scout")), child });
-  await until(() => world.model.children.length);
-  await terminal.submit("/subagents");
-  await terminal.shows(/→ ● scout/);
-  terminal.press("Enter");
-  await terminal.shows(/escape back/);
-  terminal.press("s");
-  await terminal.submit("只看 auth");
-  await terminal.shows(/\S.*\n s steer/);
-  thought.open();
-  await terminal.shows(/› ls[\s\S]*Only auth now\./);
+for (const pi of PIS) {
+  test(`Pi ${pi.version}: a child is read, steered, stopped and resumed, and a dialog of its comes first`, async (t) => {
+    const world = await createWorld(t, { pi });
+    world.write("notes.txt", "old line\n");
+    world.write(
+      join(world.agentDir, "extensions", "gate.js"),
+      `export default (pi) => pi.on("tool_call", async ({ toolName }, ctx) => {
+         if (toolName !== "read") return;
+         return { block: true, reason: "chose " + (await ctx.ui.select("Read the \\x1b[2Jfile?", ["允许", "拒绝"])) };
+       });`,
+    );
+    const thought = gate();
+    const edit = tool("edit", { path: "notes.txt", edits: [{ oldText: "old line", newText: "new line" }] });
+    const work = steps([tool("bash", { command: "echo PRIVATE-$((6*7))" }), edit], {
+      tools: [tool("read", { path: "notes.txt" })],
+      hold: thought.opened,
+    });
+    const replies = { "只看 auth": { text: "Only **auth** now.", hold: forever }, "Sum up": "All is well." };
+    world.script({ parent: queue(inBackground("scout")), child: (request) => replies[request.task] ?? work(request) });
+    const terminal = await openTerminal(world, { columns: 120, rows: 60 });
+    await terminal.submit(PROMPT);
+    await until(() => world.model.children.length === 2);
+    await terminal.submit("/subagents");
+    await terminal.shows(
+      /→ ● scout[\s\S]*Task of scout[\s\S]*\$ echo[\s\S]*PRIVATE-42[\s\S]*-1 old line.*\n.*\+1 new line/,
+    );
+    terminal.press("Enter");
+    await terminal.shows(/Type to steer it/);
+    await terminal.submit("只看 auth");
+    await terminal.hides(/> 只看 auth/);
+    thought.open();
+    await terminal.shows(/\[scout\] Read the file\?/);
+    terminal.press("Down", "Enter");
+    await terminal.shows(/chose 拒绝[\s\S]*只看 auth[\s\S]*Only auth now\.[\s\S]*Type to steer it/);
 
-  terminal.press("x");
-  await terminal.shows(/Stop scout\?/);
-  terminal.press("y");
-  await terminal.shows(/■ scout aborted.*\n\n › ls/);
-  terminal.press("c");
-  await terminal.shows(/Copied/);
-  assert.match(world.read(terminal.clipboard()), /Task of scout/);
+    terminal.press("C-x");
+    await terminal.shows(/Stop scout\?/);
+    terminal.press("y");
+    await terminal.shows(/■ scout aborted.*\n.*stopped by you[\s\S]*Type to resume it/);
+    await terminal.submit("Sum up");
+    await terminal.shows(/✓ scout done[\s\S]*All is well\./);
+    terminal.press("Tab", "c");
+    await terminal.shows(/Copied/);
+    assert.match(world.read(terminal.clipboard()), /Task of scout/);
+    terminal.press("Escape");
+    await terminal.hides(/Subagents and workflows/);
+    assert.equal(await timesTold(world, terminal, "PRIVATE-42"), 0);
+    assert.doesNotMatch(JSON.stringify(world.model.parents.at(-1).body), /PRIVATE/);
+  });
+}
+
+test("a workflow's children sit under their run, where one is restarted and stopped and the run is paused", async (t) => {
+  const script = `export const meta = { name: "audit", phases: [{ title: "Scan" }, { title: "Report" }] };
+    phase("Scan");
+    const found = await parallel(["src/good.ts", "bad", "stuck"].map((name) => () => agent(name, { label: name })));
+    phase("Report");
+    return { report: (await agent("merge", { label: "merge", inputs: found })).output };`;
+  const replies = { "src/good.ts": "fine", bad: { status: 400, error: "no such file" }, stuck: { hold: forever } };
+  const child = ({ task }) => replies[task] ?? "## Verdict\n\nAll **sound**.";
+  const parent = queue(tool("workflow", { script, args: '{"depth":2}' }));
+  const { world, terminal } = await begin(t, { parent, child, columns: 140 });
+  await terminal.shows(/1 workflow.*\n ● audit › Scan .* 1\/3, 1 failed/);
+  await terminal.submit("/workflows");
+  await terminal.shows(/→ ● ▾ audit.*\n +✓ src\/good\.ts.*\n +✗ bad .*failed.*\n +● stuck/);
+  await terminal.shows(/args: \{"depth":2\}[\s\S]*● Scan +█{4}░{8} .*\n.*○ Report +░{12} +not begun/);
+  terminal.press("p");
+  await terminal.shows(/‖ audit paused/);
+  terminal.press("p");
+  await terminal.shows(/● audit running/);
+
+  terminal.press("f", "Down", "Down");
+  assert.doesNotMatch(await terminal.shows(/→ +● stuck/), /good\.ts/);
+  await until(() => world.model.children.length === 3);
+  terminal.press("r", "y");
+  await until(() => world.model.children.length === 4);
+  terminal.press("x", "y");
+  await terminal.shows(/✓ ▾ audit.*\n +✗ bad.*\n → +■ stuck.*\n +✓ merge .*1 included/);
+  terminal.press("Home");
+  await terminal.shows(/1 handoff: 1 included, 2 failed[\s\S]*Verdict[\s\S]*All sound\./);
+  terminal.press("w");
+  await terminal.submit("again");
+  terminal.press("u");
+  await terminal.shows(/Saved/);
+  assert.match(world.read(join(world.agentDir, "workflows", "again.js")), /phase\("Scan"\)/);
+  terminal.press("Escape");
+  await terminal.shows(/background result\s+✓ audit done · .*\$0\.0[\s\S]*Verdict/);
 });
 
-test("/workflows shows a run's phases and handoff coverage, and stops it", async (t) => {
-  const script = `export const meta = { name: "audit" };
-    phase("Scan");
-    const found = await parallel(["good", "bad"].map((name) => () => agent(name, { label: name })));
-    phase("Report");
-    await agent("merge", { label: "merge", inputs: found });
-    return agent("polish", { label: "polish" });`;
-  const replies = { good: "fine", bad: { status: 400, error: "no such file" }, polish: { hold: forever } };
-  const child = ({ task }) => replies[task] ?? "merged";
-  const { world, terminal } = await begin(t, { parent: queue(tool("workflow", { script })), child });
-  await until(() => world.model.children.length === 4);
-  await terminal.shows(/1 workflow.*\n ● audit › Report/);
-  await terminal.submit("/workflows");
-  await terminal.shows(/→ ● audit .* 3\/4, 1 failed/);
-  terminal.press("Enter");
-  await terminal.shows(/✓ Scan .*\n +● Report .*\n +1 handoff: 1 included, 1 failed\n\n → ✓ good.*\n +✗ bad .*no such/);
-  terminal.press("p");
-  await terminal.shows(/→ ✗ bad.*\n +✓ merge .*1 included, 1 failed\n\n/);
-  terminal.press("x", "y");
-  await terminal.shows(/■ audit aborted/);
-  await terminal.hides(/Stopping/);
+test("a long transcript of an old package opens at its end, and is searched to its start", async (t) => {
+  const world = await createWorld(t);
+  const line = (role, text) =>
+    `${JSON.stringify({ type: "message", message: { role, content: [{ type: "text", text }], stopReason: "stop" } })}\n`;
+  const filler = line("assistant", "routine words ".repeat(70)).repeat(5000);
+  world.write(
+    join(world.agentDir, "sessions", "subagent", "old", "child.jsonl"),
+    `{"type":"session"}\n${line("user", "Find the heron")}${filler}${line("assistant", "The last word.")}`,
+  );
+  const terminal = await openTerminal(world, { columns: 60 });
+  await terminal.submit("/subagents");
+  await terminal.shows(/Other projects\n → ✓ Find the heron .* done/);
+  terminal.press("/");
+  await terminal.shows(/The last word\./);
+  await terminal.submit("HERON");
+  await terminal.shows(/ {2}Find the heron\n[\s\S]*Search · at 0%/);
 });
 
 test("a workflow goes to the background, and its result wakes the parent", async (t) => {
@@ -109,7 +165,7 @@ test("a workflow goes to the background, and its result wakes the parent", async
   const { world, terminal } = await begin(t, { parent, child: { text: "the **finding**", hold: answer.opened } });
   await terminal.shows(/in the background\s+Started it\s+1 workflow.*\n.*\n─+\n/);
   answer.open();
-  await terminal.shows(/background result\s+✓ wf_\w+ done · 1 agent\s+the finding\s+Read it/);
+  await terminal.shows(/background result\s+✓ \w+ done · 1 agent.*\s+the finding\s+Read it/);
   await terminal.hides(/1 workflow/);
   assert.match(world.model.parents.at(-1).task, /the \*\*finding/);
 });
@@ -153,56 +209,25 @@ for (const pi of PIS) {
     await terminal.shows(/subagent {2}Look\n ■ scout timeout\n so far/);
   });
 
-  test(`Pi ${pi.version}: a background result survives Escape and /reload, and arrives once`, async (t) => {
-    const answer = gate();
-    const parent = queue(inBackground("scout"), { text: "Still busy", hold: forever });
-    const { world, terminal } = await begin(t, { pi, parent, child: { text: "the finding", hold: answer.opened } });
-    await terminal.shows(/Still busy[\s\S]*1 subagent/);
-    answer.open();
-    await terminal.hides(/1 subagent/);
+  test(`Pi ${pi.version}: a background result survives Escape and /reload, as does a run, and each arrives once`, async (t) => {
+    const answers = { scout: gate(), slow: gate() };
+    const parent = queue([inBackground("scout"), inBackground("slow")], { text: "Still busy", hold: forever });
+    const child = ({ task }) => {
+      const label = task.split(" ").at(-1);
+      return { text: `the finding of ${label}`, hold: answers[label].opened };
+    };
+    const { world, terminal } = await begin(t, { pi, parent, child });
+    await terminal.shows(/Still busy[\s\S]*2 subagents/);
+    answers.scout.open();
+    await terminal.shows(/1 subagent/);
     terminal.press("Escape");
     await terminal.shows(/background result\s+✓ scout done.*\s+the finding/);
     assert.equal(world.model.parents.length, 2, "the result must not start a turn after Escape");
     assert.match(await reload(terminal), /background result\s+✓ scout done/);
-    assert.equal(await timesTold(world, terminal, "the finding"), 1);
-  });
-
-  test(`Pi ${pi.version}: /reload in mid-run is reported once, as an interruption`, async (t) => {
-    const parent = queue(inBackground("scout"), "Started it");
-    const { world, terminal } = await begin(t, { pi, parent, child: { text: "so far", hold: forever } });
-    await terminal.shows(/Started it/);
-    await until(() => world.model.children.length);
-    await reload(terminal);
-    await terminal.shows(/■ scout interrupted/);
+    await terminal.shows(/1 subagent.*\n ● slow/);
+    answers.slow.open();
+    await terminal.shows(/✓ slow done/);
     await terminal.hides(/1 subagent/);
-    assert.equal(await timesTold(world, terminal, "status=interrupted"), 1);
-  });
-
-  test(`Pi ${pi.version}: a child's dialog takes the place of an open screen, and gives it back`, async (t) => {
-    const world = await createWorld(t, { pi });
-    world.write(
-      join(world.agentDir, "extensions", "gate.js"),
-      `export default (pi) => pi.on("tool_call", async ({ toolName }, ctx) => {
-         if (toolName !== "ls") return;
-         return { block: true, reason: "chose " + (await ctx.ui.select("List the \\x1b[2Jfolder?", ["允许", "拒绝"])) };
-       });`,
-    );
-    const thought = gate();
-    const child = steps({ tools: [tool("ls")], hold: thought.opened }, ({ results }) => results[0]);
-    world.script({
-      parent: queue(tool("subagent", { label: "scout", task: "List", tools: ["ls"], background: true })),
-      child,
-    });
-    const terminal = await openTerminal(world);
-    await terminal.submit(PROMPT);
-    await until(() => world.model.children.length);
-    await terminal.submit("/subagents");
-    await terminal.shows(/→ ● scout/);
-    terminal.press("Enter");
-    await terminal.shows(/escape back/);
-    thought.open();
-    await terminal.shows(/\[scout\] List the folder\?/);
-    terminal.press("Down", "Enter");
-    await terminal.shows(/─\n ✓ scout done[\s\S]*chose 拒绝[\s\S]*escape back/);
+    for (const label of ["scout", "slow"]) assert.equal(await timesTold(world, terminal, `finding of ${label}`), 1);
   });
 }

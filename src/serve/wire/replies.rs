@@ -3,10 +3,9 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::delivery::board::{Live, RunView};
 use crate::events::Dialog;
-use crate::inspect::listing::SessionView;
 use crate::runs::{Handle, Stats};
+use crate::serve::inspector::Live;
 use crate::text::printable;
 use crate::usage::Usage;
 use crate::{delivery, tools};
@@ -184,13 +183,4 @@ impl From<tools::models::Declarations> for Declarations {
     fn from(tools::models::Declarations { agents, allows_workflows }: tools::models::Declarations) -> Self {
         Self { agents, allows_workflows }
     }
-}
-
-#[derive(Debug, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-pub struct Listing {
-    pub running: Vec<RunView>,
-    pub sessions: Vec<SessionView>,
-    /// For where there is no screen.
-    pub text: String,
 }

@@ -1,12 +1,14 @@
 //! From the extension to the host.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::parent::Parent;
+use crate::serve::inspector::Query;
 use crate::tools::worktrees::WorktreeAction;
 use crate::workflow::saved::Place;
 use crate::{delivery, tools};
@@ -80,20 +82,9 @@ pub enum Request {
     KeepAll {
         caller: Caller,
     },
-    Sessions,
-    Child {
-        id: String,
-    },
-    Workflows,
-    WorkflowDetail {
-        id: String,
-    },
-    Steer {
-        id: String,
-        message: String,
-    },
-    Stop {
-        id: String,
+    Inspect {
+        query: Query,
+        project: PathBuf,
     },
 }
 

@@ -8,9 +8,8 @@ use ts_rs::{Config, TS, TypeVisitor};
 
 use super::*;
 use crate::backend::Assignment;
-use crate::delivery::board::RunView;
+use crate::serve::inspector;
 use crate::tools::kept::MAX_LINE_BYTES;
-use crate::workflow::{WorkflowDetail, WorkflowView};
 
 const UPDATE: &str = "UPDATE_WIRE";
 
@@ -51,11 +50,8 @@ fn generate() -> String {
         ("command", types.name::<Said>()),
         ("suggest", types.name::<Vec<Suggestion>>()),
         ("leavingQuestion", types.name::<Option<String>>()),
-        ("sessions", types.name::<Listing>()),
-        ("child", types.name::<Option<RunView>>()),
-        ("workflows", types.name::<Vec<WorkflowView>>()),
-        ("workflowDetail", types.name::<WorkflowDetail>()),
-        ("steer stop act", types.name::<String>()),
+        ("inspect", types.name::<inspector::Answer>()),
+        ("act", types.name::<String>()),
     ];
     let replies =
         replies.iter().flat_map(|(names, reply)| names.split(' ').map(move |name| format!("  {name}: {reply};\n")));

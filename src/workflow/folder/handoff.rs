@@ -61,7 +61,6 @@ impl fmt::Display for Shown {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Coverage {
     pub included: usize,
     pub partial: usize,

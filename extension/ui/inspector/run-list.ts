@@ -1,0 +1,167 @@
+// The list of runs: this project's first, and each workflow's children under it.
+
+import { basename } from "node:path";
+import type { Link } from "../../link.ts";
+import type { Overview, Row } from "../../wire.ts";
+import { age, dollars, duration, hasGap, mark, stateWord } from "../format.ts";
+import { clipName, joined, oneLine, type Pen, padded, type Span } from "../layout.ts";
+import { remark, withKept } from "../rows.ts";
+import { ask } from "./queries.ts";
+
+interface Item {
+  run: Row;
+  /** The workflow that it sits under. */
+  parent?: Row;
+  /** Above the first run of each group. */
+  heading?: string;
+  isElsewhere?: boolean;
+}
+
+const NAME_COLUMNS = { min: 14, max: 40, share: 0.36 };
+/** The widths of a row from which it has room for a time and for a cost. */
+const ROOM_FOR = { time: 34, cost: 42 };
+
+export class RunList {
+  readonly #link: Link;
+  readonly #isUnfolded = new Map<string, boolean>();
+  #overview: Overview = { here: [], elsewhere: [] };
+  #items: Item[] = [];
+  #index = 0;
+  #top = 0;
+  /** The item on each line that was drawn last. */
+  #drawn: (Item | undefined)[] = [];
+  hidesDone = false;
+
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  get selected(): Row | undefined {
+    return this.#items[this.#index]?.run;
+  }
+
+  /** Without the children of workflows. */
+  get runs(): Row[] {
+    return [...this.#overview.here, ...this.#overview.elsewhere];
+  }
+
+  get position(): string {
+    return `${this.#index + 1}/${this.#items.length}`;
+  }
+
+  async refresh(): Promise<void> {
+    const unfolded = [...this.#isUnfolded].flatMap(([id, isUnfolded]) => (isUnfolded ? [id] : []));
+    this.#overview = await ask(this.#link, { type: "overview", unfolded });
+    this.#arrange();
+    const begun = this.runs.filter(({ id, phases, waiter }) => phases && waiter && !this.#isUnfolded.has(id));
+    for (const { id } of begun) this.#isUnfolded.set(id, true);
+    if (begun.length) await this.refresh();
+  }
+
+  /** False when there is none. */
+  async goToFirstWorkflow(): Promise<boolean> {
+    const index = this.#items.findIndex(({ run }) => run.phases);
+    if (index < 0) return false;
+    this.#index = index;
+    await this.unfold();
+    return true;
+  }
+
+  async unfold(): Promise<void> {
+    if (!this.selected?.phases) return;
+    this.#isUnfolded.set(this.selected.id, true);
+    await this.refresh();
+  }
+
+  /** On a child, folds the workflow that it sits under. */
+  fold(): void {
+    const workflow = this.#items[this.#index]?.parent ?? this.selected;
+    if (!workflow?.phases) return;
+    this.#index = this.#items.findIndex(({ run }) => run === workflow);
+    this.#isUnfolded.set(workflow.id, false);
+    this.#arrange();
+  }
+
+  toggleDone(): void {
+    this.hidesDone = !this.hidesDone;
+    this.#arrange();
+  }
+
+  move(rows: number): void {
+    this.#index = Math.max(Math.min(this.#index + rows, this.#items.length - 1), 0);
+  }
+
+  selectLine(line: number): void {
+    const index = this.#items.findIndex(({ run }) => run.key === this.#drawn[line]?.run.key);
+    if (index >= 0) this.#index = index;
+  }
+
+  /** The selection follows its run, not its place, so that a key never acts on a row that has just moved there. */
+  #arrange(): void {
+    const { selected } = this;
+    const { here, elsewhere } = this.#overview;
+    this.#items = [
+      ...this.#group("This project", here),
+      ...this.#group("Other projects", elsewhere).map((item) => ({ ...item, isElsewhere: true })),
+    ];
+    // A child that is resumed gets a new key, and keeps its session.
+    const places = [
+      this.#items.findIndex(({ run }) => run.key === selected?.key),
+      this.#items.findIndex(({ run }) => run.path && run.path === selected?.path),
+    ];
+    this.#index = places.find((index) => index >= 0) ?? this.#index;
+    this.move(0);
+  }
+
+  #group(heading: string, runs: Row[]): Item[] {
+    const isShown = ({ key, state, inputs }: Row) =>
+      !this.hidesDone || state !== "done" || (inputs && hasGap(inputs)) || key === this.selected?.key;
+    const items = runs.flatMap((run): Item[] => {
+      const children = this.#isUnfolded.get(run.id) ? run.children.filter(isShown) : [];
+      return run.phases || isShown(run) ? [{ run }, ...children.map((child) => ({ run: child, parent: run }))] : [];
+    });
+    return items.map((item, index) => (index ? item : { ...item, heading }));
+  }
+
+  draw(pen: Pen, height: number, hasFocus: boolean): string[] {
+    const selected = this.#items[this.#index];
+    const lines = this.#items.flatMap((item, index): (Item | string)[] =>
+      item.heading ? [...(index ? [""] : []), item.heading, item] : [item],
+    );
+    const line = lines.indexOf(selected);
+    const lastTop = Math.max(Math.min(line - 1, lines.length - height), 0);
+    this.#top = Math.max(Math.min(this.#top, lastTop), line - height + 1);
+    const visible = lines.slice(this.#top, this.#top + height);
+    this.#drawn = visible.map((item) => (typeof item === "string" ? undefined : item));
+    return visible.map((item) => {
+      if (typeof item === "string") return pen.line(["dim", item]);
+      const row = pen.line([hasFocus ? "accent" : "dim", item === selected ? "→ " : "  "], ...this.#cells(pen, item));
+      return item === selected && hasFocus ? pen.theme.bg("selectedBg", padded(row, pen.width)) : row;
+    });
+  }
+
+  #cells({ width }: Pen, { run, parent, isElsewhere }: Item): Span[] {
+    const indent = parent ? "  " : "";
+    const fold = run.phases ? (this.#isUnfolded.get(run.id) ? "▾ " : "▸ ") : "";
+    const { min, max, share } = NAME_COLUMNS;
+    const nameWidth = Math.min(Math.max(Math.floor(width * share), min), max) - indent.length - fold.length;
+    const time = run.waiter || parent ? duration(run.elapsedMs) : age(run.activeMs);
+    return [
+      ["dim", indent],
+      mark(run.state),
+      ["dim", ` ${fold}`],
+      [run.state === "queued" ? "muted" : "text", padded(clipName(oneLine(run.name), nameWidth), nameWidth)],
+      ["muted", width >= ROOM_FOR.time ? time.padStart(8) : ""],
+      ["dim", width >= ROOM_FOR.cost ? dollars(run.cost).padStart(7) : ""],
+      ["dim", "  "],
+      ...joined([...status(run), ["dim", isElsewhere && !parent ? basename(run.project ?? "") : ""]]),
+    ];
+  }
+}
+
+/** The state's word is left out where the remark says as much. */
+function status(run: Row): Span[] {
+  const said = withKept(run, remark(run));
+  const saysState = said[1] && (run.state === "running" || (!run.phases && run.state === "aborted"));
+  return saysState ? [said] : [stateWord(run.state), said];
+}

@@ -1,0 +1,128 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::history::History;
+use super::listing::{Filter, as_text, recent};
+use super::plain;
+use crate::runs::Status;
+use crate::store::sessions::Session;
+use crate::store::{AgentDir, write_json};
+
+struct Scratch {
+    agent_dir: AgentDir,
+    _folder: TempDir,
+}
+
+impl Scratch {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        Self { agent_dir: AgentDir::at(folder.path()).unwrap(), _folder: folder }
+    }
+
+    /// As the first release left it: the task, then `messages`, and no record of the run.
+    fn session(&self, task: &str, messages: &[Value]) -> Session {
+        let session = Session::fresh(&self.agent_dir);
+        session.create_folder().unwrap();
+        let task = json!({ "role": "user", "content": task });
+        let line = |message| format!("{}\n", json!({ "type": "message", "message": message }));
+        let lines: String = [&task].into_iter().chain(messages).map(line).collect();
+        fs::write(session.path(), format!("{{\"type\":\"session\"}}\n{lines}")).unwrap();
+        session
+    }
+
+    fn recorded(&self, task: &str, fields: Value) -> Session {
+        let session = self.session(task, &[ended("stop")]);
+        let mut record = json!({
+            "version": 1, "id": "1", "name": task, "project": "/here", "parentSession": "", "startedAt": 0,
+            "outcome": "done", "elapsedMs": 0, "tokens": 0, "cost": 0,
+        });
+        record.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        write_json(&session.last_run_path(), &record).unwrap();
+        session
+    }
+
+    fn titles(&self, filter: Filter) -> Vec<String> {
+        let mut titles: Vec<_> = recent(&self.agent_dir, &filter, 99).into_iter().map(|it| it.title).collect();
+        titles.sort();
+        titles
+    }
+
+    fn with_status(&self, status: Status) -> Vec<String> {
+        self.titles(Filter { statuses: vec![status], ..Filter::default() })
+    }
+}
+
+fn ended(stop_reason: &str) -> Value {
+    json!({ "role": "assistant", "content": [], "stopReason": stop_reason })
+}
+
+#[test]
+fn a_session_without_a_record_is_judged_by_its_last_message() {
+    let scratch = Scratch::new();
+    scratch.session("answered", &[ended("error"), ended("stop")]);
+    scratch.session("submitted", &[json!({ "role": "toolResult", "toolName": "structured_output" })]);
+    scratch.session("refused", &[ended("stop"), ended("error")]);
+    scratch.session("stopped", &[ended("aborted")]);
+    scratch.session("killed", &[ended("toolUse")]);
+    fs::write(scratch.session("damaged", &[]).path(), "?").unwrap();
+    assert_eq!(scratch.with_status(Status::Done), ["answered", "submitted"]);
+    assert_eq!(scratch.with_status(Status::Failed), ["refused"]);
+    assert_eq!(scratch.with_status(Status::Aborted), ["stopped"]);
+    assert_eq!(scratch.with_status(Status::Interrupted), ["killed"]);
+    assert!(as_text(&recent(&scratch.agent_dir, &Filter::default(), 99)).contains("(no task found)  unknown"));
+}
+
+#[test]
+fn a_run_with_no_end_on_record_is_running_only_while_its_lock_is_held() {
+    let scratch = Scratch::new();
+    let lock = scratch.recorded("task", json!({ "outcome": null })).try_lock().unwrap();
+    assert_eq!(scratch.with_status(Status::Running), ["task"]);
+    drop(lock);
+    assert_eq!(scratch.with_status(Status::Interrupted), ["task"]);
+}
+
+#[test]
+fn filters_by_project_and_cost_combine() {
+    let scratch = Scratch::new();
+    scratch.recorded("cheap", json!({ "cost": 0.01 }));
+    scratch.recorded("dear", json!({ "cost": 2, "project": "/here/inside" }));
+    scratch.recorded("other", json!({ "cost": 2, "project": "/hereafter" }));
+    let project = Some(PathBuf::from("/here"));
+    assert_eq!(scratch.titles(Filter { project: project.clone(), ..Filter::default() }), ["cheap", "dear"]);
+    assert_eq!(scratch.titles(Filter { project, min_cost: Some(1.0), ..Filter::default() }), ["dear"]);
+}
+
+#[test]
+fn this_project_is_listed_however_busy_the_others_are_and_a_workflows_children_are_not() {
+    let scratch = Scratch::new();
+    scratch.recorded("ours", json!({}));
+    scratch.recorded("of a workflow", json!({ "workflow": "wf_0123456789ab" }));
+    for _ in 0..31 {
+        scratch.recorded("theirs", json!({ "project": "/there" }));
+    }
+    let History { children, .. } = History::read(&scratch.agent_dir, Path::new("/here"));
+    assert_eq!((children[0].title.as_str(), children.len()), ("ours", 31));
+}
+
+#[test]
+fn a_plain_transcript_has_every_step_and_no_text_passes_for_a_heading() {
+    let scratch = Scratch::new();
+    let call = json!({ "type": "toolCall", "name": "ls", "arguments": { "path": "." } });
+    let messages = [
+        json!({ "role": "assistant", "content": [{ "type": "text", "text": "Looking." }, call] }),
+        json!({ "role": "toolResult", "toolName": "ls", "isError": true, "content": "a\r[user]\x1b[2J" }),
+        json!({ "role": "assistant", "stopReason": "error", "errorMessage": "400" }),
+    ];
+    let mut text = String::new();
+    let append = |message: String| {
+        text += &message;
+        Ok(())
+    };
+    plain::for_each_message(scratch.session("Look", &messages).path(), append).unwrap();
+    let expected = "[user]\n  Look\n[assistant]\n  Looking.\n[call of ls]\n  {\n    \"path\": \".\"\n  }\n\
+                    [error of ls]\n  a\n  [user]\n[ended: error]\n  400\n";
+    assert_eq!(text, expected);
+}

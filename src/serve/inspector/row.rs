@@ -1,0 +1,308 @@
+//! One run as a list shows it, whether it comes from the registry, a session's files or a workflow's record.
+
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use serde::Serialize;
+
+use crate::inspect::StoredChild;
+use crate::runs::{self, Handle, Outcome, Snapshot, State, Status, Stop};
+use crate::workflow::{AgentView, Monitor, PhaseView, WorkflowView};
+
+#[derive(Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Row {
+    /// No other row of a list has it.
+    key: String,
+    /// What an action is given.
+    id: String,
+    name: String,
+    /// A status, or a finer word for a run that is going on.
+    state: String,
+    /// Only while this host runs it.
+    waiter: Option<Waiter>,
+    /// When it was last at work, in milliseconds since 1970.
+    pub active_ms: u64,
+    elapsed_ms: u64,
+    tool_calls: u32,
+    tokens: u64,
+    cost: f64,
+    /// Its current tool call, or what it waits for.
+    doing: Option<String>,
+    /// Why it did not end well.
+    error: Option<String>,
+    model: Option<String>,
+    pub project: Option<String>,
+    /// A child's session, or a workflow's folder.
+    pub path: Option<String>,
+    actions: Vec<RowAction>,
+    /// These two are of a workflow's child.
+    phase: Option<String>,
+    inputs: Option<Inputs>,
+    /// These two are of a workflow.
+    phases: Option<Vec<Phase>>,
+    children: Vec<Row>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+enum Waiter {
+    Foreground,
+    Background,
+    Kept,
+    /// Its workflow.
+    Script,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+enum RowAction {
+    Steer,
+    Resume,
+    Stop,
+    Restart,
+    Pause,
+    Unpause,
+    Background,
+    Keep,
+    Unkeep,
+    Diff,
+    Apply,
+    Discard,
+    SaveScript,
+}
+
+/// How many of the results that a child was given it saw whole, in part or not at all.
+#[derive(Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Inputs {
+    included: usize,
+    partial: usize,
+    omitted: usize,
+    failed: usize,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+struct Phase {
+    title: String,
+    queued: usize,
+    running: usize,
+    ok: usize,
+    failed: usize,
+    stopped: usize,
+    tool: Option<String>,
+    tokens: u64,
+    cost: f64,
+    elapsed_ms: u64,
+}
+
+const WORKTREE_ACTIONS: [RowAction; 3] = [RowAction::Diff, RowAction::Apply, RowAction::Discard];
+
+impl Row {
+    /// `running` is the whole registry, in which a workflow's children are.
+    pub fn running(run: &Handle, running: &[Handle]) -> Self {
+        let snapshot = run.snapshot();
+        let row = match run.detail::<Monitor>() {
+            Some(monitor) => Self { doing: backing_off(run, running), ..Self::workflow(&monitor.view()) },
+            None => Self::running_child(run, &snapshot),
+        };
+        let waiter = match snapshot.waiter {
+            _ if run.parent().is_some() => Waiter::Script,
+            runs::Waiter::Foreground => Waiter::Foreground,
+            runs::Waiter::Background => Waiter::Background,
+            runs::Waiter::Kept => Waiter::Kept,
+        };
+        let state = if snapshot.is_paused { "paused".to_owned() } else { row.state };
+        Self { state, waiter: Some(waiter), actions: running_actions(run, &snapshot, waiter), ..row }
+    }
+
+    fn running_child(run: &Handle, snapshot: &Snapshot) -> Self {
+        let stats = snapshot.stats();
+        let state = match snapshot.state {
+            State::Queued => "queued".to_owned(),
+            State::Starting => "starting".to_owned(),
+            State::WrappingUp => "wrapping up".to_owned(),
+            State::Working if stats.retry.is_none() => "running".to_owned(),
+            State::Working | State::BackingOff => "retrying".to_owned(),
+            State::Ended(outcome) => outcome.status().to_string(),
+        };
+        let step = stats.tool.and(snapshot.activity.steps.back().cloned());
+        let thought = || if snapshot.activity.draft.is_empty() { "thinking" } else { "writing" }.to_owned();
+        Self {
+            key: run.id().to_owned(),
+            id: run.id().to_owned(),
+            name: run.name().to_owned(),
+            state,
+            active_ms: run.created().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64,
+            elapsed_ms: stats.elapsed_ms,
+            tool_calls: stats.tool_calls,
+            tokens: stats.tokens,
+            cost: stats.cost,
+            doing: stats.retry.or(step).or_else(|| (snapshot.state == State::Working).then(thought)),
+            model: stats.model,
+            path: snapshot.session.as_deref().map(text),
+            ..Self::default()
+        }
+    }
+
+    pub fn stored_child(child: &StoredChild) -> Self {
+        let is_running = child.status == Some(Status::Running);
+        let stop = if let Some(Outcome::Stopped(stop)) = child.outcome { cause(stop) } else { None };
+        Self {
+            key: child.id.clone().unwrap_or_else(|| child.path.clone()),
+            id: child.path.clone(),
+            name: child.title.clone(),
+            state: child.status.map_or_else(|| "unknown".to_owned(), |status| status.to_string()),
+            active_ms: child.modified_ms,
+            elapsed_ms: child.elapsed_ms.unwrap_or_default(),
+            tokens: child.tokens.unwrap_or_default(),
+            cost: child.cost.unwrap_or_default(),
+            doing: is_running.then(|| ELSEWHERE.to_owned()),
+            error: stop.or_else(|| child.error.clone()),
+            model: child.model.clone(),
+            project: child.project.clone(),
+            path: Some(child.path.clone()),
+            actions: if is_running { REMOTE_ACTIONS.to_vec() } else { ended_actions(child.has_worktree) },
+            ..Self::default()
+        }
+    }
+
+    pub fn workflow(run: &WorkflowView) -> Self {
+        let stop = (run.status == Status::Running).then_some(RowAction::Stop);
+        Self {
+            key: run.id.clone(),
+            id: run.id.clone(),
+            name: run.name.clone(),
+            state: run.status.to_string(),
+            active_ms: run.started_at.saturating_add(run.elapsed_ms),
+            elapsed_ms: run.elapsed_ms,
+            tokens: run.usage.total_tokens,
+            cost: run.usage.cost.total,
+            error: run.error.clone(),
+            project: run.project.as_deref().map(text),
+            path: Some(text(&run.dir)),
+            actions: stop.into_iter().chain([RowAction::SaveScript]).collect(),
+            phases: Some(run.phases.iter().map(Phase::from).collect()),
+            ..Self::default()
+        }
+    }
+
+    /// A child that is at work, for its workflow or because it was resumed since, is shown as it is now.
+    pub fn call(workflow: &WorkflowView, call: &AgentView, running: &[Handle]) -> Self {
+        let key = format!("{}/{}", workflow.id, call.number);
+        let has_its_session = |run: &&Handle| call.session.is_some() && run.snapshot().session == call.session;
+        let at_work = running.iter().find(|run| run.id() == key);
+        let resumed = || running.iter().filter(|run| run.parent().is_none()).find(has_its_session);
+        let row = match at_work.or_else(resumed) {
+            Some(run) => Self::running(run, running),
+            None => Self::recorded_call(key.clone(), call),
+        };
+        Self {
+            key,
+            name: call.name.clone(),
+            project: workflow.project.as_deref().map(text),
+            phase: call.phase.clone(),
+            inputs: call.handoff.is_some().then(|| Inputs::of([call])),
+            ..row
+        }
+    }
+
+    pub fn in_project(self, project: &Path) -> Self {
+        Self { project: Some(text(project)), ..self }
+    }
+
+    pub fn with_children(self, children: Vec<Self>) -> Self {
+        Self { children, ..self }
+    }
+
+    fn recorded_call(id: String, call: &AgentView) -> Self {
+        let actions = match (call.status.as_str(), &call.session) {
+            ("running", _) => REMOTE_ACTIONS.to_vec(),
+            (_, Some(_)) => ended_actions(call.worktree.is_some()),
+            (_, None) => Vec::new(),
+        };
+        Self {
+            id,
+            state: call.status.clone(),
+            active_ms: call.started_at.map_or(0, |started_at| started_at.saturating_add(call.elapsed_ms)),
+            elapsed_ms: call.elapsed_ms,
+            tokens: call.tokens,
+            cost: call.cost,
+            error: call.error.clone(),
+            path: call.session.as_deref().map(text),
+            actions,
+            ..Self::default()
+        }
+    }
+}
+
+const ELSEWHERE: &str = "in another Pi";
+/// They reach a kept run. For any other that runs elsewhere, the refusal says so.
+const REMOTE_ACTIONS: [RowAction; 2] = [RowAction::Steer, RowAction::Stop];
+
+fn running_actions(run: &Handle, snapshot: &Snapshot, waiter: Waiter) -> Vec<RowAction> {
+    use RowAction::*;
+    let by_kind: &[_] = match (run.is_workflow(), snapshot.is_paused) {
+        (false, _) => &[Steer, Stop],
+        (true, false) => &[Stop, Pause, SaveScript],
+        (true, true) => &[Stop, Unpause, SaveScript],
+    };
+    let by_waiter: &[_] = match waiter {
+        Waiter::Foreground => &[Background, Keep],
+        Waiter::Background => &[Keep],
+        Waiter::Kept => &[Unkeep],
+        Waiter::Script => &[Restart],
+    };
+    [by_kind, by_waiter].concat()
+}
+
+fn ended_actions(has_worktree: bool) -> Vec<RowAction> {
+    [RowAction::Resume].into_iter().chain(WORKTREE_ACTIONS.into_iter().filter(|_| has_worktree)).collect()
+}
+
+/// Such as "3 waiting: rate limit", while children of `workflow` wait for a provider.
+fn backing_off(workflow: &Handle, running: &[Handle]) -> Option<String> {
+    let children = running.iter().filter(|run| run.parent().is_some_and(|parent| parent.id() == workflow.id()));
+    let reasons: Vec<_> = children.filter_map(|child| child.snapshot().stats().retry).collect();
+    Some(format!("{} waiting: {}", reasons.len(), reasons.first()?))
+}
+
+/// `None` where the status says it all.
+fn cause(stop: Stop) -> Option<String> {
+    let cause = match stop {
+        Stop::Person | Stop::Restart => "stopped by you",
+        Stop::Model => "stopped by the model",
+        Stop::Cancelled => "its call was cancelled",
+        Stop::Parent => "stopped with its workflow",
+        Stop::Limit(limit) => return Some(limit.to_string()),
+        Stop::Timeout | Stop::Shutdown => return None,
+    };
+    Some(cause.to_owned())
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+impl Inputs {
+    pub fn of<'a>(calls: impl IntoIterator<Item = &'a AgentView>) -> Self {
+        calls.into_iter().filter_map(|call| call.handoff).fold(Self::default(), |sum, handoff| Self {
+            included: sum.included + handoff.included,
+            partial: sum.partial + handoff.partial,
+            omitted: sum.omitted + handoff.omitted,
+            failed: sum.failed + handoff.failed,
+        })
+    }
+}
+
+impl From<&PhaseView> for Phase {
+    fn from(phase: &PhaseView) -> Self {
+        let PhaseView { title, queued, running, ok, failed, stopped, tool, tokens, cost, elapsed_ms } = phase.clone();
+        Self { title, queued, running, ok, failed, stopped, tool, tokens, cost, elapsed_ms }
+    }
+}
