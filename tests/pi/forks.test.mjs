@@ -162,3 +162,29 @@ scene("a fork of a child moves to another model, tools and folder, unless it doe
   assertRefused(largeParent, "does not fit the context window of mock/small");
   assert.ok(world.model.requests.every((request) => request.model !== "small"));
 });
+
+scene("a person forks an idle, compacted conversation, and the fork forks again", async (world) => {
+  world.settings({ compaction: { keepRecentTokens: 1 } });
+  addAgent(world, "lead", "---\ndescription: Leads\ntools: read, subagent\n---\nLead.");
+  const isSummary = ({ tools }) => tools.length === 0;
+  scriptForks(
+    world,
+    "Agreed",
+    queue(subagent({ task: "Inner", fork: "parent" }), "From within", ({ results }) => results[0]),
+  );
+  world.script({ child: (request) => (isSummary(request) ? "THE SUMMARY" : "unexpected") });
+  const parent = world.rpc();
+  await parent.prompt();
+  await parent.prompt();
+  await parent.send("compact");
+  await parent.prompt();
+  const last = world.model.requests.at(-1);
+  await parent.start("/delegate --fork lead Outer");
+  await parent.until(() => parent.messages("custom").length > 0);
+
+  const [outer, inner] = forksOf(world);
+  assertIncludes(outer.users[0], "THE SUMMARY");
+  assertBeginsWith(outer, last);
+  assertBeginsWith(inner, outer);
+  assertIncludes(JSON.stringify(parent.messages("custom")), "From within");
+});

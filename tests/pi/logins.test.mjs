@@ -67,10 +67,10 @@ async function endDuringRefresh(world, end) {
   await nothingIsLeft(world);
 }
 
-for (const [how, pi, end] of [
-  ["is stopped", OLD_PI, (parent) => void parent.abort().catch(() => {})],
-  ["loses its host", PI, (_parent, world) => kill(hostOf(world).pid)],
+for (const [how, pi, shareProcesses, end] of [
+  ["is stopped", OLD_PI, false, (parent) => void parent.abort().catch(() => {})],
+  ["loses its host in a shared worker", PI, true, (_parent, world) => kill(hostOf(world).pid)],
 ]) {
   const name = `a child that ${how} during a token refresh still saves the new token (Pi ${pi.version})`;
-  scene(name, (world) => endDuringRefresh(world, end), { pi });
+  scene(name, (world) => endDuringRefresh(world, end), { pi, config: { shareProcesses } });
 }

@@ -32,7 +32,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { zstdDecompressSync } from "node:zlib";
+import zlib from "node:zlib";
 import * as anthropic from "./shapes/anthropic.mjs";
 import * as completions from "./shapes/completions.mjs";
 import * as gemini from "./shapes/gemini.mjs";
@@ -105,7 +105,7 @@ export function speak(world, api, fields) {
 
 async function bodyOf(incoming) {
   const bytes = await buffer(incoming);
-  return JSON.parse(incoming.headers["content-encoding"] === "zstd" ? zstdDecompressSync(bytes) : bytes);
+  return JSON.parse(incoming.headers["content-encoding"] === "zstd" ? zlib.zstdDecompressSync(bytes) : bytes);
 }
 
 export async function startModel() {
