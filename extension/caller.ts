@@ -2,14 +2,17 @@
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { seenIn } from "./history.ts";
-import { snapshot } from "./parent.ts";
-import type { Caller } from "./wire.ts";
+import { outline, snapshot } from "./parent.ts";
+import type { Caller, Parent } from "./wire.ts";
+
+function withSession(parent: Parent, ctx: ExtensionContext): Caller {
+  const { sessionManager: session } = ctx;
+  return { parent, seen: seenIn(ctx), entry: session.getLeafId(), isSaved: Boolean(session.getSessionFile()) };
+}
 
 export async function callerOf(pi: ExtensionAPI, ctx: ExtensionContext): Promise<Caller> {
-  return {
-    parent: await snapshot(pi, ctx),
-    seen: seenIn(ctx),
-    entry: ctx.sessionManager.getLeafId(),
-    isSaved: Boolean(ctx.sessionManager.getSessionFile()),
-  };
+  return withSession(await snapshot(pi, ctx), ctx);
 }
+
+/** For a request that starts no child. */
+export const quickCallerOf = (pi: ExtensionAPI, ctx: ExtensionContext): Caller => withSession(outline(pi, ctx), ctx);

@@ -1,12 +1,12 @@
 // What the person types: `/delegate`, `/subagents` and `/workflows`. The host reads the words after the name.
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { callerOf } from "./caller.ts";
+import { callerOf, quickCallerOf } from "./caller.ts";
 import type { Courier } from "./courier.ts";
 import type { Host } from "./host.ts";
 import type { Link } from "./link.ts";
 import { tell } from "./notify.ts";
-import { snapshot } from "./parent.ts";
+import { outline } from "./parent.ts";
 import type { Command, Suggestion } from "./wire.ts";
 
 const KEEP = "Keep running";
@@ -39,7 +39,7 @@ export class Commands {
   }
 
   async suggest(command: Command, typed: string, ctx: ExtensionContext): Promise<Suggestion[] | null> {
-    const parent = await snapshot(this.#pi, ctx);
+    const parent = outline(this.#pi, ctx);
     const suggestions = await this.#host.request({ method: "suggest", command, typed, parent }).catch(() => []);
     return suggestions.length > 0 ? suggestions : null;
   }
@@ -47,7 +47,7 @@ export class Commands {
   /** Asks what should become of the runs that leaving this session would end. */
   async confirmLeaving(ctx: ExtensionContext): Promise<{ cancel: true } | undefined> {
     if (ctx.mode !== "tui" || !this.#host.isRunning) return;
-    const caller = await callerOf(this.#pi, ctx);
+    const caller = quickCallerOf(this.#pi, ctx);
     const question = await this.#host.request({ method: "leavingQuestion", caller }).catch(() => null);
     const choice = question ? await ctx.ui.select(question, [KEEP, STOP, STAY]) : STOP;
     if (choice === STOP) return;

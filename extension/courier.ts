@@ -12,7 +12,7 @@ import type {
   ExtensionContext,
   TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
-import { callerOf } from "./caller.ts";
+import { quickCallerOf } from "./caller.ts";
 import { hasCounted, isOwedResults, seenIn, USAGE_KIND, unfinishedInFork } from "./history.ts";
 import type { Host } from "./host.ts";
 import { NAME, tell } from "./notify.ts";
@@ -116,7 +116,7 @@ export class Courier {
   async tellOfInheritedRuns(): Promise<void> {
     const ids = unfinishedInFork(this.#ctx);
     if (ids.length === 0) return;
-    const reply = await this.#host.request({ method: "inherited", caller: await callerOf(this.#pi, this.#ctx), ids });
+    const reply = await this.#host.request({ method: "inherited", caller: quickCallerOf(this.#pi, this.#ctx), ids });
     if (reply) this.#pi.sendMessage(messageOf(reply), { triggerTurn: false });
   }
 
@@ -189,7 +189,7 @@ export class Courier {
 
   async #hold(signal?: AbortSignal): Promise<void> {
     if (!this.#host.isRunning || !this.#isOwed()) return;
-    const caller = await callerOf(this.#pi, this.#ctx);
+    const caller = quickCallerOf(this.#pi, this.#ctx);
     // If the host dies, its runs are over too, and the next fetch says so.
     await this.#host.request({ method: "hold", caller }, { signal }).catch(() => {});
   }
@@ -198,7 +198,7 @@ export class Courier {
     if (!this.#isOwed()) return;
     this.#fetches++;
     try {
-      const delivery = await this.#host.request({ method: "deliveries", caller: await callerOf(this.#pi, this.#ctx) });
+      const delivery = await this.#host.request({ method: "deliveries", caller: quickCallerOf(this.#pi, this.#ctx) });
       // Pi 0.99 has no way to add to its totals.
       for (const spent of delivery.spending) {
         if (!hasCounted(this.#ctx, spent.note)) this.#pi.appendUsage?.({ kind: USAGE_KIND, ...spent });

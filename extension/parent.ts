@@ -16,10 +16,9 @@ import type { Model, Parent, Process, Trust } from "./wire.ts";
 
 type PiModel = NonNullable<ExtensionContext["model"]>;
 
-export async function snapshot(pi: ExtensionAPI, ctx: ExtensionContext): Promise<Parent> {
+/** What is quick to read. It is enough for any request that starts no child. */
+export function outline(pi: ExtensionAPI, ctx: ExtensionContext): Parent {
   const flags = parseArgs(process.argv.slice(2));
-  const available = ctx.modelRegistry.getAvailable();
-  const providers = new Set(available.map(({ provider }) => provider));
   const usage = ctx.getContextUsage();
   return {
     sessionId: ctx.sessionManager.getSessionId(),
@@ -32,13 +31,26 @@ export async function snapshot(pi: ExtensionAPI, ctx: ExtensionContext): Promise
     indirectTools: indirectTools(pi),
     model: ctx.model ? modelOf(ctx.model) : null,
     thinking: pi.getThinkingLevel(),
-    catalog: available.map(modelOf),
     policySettings: Object(pi.getSettings()).subagent ?? null,
     freeTokens: usage?.tokens == null ? null : Math.max(usage.contextWindow - usage.tokens, 0),
+    catalog: [],
+    conversation: null,
+    apiKeys: {},
+    commandKeys: {},
+    otherExtensions: null,
+  };
+}
+
+export async function snapshot(pi: ExtensionAPI, ctx: ExtensionContext): Promise<Parent> {
+  const available = ctx.modelRegistry.getAvailable();
+  const providers = new Set(available.map(({ provider }) => provider));
+  return {
+    ...outline(pi, ctx),
+    catalog: available.map(modelOf),
     conversation: conversationOf(ctx),
     apiKeys: await runtimeKeys(ctx, providers),
     commandKeys: await commandKeys(ctx, providers),
-    otherExtensions: await loadedExtensions(ctx, flags),
+    otherExtensions: await loadedExtensions(ctx, parseArgs(process.argv.slice(2))),
   };
 }
 

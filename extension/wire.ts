@@ -56,19 +56,9 @@ commandKeys: { [key in string]: string }, };
 
 export type Caller = { parent: Parent, seen: Seen, entry: string | null, isSaved: boolean, };
 
-export type Catalog = Array<Model>;
-
 export type Command = "delegate" | "subagents" | "workflows";
 
-export type Conversation = { transcript: Transcript,
-/**
- * The last entry that a fork copies.
- */
-leaf: string | null, tokens: number | null,
-/**
- * Of the last request.
- */
-systemPrompt: string | null, };
+export type Conversation = { transcript: Transcript, leaf: string | null, tokens: number | null, systemPrompt: string | null, };
 
 export type Cost = { input: number, output: number, cacheRead: number, cacheWrite: number, total: number, };
 
@@ -78,7 +68,7 @@ export type Delivery = { message: ToolReply | null, wakes: Wakes, spending: Arra
 
 export type Details = { name?: string, stats?: Stats, startedId?: string, deliveryIds?: Array<string>, inheritedIds?: Array<string>, };
 
-export type Dialog = { method: DialogMethod, title: string,
+export type Dialog = { method: "select" | "confirm" | "input" | "editor", title: string,
 /**
  * A confirmation's message, an input's placeholder or an editor's first text.
  */
@@ -88,15 +78,9 @@ text: string, options: Array<string>,
  */
 timeout: number | null, };
 
-export type DialogMethod = "select" | "confirm" | "input" | "editor";
-
 export type Direction = "earlier" | "later";
 
-export type Flag = {
-/**
- * The long name, without dashes in front.
- */
-name: string, value: string | null, };
+export type Flag = { name: string, value: string | null, };
 
 export type Inputs = { included: number, partial: number, omitted: number, failed: number, };
 
@@ -132,41 +116,13 @@ hasMore: boolean,
  */
 draft: string, };
 
-export type Parent = { sessionId: string, mode: Mode, cwd: string, env: { [key in string]: string }, process: Process | null, trust: Trust, activeTools: Array<string>,
-/**
- * Tools that the model reaches through codemode or tool search. A name may end in `*`.
- */
-indirectTools: Array<string>, model: Model | null, thinking: Thinking | null, catalog: Catalog,
-/**
- * By provider: keys from `--api-key`, which exist only in the parent's memory.
- */
-apiKeys: { [key in string]: string },
-/**
- * `subagent` in the settings that Pi has loaded.
- */
-policySettings: JsonValue | null, freeTokens: number | null,
-/**
- * `None` on the command line.
- */
-conversation: Conversation | null,
-/**
- * By provider: keys from a `!command`, for a child in which the command fails. They may change between calls.
- */
-commandKeys: { [key in string]: string },
-/**
- * The loaded extensions that are neither Pi's nor ours. `None` when that is not known.
- */
-otherExtensions: Array<string> | null, };
+export type Parent = { sessionId: string, mode: Mode, cwd: string, env: { [key in string]: string }, process: Process | null, trust: Trust, activeTools: Array<string>, indirectTools: Array<string>, model: Model | null, thinking: string | null, catalog: Array<Model>, apiKeys: { [key in string]: string }, policySettings: JsonValue | null, freeTokens: number | null, conversation: Conversation | null, commandKeys: { [key in string]: string }, otherExtensions: Array<string> | null, };
 
 export type Phase = { title: string, queued: number, running: number, ok: number, failed: number, stopped: number, tool: string | null, tokens: number, cost: number, elapsedMs: number, };
 
 export type Position = { offset: number, part: number, };
 
-export type Process = { executable: string, script: string, startDir: string,
-/**
- * Those that choose resources, and those that extensions registered.
- */
-flags: Array<Flag>, };
+export type Process = { executable: string, script: string, startDir: string, flags: Array<Flag>, };
 
 export type Progress = { run: string, text: string, details: Details,
 /**
@@ -246,7 +202,7 @@ export type Spending = { provider: string, model: string, usage: Usage,
  */
 note: string, };
 
-export type Stats = { status: Status, queued?: boolean, model?: string, thinking?: Thinking, elapsedMs: number, toolCalls: number, tokens: number, cost: number, tool?: string, retry?: string, truncated?: boolean, };
+export type Stats = { status: Status, queued?: boolean, model?: string, thinking?: string, elapsedMs: number, toolCalls: number, tokens: number, cost: number, tool?: string, retry?: string, truncated?: boolean, };
 
 export type Status = "running" | "done" | "failed" | "timeout" | "aborted" | "interrupted";
 
@@ -266,7 +222,7 @@ export type ToolUse = { id: string, name: string, arguments: JsonValue, };
 
 export type Transcript = { "file": string } | { "lines": string };
 
-export type Trust = "approved" | "declined" | "unasked" | "unknown";
+export type Trust = "approved" | "declined" | "unasked";
 
 export type Usage = { input: number, output: number, cacheRead: number, cacheWrite: number, totalTokens: number, cost: Cost, };
 

@@ -21,9 +21,7 @@ pub const PROJECT_FLAG: &str = "subagent-project";
 const DEFAULT_TOOLS: [&str; 4] = ["read", "bash", "edit", "write"];
 
 /// Not `Debug`, so that its keys and environment cannot reach a log.
-#[derive(Clone, Default, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Default)]
 pub struct Parent {
     pub session_id: String,
     pub mode: Mode,
@@ -51,9 +49,7 @@ pub struct Parent {
 }
 
 /// What a fork continues from.
-#[derive(Clone, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone)]
 pub struct Conversation {
     pub transcript: Transcript,
     /// The last entry that a fork copies.
@@ -63,18 +59,14 @@ pub struct Conversation {
     pub system_prompt: Option<String>,
 }
 
-#[derive(Clone, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone)]
 pub enum Transcript {
     File(PathBuf),
     /// Of a session that has no file.
     Lines(Arc<str>),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
     Tui,
     Rpc,
@@ -83,9 +75,7 @@ pub enum Mode {
     Print,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Trust {
     Approved,
     Declined,
@@ -97,9 +87,7 @@ pub enum Trust {
 }
 
 /// The program that loaded the extension, which may be Pi or may only embed it.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default)]
 pub struct Process {
     pub executable: String,
     pub script: String,
@@ -108,8 +96,7 @@ pub struct Process {
     pub flags: Vec<Flag>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
+#[derive(Clone, Debug)]
 pub struct Flag {
     /// The long name, without dashes in front.
     pub name: String,

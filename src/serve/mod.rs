@@ -131,7 +131,7 @@ async fn next_pi(tools: &Tools, arrivals: &Arrivals, asked: &mut mpsc::Receiver<
 /// Reads the parent's snapshot from stdin, and returns the line that the extension expects.
 pub fn declarations(agent_dir: &AgentDir) -> Result<String> {
     let unreadable = |error| refusal!("The extension's request cannot be read: {error}.");
-    let parent = serde_json::from_reader(io::stdin().lock()).map_err(unreadable)?;
-    let declarations = wire::Declarations::from(Declarations::load(agent_dir, &parent));
+    let parent: wire::Parent = serde_json::from_reader(io::stdin().lock()).map_err(unreadable)?;
+    let declarations = wire::Declarations::from(Declarations::load(agent_dir, &parent.into()));
     serde_json::to_string(&declarations).map_err(unreadable)
 }

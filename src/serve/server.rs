@@ -78,7 +78,7 @@ impl Server {
                 self.in_flight().get(&id).inspect(|cancel| cancel.cancel());
                 reply(())
             }
-            Request::Prestart { parent } => reply(Call::load(&tools.host, parent).await?.prepare_child().await?),
+            Request::Prestart { parent } => reply(Call::load(&tools.host, parent.into()).await?.prepare_child().await?),
             Request::TurnEnded => {
                 tools.end_turn();
                 reply(())
@@ -102,7 +102,7 @@ impl Server {
                 reply(Said::from(tools.command(command.into(), text, &caller.into()).await?))
             }
             Request::Suggest { command, typed, parent } => reply(Vec::from_iter(
-                tools.suggest(command.into(), typed, parent).await.into_iter().map(Suggestion::from),
+                tools.suggest(command.into(), typed, parent.into()).await.into_iter().map(Suggestion::from),
             )),
             Request::LeavingQuestion { caller } => reply(tools.leaving_question(&caller.into())),
             Request::KeepAll { caller } => reply(tools.keep_all(&caller.into()).await?),

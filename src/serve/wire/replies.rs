@@ -1,14 +1,13 @@
 //! From the host to the extension.
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::events::Dialog;
-use crate::runs::{Handle, Stats};
+use super::figures::{Stats, Usage};
+use crate::runs::Handle;
 use crate::serve::inspector::Live;
 use crate::text::printable;
-use crate::usage::Usage;
-use crate::{delivery, tools};
+use crate::{delivery, events, tools};
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -44,6 +43,25 @@ pub enum Outbound {
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Dialog {
+    #[cfg_attr(test, ts(type = r#""select" | "confirm" | "input" | "editor""#))]
+    method: Value,
+    title: String,
+    /// A confirmation's message, an input's placeholder or an editor's first text.
+    text: String,
+    options: Vec<String>,
+    /// Milliseconds after which the child stops waiting.
+    timeout: Option<f64>,
+}
+
+impl From<events::Dialog> for Dialog {
+    fn from(events::Dialog { method, title, text, options, timeout }: events::Dialog) -> Self {
+        Self { method: json!(method), title, text, options, timeout }
+    }
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
     run: String,
@@ -55,7 +73,8 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(run: &Handle, tools::progress::Progress { text, stats, if_lost }: tools::progress::Progress) -> Self {
-        let details = Details { name: Some(tools::progress::name_of(run)), stats: Some(stats), ..Details::default() };
+        let details =
+            Details { name: Some(tools::progress::name_of(run)), stats: Some(stats.into()), ..Details::default() };
         Self { run: run.id().to_owned(), text, details, if_lost }
     }
 }
@@ -92,8 +111,8 @@ impl From<tools::Reply> for ToolReply {
     fn from(reply: tools::Reply) -> Self {
         let tools::Reply { texts, is_error, usage, structured, name, stats, started, delivered, inherited } = reply;
         let [delivery_ids, inherited_ids] = [delivered, inherited].map(|ids| Some(ids).filter(|ids| !ids.is_empty()));
-        let details = Details { name, stats, started_id: started, delivery_ids, inherited_ids };
-        Self { texts, details, usage, is_error, structured }
+        let details = Details { name, stats: stats.map(Into::into), started_id: started, delivery_ids, inherited_ids };
+        Self { texts, details, usage: usage.map(Into::into), is_error, structured }
     }
 }
 
@@ -135,7 +154,12 @@ impl From<tools::Delivery> for Delivery {
         } else {
             Wakes::BranchesWith(wakes.into_iter().filter_map(entry).collect())
         };
-        let spent = |delivery::Spending { id, provider, model, usage }| Spending { provider, model, usage, note: id };
+        let spent = |delivery::Spending { id, provider, model, usage }| Spending {
+            provider,
+            model,
+            usage: usage.into(),
+            note: id,
+        };
         Self { message: message.map(Into::into), wakes, spending: spending.into_iter().map(spent).collect(), ask_again }
     }
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::parent::Parent;
+use super::parent::Parent;
 use crate::serve::inspector::Query;
 use crate::tools::worktrees::WorktreeAction;
 use crate::workflow::saved::Place;
@@ -117,7 +117,7 @@ pub struct Seen {
 
 impl From<Caller> for tools::Caller {
     fn from(Caller { parent, seen: Seen { messages, results }, entry, is_saved }: Caller) -> Self {
-        Self { parent, seen: delivery::Seen { messages, results }, entry, is_saved }
+        Self { parent: parent.into(), seen: delivery::Seen { messages, results }, entry, is_saved }
     }
 }
 
