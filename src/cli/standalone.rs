@@ -36,7 +36,9 @@ impl Standalone {
     }
 
     async fn call_asking_if(&self, needs_models: fn(&Policy) -> bool) -> Result<Arc<Call>> {
-        let mut call = Call::new(&self.host, self.parent()?)?;
+        let (agent_dir, trust) = (self.host.agent_dir.clone(), self.trust);
+        let parent = Parent { trust, ..blocking(move || Parent::standalone(&agent_dir)).await? };
+        let mut call = Call::load(&self.host, parent).await?;
         if needs_models(&call.policy) {
             let launch = Launch::new(&self.host.agent_dir, &call.config, &call.parent, &call.parent.cwd)?;
             call.parent.catalog = available_models(&launch, &call.config).await?;

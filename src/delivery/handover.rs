@@ -112,7 +112,7 @@ impl Deliveries {
         let (provider, model) = name.unwrap_or((env!("CARGO_PKG_NAME"), "workflow"));
         let usage = match &record.child {
             Some(ending) => ending.usage,
-            None => Report::of_stored_workflow(&self.agent_dir, &record.id, &self.config).usage(),
+            None => Report::of_workflow(&self.ledger, &self.agent_dir, &record.id, &self.config).usage(),
         };
         Spending { id: record.id.clone(), provider: provider.to_owned(), model: model.to_owned(), usage }
     }

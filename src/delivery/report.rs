@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::ledger::{Ledger, Record};
+use super::ledger::{Ledger, Record, WorkflowResult};
 use crate::budget::{Claim, water_fill};
 use crate::config::Config;
 use crate::error::Result;
@@ -13,11 +13,11 @@ use crate::runs::Stats;
 use crate::store::{AgentDir, Answer, blocking};
 use crate::subagent::{BatchMember, Ending, Receipt, isolation};
 use crate::usage::Usage;
-use crate::workflow::{self, Completion, WorkflowView};
+use crate::workflow::WorkflowView;
 
 pub enum Report {
     Child(Box<Receipt>),
-    Workflow(Box<Completion>, Box<WorkflowView>),
+    Workflow(WorkflowResult),
 }
 
 pub fn workflow_stats(view: &WorkflowView) -> Stats {
@@ -31,7 +31,7 @@ impl Report {
         let (ledger, agent_dir, config) = (ledger.clone(), agent_dir.clone(), Arc::clone(config));
         let has_lost_its_host = record.has_lost_its_host();
         let Record { id, child: Some(mut ending), .. } = record else {
-            return blocking(move || Self::of_stored_workflow(&agent_dir, &record.id, &config)).await;
+            return blocking(move || Self::of_workflow(&ledger, &agent_dir, &record.id, &config)).await;
         };
         if has_lost_its_host && let Some(session) = &ending.session {
             ending.notes.extend(isolation::after_crash(session).await.map(|left| left.note));
@@ -49,10 +49,9 @@ impl Report {
         .await
     }
 
-    pub(super) fn of_stored_workflow(agent_dir: &AgentDir, id: &str, config: &Config) -> Self {
-        match Completion::load(agent_dir, id).and_then(|completion| Ok((completion, workflow::detail(agent_dir, id)?)))
-        {
-            Ok((completion, detail)) => Self::Workflow(Box::new(completion), Box::new(detail.run)),
+    pub(super) fn of_workflow(ledger: &Ledger, agent_dir: &AgentDir, id: &str, config: &Config) -> Self {
+        match ledger.workflow_result(agent_dir, id) {
+            Ok(result) => Self::Workflow(result),
             Err(error) => Self::Child(Box::new(Receipt::new(Ending::failed(&error), Answer::default(), config))),
         }
     }
@@ -60,21 +59,23 @@ impl Report {
     pub fn name(&self) -> Option<String> {
         match self {
             Self::Child(receipt) => receipt.ending.label.as_ref().map(ToString::to_string),
-            Self::Workflow(_, view) => Some(view.name.clone()),
+            Self::Workflow(WorkflowResult { view, .. }) => Some(view.name.clone()),
         }
     }
 
     pub fn stats(&self) -> Stats {
         match self {
             Self::Child(receipt) => receipt.ending.stats.clone(),
-            Self::Workflow(completion, view) => Stats { status: completion.status(), ..workflow_stats(view) },
+            Self::Workflow(WorkflowResult { completion, view }) => {
+                Stats { status: completion.status(), ..workflow_stats(view) }
+            }
         }
     }
 
     pub fn usage(&self) -> Usage {
         match self {
             Self::Child(receipt) => receipt.ending.usage,
-            Self::Workflow(completion, _) => completion.usage(),
+            Self::Workflow(WorkflowResult { completion, .. }) => completion.usage(),
         }
     }
 
@@ -82,7 +83,7 @@ impl Report {
     pub fn for_program(&mut self) -> Result<Option<Value>> {
         match self {
             Self::Child(receipt) => receipt.for_program().map(Some),
-            Self::Workflow(..) => Ok(None),
+            Self::Workflow(_) => Ok(None),
         }
     }
 
@@ -90,7 +91,7 @@ impl Report {
     pub fn render(&mut self, share: usize) -> String {
         match self {
             Self::Child(receipt) => receipt.render(share),
-            Self::Workflow(completion, _) => completion.render(share),
+            Self::Workflow(WorkflowResult { completion, .. }) => completion.render(share),
         }
     }
 
@@ -104,7 +105,7 @@ impl Report {
     ) -> (Vec<Self>, Vec<String>) {
         let measure = |report: &Self| match report {
             Self::Child(receipt) => (receipt.claim(), receipt.frame_bytes()),
-            Self::Workflow(completion, _) => (completion.claim(config, parent), 0),
+            Self::Workflow(WorkflowResult { completion, .. }) => (completion.claim(config, parent), 0),
         };
         let (claims, frames): (Vec<Claim>, Vec<usize>) = reports.iter().map(measure).unzip();
         // Providers put a line end between the blocks of one message.

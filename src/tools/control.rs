@@ -150,14 +150,23 @@ impl Tools {
         if ids.is_empty() {
             return Ok(Reply::text("No background run is outstanding."));
         }
-        let mut records = Vec::new();
+        let (mut records, mut refusals) = (Vec::new(), Vec::new());
         let lent = self.host.admission.lend_own_place();
         for id in ids {
             let ended = invocation.cancel.run_until_cancelled(self.until_ended(id, deliveries)).await;
-            records.push(ended.ok_or_else(|| refusal!("{CANCELLED}"))??);
+            match ended.ok_or_else(|| refusal!("{CANCELLED}"))? {
+                Ok(record) => records.push(record),
+                Err(refusal) => refusals.push(refusal.to_string()),
+            }
         }
         drop(lent);
-        let handover = deliveries.hand_over(&records, member, 0).await;
+        if records.is_empty() {
+            refuse!("{}", refusals.join("\n"));
+        }
+        // A run that cannot be had holds back no other.
+        let reserved = refusals.iter().map(|text| text.len() + "\n".len()).sum();
+        let mut handover = deliveries.hand_over(&records, member, reserved).await;
+        handover.texts.extend(refusals);
         if invocation.siblings.is_none() {
             // What a script gets never appears in the session.
             let ids = handover.unreported.clone();

@@ -110,16 +110,16 @@ impl Tools {
                     work.future.await
                 }
             };
-            let child = match finished {
+            let wakes = if run.stop_cause() == Some(Stop::Person) { Wakes::Never } else { wakes };
+            let (id, agent_dir) = (run.id().to_owned(), tools.host.agent_dir.clone());
+            blocking(move || match finished {
                 Finished::Child(mut ending, answer) => {
                     ending.notes.extend(notes);
-                    Some((*ending, answer))
+                    ledger.finish_child(&id, *ending, answer, wakes);
                 }
-                Finished::Workflow(..) => None,
-            };
-            let wakes = if run.stop_cause() == Some(Stop::Person) { Wakes::Never } else { wakes };
-            let id = run.id().to_owned();
-            blocking(move || ledger.finish(&id, child, wakes)).await;
+                Finished::Workflow(result) => ledger.finish_workflow(&agent_dir, &id, result, wakes),
+            })
+            .await;
             drop(run);
             tools.endings.send_modify(|count| *count += 1);
         });

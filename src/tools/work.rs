@@ -7,11 +7,11 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::delivery::Report;
+use crate::delivery::{Report, WorkflowResult};
 use crate::runs::{Handle, NewRun, Registry, Run, Waiter};
 use crate::store::{Answer, blocking};
 use crate::subagent::{Call, Ending, Plan, Receipt, Task, delegate};
-use crate::workflow::{Completion, Workflow, WorkflowView};
+use crate::workflow::Workflow;
 
 pub struct Work {
     pub(super) call: Arc<Call>,
@@ -24,7 +24,7 @@ pub struct Work {
 
 pub(super) enum Finished {
     Child(Box<Ending>, Answer),
-    Workflow(Box<Completion>, Box<WorkflowView>),
+    Workflow(WorkflowResult),
 }
 
 impl Work {
@@ -44,8 +44,8 @@ impl Work {
         let run = call.host.runs.register(workflow.new_run(Waiter::Foreground));
         let (handle, span, monitor) = (run.handle(), run.span(), workflow.monitor());
         let future = async move {
-            let completion = workflow.run(&run).await;
-            (run, Finished::Workflow(Box::new(completion), Box::new(monitor.view())))
+            let completion = Arc::new(workflow.run(&run).await);
+            (run, Finished::Workflow(WorkflowResult { completion, view: Box::new(monitor.view()) }))
         };
         Self { call, handle, child: None, future: future.instrument(span).boxed() }
     }
@@ -78,7 +78,7 @@ impl Finished {
             Self::Child(ending, answer) => {
                 blocking(move || Report::Child(Box::new(Receipt::new(*ending, answer, &call.config)))).await
             }
-            Self::Workflow(completion, view) => Report::Workflow(completion, view),
+            Self::Workflow(result) => Report::Workflow(result),
         }
     }
 }

@@ -61,7 +61,9 @@ sceneOnEachPi("run delegates with its options, and resumes with a task from stdi
 
 scene("run uses Pi's default model and tools, and --json prints the same receipt as data", async (world) => {
   world.settings({ defaultModel: "other" });
-  const { stdout } = await world.cli(["run", "-", "--json"], { input: "go", env: { PI_SUBAGENT_LOG: "trace" } });
+  const options = { input: "go", env: { PI_SUBAGENT_LOG: "trace" } };
+  const { stdout, stderr } = await world.cli(["run", "-", "--json", "--progress"], options);
+  assertIncludes(stderr, /^\[starting\] \w{12} go: /m, /^\[done\] \w{12} go: .* tokens, \$/m);
   const { status, output, session } = JSON.parse(stdout);
   assert.deepEqual([status, output], ["done", "the answer"]);
   assert.equal(metadataOf(world, session).model, "mock/other");

@@ -24,27 +24,35 @@ use crate::runs::Status;
 use crate::store::{AgentDir, Answer, Lock, create_private_dir, is_absent, write_atomic, write_json};
 use crate::subagent::Ending;
 use crate::text::one_line;
+use crate::workflow::{self, Completion, WorkflowView};
 
 /// This much of an answer stays in memory when the disk will not take it.
 const UNSAVED_BYTES: usize = 1024 * 1024;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Ledger {
     pending: PathBuf,
     delivered: PathBuf,
     memory: Arc<Mutex<Memory>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Memory {
     claims: HashMap<String, Claim>,
     /// Results that the disk would not take, with their answers.
     unsaved: HashMap<String, (Ending, String)>,
+    /// Workflows whose folders do not say how they ended.
+    unsaved_workflows: HashMap<String, WorkflowResult>,
     /// With no Pi to deliver to, the claim on a result is given up as soon as it is stored.
     is_unattended: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone)]
+pub struct WorkflowResult {
+    pub completion: Arc<Completion>,
+    pub view: Box<WorkflowView>,
+}
+
 struct Claim {
     _lock: Lock,
     stage: Stage,
@@ -118,22 +126,36 @@ impl Ledger {
         Ok(())
     }
 
-    /// Never fails: what the disk will not take is delivered from memory.
-    pub fn finish(&self, id: &str, child: Option<(Ending, Answer)>, wakes: Wakes) {
-        let unsaved = match child {
-            Some((ending, answer)) => self.store_child(id, ending, answer, wakes),
-            None => {
-                // The record from the start differs only in whether it wakes.
-                let _ = write_json(&record_in(&self.pending, id), &RecordFile::new(id, None, wakes));
-                None
-            }
-        };
+    /// Never fails: what the disk will not take is delivered from memory. So it is with a workflow.
+    pub fn finish_child(&self, id: &str, ending: Ending, answer: Answer, wakes: Wakes) {
+        let unsaved = self.store_child(id, ending, answer, wakes);
+        self.memory().unsaved.extend(unsaved.map(|result| (id.to_owned(), result)));
+        self.note_the_end(id);
+    }
+
+    pub fn finish_workflow(&self, agent_dir: &AgentDir, id: &str, result: WorkflowResult, wakes: Wakes) {
+        // The record from the start differs only in whether it wakes.
+        let _ = write_json(&record_in(&self.pending, id), &RecordFile::new(id, None, wakes));
+        if !Completion::load(agent_dir, id).is_ok_and(|stored| stored.status() == result.completion.status()) {
+            self.memory().unsaved_workflows.insert(id.to_owned(), result);
+        }
+        self.note_the_end(id);
+    }
+
+    fn note_the_end(&self, id: &str) {
         let mut memory = self.memory();
-        memory.unsaved.extend(unsaved.map(|result| (id.to_owned(), result)));
         memory.claims.entry(id.to_owned()).and_modify(|claim| claim.stage = Stage::Undelivered);
         if memory.is_unattended {
             memory.claims.remove(id);
         }
+    }
+
+    pub fn workflow_result(&self, agent_dir: &AgentDir, id: &str) -> Result<WorkflowResult> {
+        if let Some(result) = self.memory().unsaved_workflows.get(id) {
+            return Ok(result.clone());
+        }
+        let completion = Arc::new(Completion::load(agent_dir, id)?);
+        Ok(WorkflowResult { completion, view: Box::new(workflow::detail(agent_dir, id)?.run) })
     }
 
     /// Returns what has to stay in memory.

@@ -19,7 +19,7 @@ fn begin(ledger: &Ledger, id: &str) {
 
 fn finish(ledger: &Ledger, id: &str) {
     let done = Ending { stats: Stats { status: Status::Done, ..Stats::default() }, ..Ending::default() };
-    ledger.finish(id, Some((done, "yes".into())), Wakes::Always);
+    ledger.finish_child(id, done, "yes".into(), Wakes::Always);
 }
 
 fn state(ledger: &Ledger, id: &str) -> (Stage, Status, String) {
