@@ -1,22 +1,31 @@
-// Children in git worktrees, through an agent file.
+// Children in git worktrees. The many cases of making and merging are in src/git/tests.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
+import { symlinkSync } from "node:fs";
 import { basename, join } from "node:path";
+import { pathToFileURL } from "node:url";
 import {
   addAgent,
+  allEndInTime,
   assertDone,
   assertIncludes,
   assertRefused,
   bash,
+  childFiles,
+  control,
   echoResult,
+  hostOf,
+  kill,
+  NODE,
+  nothingIsLeft,
   queue,
   scene,
   sceneOnEachPi,
   sleepers,
   steps,
   subagent,
-  until,
+  tool,
 } from "../support/index.mjs";
 
 const writer = (task) => subagent({ task, agent: "writer" });
@@ -71,40 +80,129 @@ scene("six writers at once: all work is kept and named, and the main checkout is
   assert.deepEqual([git("status", "--porcelain", "--ignored"), git("rev-parse", "HEAD")], ["", head]);
 });
 
+scene("three writers' work comes home to a checkout with uncommitted work, and its tests pass", async (world) => {
+  const git = repository(world);
+  const names = ["add", "double", "negate"];
+  const library = (bodies) => names.map((name, index) => `exports.${name} = ${bodies[index]};\n`).join("\n//\n\n");
+  const bodies = ["(a) => a + 1", "(a) => a * 2", "(a) => -a"];
+  world.write("lib.js", library(["null", "null", "null"]));
+  world.write(".gitignore", "*.log\nnode_modules/\nmade.json\n");
+  world.write(".worktreeinclude", "node_modules/\n");
+  git("add", ".");
+  git("commit", "--quiet", "-m", "Stubs");
+  // The tests need an uncommitted file, an ignored one, and one that the setup command makes.
+  world.write("node_modules/wanted/index.js", "module.exports = { add: 4, double: 6, negate: -3 };");
+  world.write("made.json", "3");
+  world.write("debug.log", "");
+  world.write(
+    "test.js",
+    `for (const name of process.argv.slice(2))
+       require("assert").equal(require("./lib.js")[name](require("./made.json")), require("wanted")[name]);
+     console.log("tests pass");`,
+  );
+  world.write("src/tracked.txt", "staged\n");
+  git("add", "src");
+  world.config({ worktreeSetup: "echo 3 > made.json" });
+  const users = () => [git("rev-parse", "HEAD"), git("diff", "--cached")];
+  const before = users();
+
+  const pi = world.rpc();
+  const implement = ({ task }) =>
+    tool("edit", {
+      path: "lib.js",
+      edits: [{ oldText: `${task} = null`, newText: `${task} = ${bodies[names.indexOf(task)]}` }],
+    });
+  const { results, children } = await pi.call(
+    names.map((name) => subagent({ task: name, label: name, isolation: "snapshot" })),
+    steps(implement, ({ task }) => bash(`node test.js ${task}`), echoResult),
+  );
+  for (const { body } of results) assertIncludes(body, /^tests pass/, "changed: lib.js; 1 file, +1 -1; take it with");
+  assertIncludes(children[0].system, `git worktree of ${world.project}`, "missing from it: debug.log.");
+
+  const ids = results.map(({ text }) => /, id (\S+)\]/.exec(text)[1]);
+  const taken = await pi.call([control("diff", "add"), ...ids.map((id) => control("apply", id))]);
+  assertIncludes(taken.results[0].text, "+exports.add = (a) => a + 1;");
+  for (const { text } of taken.results.slice(1)) assertIncludes(text, "Applied", "lib.js");
+  assert.equal(world.read("lib.js"), library(bodies));
+  assert.equal((await world.start(NODE, ["test.js", ...names]).ended()).stdout, "tests pass\n");
+  assert.deepEqual(users(), before);
+
+  const discarded = await pi.call(names.map((name) => control("discard", name)));
+  for (const { text } of discarded.results) assertIncludes(text, "To get it back: git branch");
+  assert.deepEqual([worktrees(git), git("branch", "--list", "pi-subagent*")], [[], ""]);
+});
+
 sceneOnEachPi(
-  "an untouched worktree is removed, and a resume makes it again and then finds its work",
+  "a child cannot write to the checkout, its untouched worktree goes, and a resume makes it again",
   async (world) => {
     const git = repository(world);
+    const tracked = world.write("src/tracked.txt", "uncommitted\n");
+    symlinkSync(join(world.project, "src/new/file"), join(world.home, "link"));
+    const write = (path) => tool("write", { path, content: "changed" });
+    const edit = tool("edit", { path: tracked, edits: [{ oldText: "uncommitted", newText: "changed" }] });
+    const outside = [write(tracked), write(`@${tracked}`), write(pathToFileURL(tracked).href), write("~/link"), edit];
+
     const pi = world.rpc();
-    const first = await pi.delegate({ task: "look", agent: "writer", cwd: "src" }, steps(bash("pwd"), echoResult));
+    const child = steps([...outside, write("~/elsewhere")], bash("pwd"), echoResult);
+    const first = await pi.delegate({ task: "look", agent: "writer", cwd: "src" }, child);
     const [folder] = first.body.split("\n");
+    for (const result of first.children[1].results.slice(0, -1))
+      assertIncludes(result, "user's checkout", `Use ${folder}/`);
+    assert.equal(world.read(join(world.home, "elsewhere")), "changed");
+    assertIncludes(first.text, "without the uncommitted changes to src/tracked.txt", "untouched");
     assert.equal(basename(folder), "src");
     assert.ok(!world.exists(folder));
     assert.deepEqual(worktrees(git), []);
 
     const resume = first.session;
-    assertDone(await pi.delegate({ task: "write", resume }, steps(bash("echo later > new.txt"), "written")));
-    assert.equal(world.read(join(folder, "new.txt")), "later\n");
+    assertDone(await pi.delegate({ task: "write", resume }, steps([write("new.txt"), write(tracked)], "written")));
+    assert.equal(world.read(join(folder, "new.txt")), "changed");
     const third = await pi.delegate({ task: "read", resume }, steps(bash("cat new.txt"), echoResult));
-    assertIncludes(third.body, /^later\n/, "new.txt");
-    assert.equal(git("status", "--porcelain"), "");
+    assertIncludes(third.body, /^changed\n/, "new.txt");
+    assert.deepEqual([git("status", "--porcelain"), world.read(tracked)], ["M src/tracked.txt", "uncommitted\n"]);
   },
 );
 
-scene("work in a worktree survives the death of the parent, and prune", async (world) => {
+scene("work survives the death of the parent and prune, and the command line applies it", async (world) => {
   const git = repository(world);
   world.script({ parent: queue(writer("go")), child: bash("echo kept > partial.txt && sleep 300") });
   const pi = world.startJson();
   await sleepers(world, 1);
+  const session = childFiles(world).find((file) => file.endsWith(".jsonl"));
+  assert.notEqual((await world.cli(["discard", session])).code, 0, "the child is still running");
   pi.kill();
-  await until(() => world.processes().length === 0);
+  await nothingIsLeft(world);
+  assertIncludes((await world.cli(["apply", session])).stdout, "Applied", "partial.txt");
+  assert.equal(world.read("partial.txt"), "kept\n");
   assert.equal((await world.cli(["prune", "--older-than", "0s", "--yes"])).code, 0);
   assert.equal(world.read(join(worktrees(git)[0].path, "partial.txt")), "kept\n");
 });
 
-scene("outside a repository the call is refused, and never runs unisolated", async (world) => {
+scene("a worktree that is refused, cancelled or cut short by a death leaves nothing", async (world) => {
   addWriter(world);
-  const result = await world.delegate({ task: "go", agent: "writer" });
-  assertRefused(result, /git/, world.project);
-  assert.deepEqual(result.children, []);
+  const pi = world.rpc();
+  const refused = await pi.delegate({ task: "go", agent: "writer" });
+  assertRefused(refused, /git/, world.project);
+
+  const git = repository(world);
+  world.write(".git/hooks/post-checkout", "#!/bin/sh\nsetsid sleep 300 &\nsleep 300\n", { mode: 0o755 });
+  const assertNoWorktree = () => assert.deepEqual([worktrees(git), git("branch", "--list", "pi-subagent*")], [[], ""]);
+  const interrupt = async (how) => {
+    const call = pi.call(writer("go"));
+    const hook = await sleepers(world, 2);
+    await Promise.all([how(), allEndInTime(hook)]);
+    return (await call).results[0];
+  };
+  assert.equal((await interrupt(() => pi.abort())).status, "aborted");
+  assertNoWorktree();
+
+  assert.ok((await interrupt(() => kill(hostOf(world).pid))).isError);
+  // The next host clears away what that one left.
+  world.script({ parent: queue(writer("go")) });
+  await pi.start();
+  await sleepers(world, 2);
+  pi.kill();
+  await nothingIsLeft(world);
+  assertNoWorktree();
+  assert.deepEqual(world.model.children, []);
 });
