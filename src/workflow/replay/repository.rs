@@ -12,7 +12,7 @@ use crate::store::AgentDir;
 use crate::store::blocking;
 use crate::workflow::folder::Digest;
 
-/// A larger changed file is told by its size and time, so that a data set is not read after every call.
+/// A larger changed file is told by its size and time, so that a data set is not read whole.
 const HASHED_FILE_BYTES: u64 = 4 << 20;
 
 pub async fn root_of(cwd: &Path) -> Option<PathBuf> {
@@ -78,4 +78,27 @@ fn content(path: &Path) -> Content {
         Ok(meta) => Some(Digest::of(&format!("{} {:?}", meta.len(), meta.modified().ok()))),
         Err(_) => None,
     })
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_fingerprint_hashes_the_text_that_run_folder_1_hashed() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let script = "git init -q; touch same gone; git add .; git -c user.name=a -c user.email=a@b commit -qm first
+            rm gone; printf abc > new; mkdir agent; touch agent/session; git rev-parse HEAD";
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", script]).current_dir(&root).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        let head = serde_json::json!(shell.output().unwrap().stdout);
+
+        let abc = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+        let text = format!(r#"[{head},[["{0}/gone",null],["{0}/new","{abc}"]]]"#, root.display());
+        let agent_dir = AgentDir::at(&root.join("agent")).unwrap();
+        assert_eq!(fingerprint(&root, &agent_dir).await, Digest::read(text.as_bytes()).ok());
+    }
 }
