@@ -1,11 +1,12 @@
-// Gives a child two things for which Pi has no flag, or had none in older versions:
-// the resources of a trusted project whose root is not the child's folder, and a start without MCP.
+// Gives a child what Pi has no flag for, or had none for in older versions: the resources of a trusted project
+// whose root is not the child's folder, a start without MCP, and no UI where the parent has none.
 //
 // src/backend/project.rs decides which project that is. Pi loads this file before any other extension.
 
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import {
+  AgentSession,
   CONFIG_DIR_NAME,
   DefaultPackageManager,
   DefaultResourceLoader,
@@ -21,10 +22,12 @@ import {
 const PROJECT_FLAG = "subagent-project";
 /** The child's folder is a copy of the project, so its own resources would be the same ones again. */
 const WORKTREE_FLAG = "subagent-worktree";
-const NO_MCP_FLAG = "no-mcp";
-export const OWN_FLAGS = [PROJECT_FLAG, WORKTREE_FLAG, NO_MCP_FLAG];
+export const NO_MCP_FLAG = "no-mcp";
+export const NO_UI_FLAG = "subagent-no-ui";
+export const OWN_FLAGS = [PROJECT_FLAG, WORKTREE_FLAG, NO_MCP_FLAG, NO_UI_FLAG];
 
-const HAS_RESTARTED = Symbol.for("pi-subagent-host.restarted");
+/** This file is loaded again for each session, and Pi must be patched only once. */
+const HAS_PATCHED = Symbol.for("pi-subagent-host.patched");
 const RESOURCE_KINDS = ["extensions", "skills", "prompts", "themes"] as const;
 
 export interface Project {
@@ -139,12 +142,21 @@ async function restartWith(project: Project): Promise<never> {
   process.exit();
 }
 
+/** In RPC mode Pi tells extensions that someone can be asked. */
+function withholdUi(): void {
+  const { bindExtensions } = AgentSession.prototype;
+  AgentSession.prototype.bindExtensions = function (bindings) {
+    return bindExtensions.call(this, bindings.mode === "rpc" ? { ...bindings, uiContext: undefined } : bindings);
+  };
+}
+
 export default async function inherit(pi: ExtensionAPI): Promise<void> {
   const flags = parseArgs(process.argv.slice(2)).unknownFlags;
   const project = projectIn(flags);
-  if (project && !(HAS_RESTARTED in globalThis)) {
-    Object.assign(globalThis, { [HAS_RESTARTED]: true });
-    await restartWith(project);
+  if (!(HAS_PATCHED in globalThis)) {
+    Object.assign(globalThis, { [HAS_PATCHED]: true });
+    if (flags.has(NO_UI_FLAG)) withholdUi();
+    if (project) await restartWith(project);
   }
   for (const name of OWN_FLAGS.filter((own) => flags.has(own))) pi.registerFlag(name, { type: "boolean" });
   // A Pi that does not know the flag leaves its MCP extension out when another has this command.

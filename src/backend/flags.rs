@@ -3,15 +3,16 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::project;
 use crate::error::Result;
-use crate::parent::{Flag, Process};
+use crate::parent::{Flag, PROJECT_FLAG, Process};
 use crate::store::{AgentDir, expand_home};
 
 /// Pi's flags whose value is a path or a package.
 const SOURCE_FLAGS: [&str; 3] = ["extension", "skill", "prompt-template"];
 /// Sources that are not paths, by Pi's `isLocalPath`. A `file:` URL is absolute already.
 const SCHEMES: [&str; 8] = ["npm:", "git:", "github:", "http:", "https:", "ssh:", "builtin:", "file:"];
+/// Those of `extension/child/inherit.ts`, which a parent has if it is a child. They are decided for each child anew.
+const OWN_FLAGS: [&str; 3] = [PROJECT_FLAG, "subagent-worktree", "subagent-no-ui"];
 const SHORT_NAMES: [(&str, &str); 5] = [
     ("e", "extension"),
     ("ne", "no-extensions"),
@@ -24,7 +25,7 @@ const SHORT_NAMES: [(&str, &str); 5] = [
 pub fn inherited(parent: &Process, dropped: &[String], agent_dir: &AgentDir) -> Result<Vec<OsString>> {
     let mut arguments = Vec::new();
     for Flag { name, value } in &parent.flags {
-        if is_named(name, dropped) || project::FLAGS.contains(&name.as_str()) {
+        if is_named(name, dropped) || OWN_FLAGS.contains(&name.as_str()) {
             continue;
         }
         match value {

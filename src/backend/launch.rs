@@ -26,7 +26,7 @@ const TOOLS_WITHOUT_A_SHELL: [&str; 8] =
 pub struct Launch {
     pub(super) pi: Pi,
     pub(super) hosting: Hosting,
-    /// The parent's flags.
+    /// What it inherits from the parent.
     flags: Vec<OsString>,
     project: Project,
     agent_dir: AgentDir,
@@ -66,10 +66,12 @@ impl Launch {
             api_keys: parent.api_keys.clone(),
         };
         let flags = parents_pi(parent).map(|process| flags::inherited(process, &config.drop_flags, agent_dir));
+        let mut flags = flags.transpose()?.unwrap_or_default();
+        flags.extend((!parent.has_ui()).then(|| "--subagent-no-ui".into()));
         Ok(Self {
             pi,
             hosting: Hosting::new(config, parent),
-            flags: flags.transpose()?.unwrap_or_default(),
+            flags,
             project: Project::of(parent),
             agent_dir: agent_dir.clone(),
             cwd: cwd.to_owned(),

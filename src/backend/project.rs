@@ -11,9 +11,6 @@ use crate::agents::is_saved_as_trusted;
 use crate::parent::{PROJECT_FLAG, Parent, Trust};
 use crate::store::AgentDir;
 
-const WORKTREE_FLAG: &str = "subagent-worktree";
-pub const FLAGS: [&str; 2] = [PROJECT_FLAG, WORKTREE_FLAG];
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Project {
     /// Where the parent works, and what Pi decided about that folder.
@@ -42,7 +39,7 @@ impl Project {
             if is_worktree || cwd.starts_with(&root) {
                 flags.push([format!("--{PROJECT_FLAG}=").as_ref(), root.as_os_str()].join("".as_ref()));
             }
-            flags.extend(is_worktree.then(|| format!("--{WORKTREE_FLAG}").into()));
+            flags.extend(is_worktree.then(|| "--subagent-worktree".into()));
             // We made this one from the trusted checkout's own commit. Any other may hold a stranger's branch.
             is_approved |= is_worktree && cwd.starts_with(real(&agent_dir.own()));
         }

@@ -23,7 +23,6 @@ pub(super) struct Hosting {
     pub reuses: bool,
     /// The command line's `run` has one child, which has nobody to share with.
     pub has_parent_pi: bool,
-    pub parent_has_ui: bool,
     pub stderr_bytes: usize,
 }
 
@@ -69,7 +68,6 @@ impl Hosting {
             keeps_one_ready: config.early_start && has_parent_pi && parent.depth() == 0,
             reuses: config.reuse_children,
             has_parent_pi,
-            parent_has_ui: parent.has_ui(),
             stderr_bytes: config.stderr_bytes,
         }
     }

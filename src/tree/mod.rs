@@ -41,7 +41,6 @@ const END_DEADLINE: Duration = Duration::from_millis(1500);
 /// When the tree ends, all else goes on time. The program is asked to end, and has [`REPRIEVE`] while the file exists.
 pub const REPRIEVE_VARIABLE: &str = "PI_SUBAGENT_REPRIEVE";
 /// Pi allows the refresh of a login 15 s.
-#[cfg(unix)]
 const REPRIEVE: Duration = Duration::from_secs(20);
 
 /// Not `Debug`, so that its environment cannot reach a log.

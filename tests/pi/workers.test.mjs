@@ -156,7 +156,7 @@ sceneOnEachPi("extensions keep children apart, unless sharing is asked for: then
   world.config({ shareProcesses: true });
   const together = bodies(await world.call(siblings("one", "two", "three"), sayPid));
   assert.equal(pids(together), 1);
-  for (const text of together) assert.match(text, /^\d+ [ab]1 false [ab]1 false$/);
+  for (const text of [...apart, ...together]) assert.match(text, /^\d+ [ab]1 false [ab]1 false$/);
 });
 
 scene("a worker sees changed files and keys, and refuses an extension that was added meanwhile", async (world) => {

@@ -7,6 +7,7 @@ import type {
   AgentSessionRuntime,
   ExtensionUIContext,
 } from "@earendil-works/pi-coding-agent";
+import { NO_UI_FLAG } from "../inherit.ts";
 import { type DialogAnswer, Dialogs } from "./dialogs.ts";
 import { type Scope, scopes } from "./scope.ts";
 import type { SessionFactory, SharedOpening } from "./sessions.ts";
@@ -110,7 +111,8 @@ export class Connection {
     this.#scope.commandPrefix = opening.commandPrefix;
     const runtime = await this.#sessions.open(opening);
     this.#runtime = runtime;
-    const bind = (): Promise<void> => this.#bind(runtime, opening.hasUi ? this.#ui : undefined);
+    const bind = (): Promise<void> =>
+      this.#bind(runtime, opening.args.includes(`--${NO_UI_FLAG}`) ? undefined : this.#ui);
     runtime.setRebindSession(bind);
     await bind();
     this.#dialogs.begin();

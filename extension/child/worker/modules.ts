@@ -2,7 +2,7 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import nodeModule from "node:module";
-import { join } from "node:path";
+import { isAbsolute, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { DefaultResourceLoader, getAgentDir, getPackageDir, SettingsManager } from "@earendil-works/pi-coding-agent";
 
@@ -42,16 +42,18 @@ function bypassNodesCache(): void {
   nodeModule.registerHooks({
     resolve(specifier, context, next) {
       const found = next(specifier, context);
-      const isImport = context.conditions.includes("import");
-      if (!isImport || !found.url.startsWith("file:") || found.url.startsWith(PIS_OWN)) return found;
+      const isModuleFile = [...context.conditions].includes("import") && found.url.startsWith("file:");
+      const instance = isModuleFile && !found.url.startsWith(PIS_OWN) && instanceFor(specifier, context.parentURL);
+      if (!instance) return found;
       const url = new URL(found.url);
-      const instance = URL.parse(context.parentURL ?? "")?.searchParams.get(QUERY) ?? instances.getStore();
-      // A library is no extension, unless Pi or an extension's own relative path asks for it.
-      const isLibrary =
-        !/^(\.|\/|file:)/.test(specifier) ||
-        (context.parentURL?.includes(QUERY) === false && specifier.startsWith("."));
-      if (instance && !isLibrary) url.searchParams.set(QUERY, instance);
+      url.searchParams.set(QUERY, instance);
       return { ...found, url: url.href };
     },
   });
+}
+
+/** Pi asks for an extension by its full path, and that for its own files by relative ones. Libraries stay shared. */
+function instanceFor(specifier: string, importer = ""): string | null | undefined {
+  if (specifier.startsWith(".")) return URL.parse(importer)?.searchParams.get(QUERY);
+  return specifier.startsWith("file:") || isAbsolute(specifier) ? instances.getStore() : undefined;
 }

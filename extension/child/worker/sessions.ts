@@ -24,7 +24,7 @@ import {
   SessionManager,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-import { OWN_FLAGS, projectIn, readFromProject } from "../inherit.ts";
+import { NO_MCP_FLAG, OWN_FLAGS, projectIn, readFromProject } from "../inherit.ts";
 import { otherExtensions } from "./extensions.ts";
 import { withOwnModules } from "./modules.ts";
 
@@ -34,7 +34,6 @@ export interface SharedOpening {
   args: string[];
   cwd: string;
   allowsExtensions: boolean;
-  hasUi: boolean;
   commandPrefix: string[];
 }
 
@@ -112,7 +111,7 @@ function openFile(path: string | undefined, cwd: string): SessionManager {
 function loaderOptions(cwd: string, args: Args): LoaderOptions & { settingsManager: SettingsManager } {
   const agentDir = getAgentDir();
   const builtIn = { builtin: true, replaceable: true };
-  const hasMcp = !args.noMcp && !args.unknownFlags.has("no-mcp");
+  const hasMcp = !args.noMcp && !args.unknownFlags.has(NO_MCP_FLAG);
   return {
     cwd,
     agentDir,

@@ -1,8 +1,10 @@
 //! Sessions in a worker: one Pi that hosts many. `extension/child/worker/` is the other side.
 //!
 //! `workers` chooses a worker, `worker` watches over one, `session` speaks to one session in it,
-//! and `rescue` moves a session to a process of its own when its worker dies.
+//! and `rescue` moves a session to a process of its own when its worker dies, if its `progress` allows that.
 
+mod address;
+mod progress;
 mod rescue;
 mod session;
 mod worker;

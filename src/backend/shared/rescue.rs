@@ -2,7 +2,6 @@
 //!
 //! It happens once, and whoever holds the session sees only a note in the receipt.
 
-use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::mem;
 use std::path::{Path, PathBuf};
@@ -13,22 +12,18 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::progress::{Progress, Verdict};
 use super::session::SharedSession;
 use super::worker::Lease;
-use crate::backend::helper::Assignment;
 use crate::backend::launch::Launch;
 use crate::backend::process::PiProcess;
-use crate::backend::session::{ChildSession, Closing, Command, Event, Order, Profile};
+use crate::backend::session::{ChildSession, Closing, Command, Event, Profile};
 use crate::backend::start::StartError;
-use crate::events::{Collector, HelperReport, Signal, StopReason};
-use crate::store::{Answer, blocking};
+use crate::events::{Collector, HelperReport, Signal};
+use crate::store::{Answer, blocking, is_absent};
 use crate::tree::{Exit, Process};
 
-const GO_ON: &str =
-    "Your process was restarted, and whatever your commands left running has ended. Go on with the task.";
 const NOTE: &str = "The process that this child shared was lost, so it went on in one of its own.";
-/// The id of the prompt that sets the work going again, when nobody waits for its response.
-const RESTART: &str = "restart";
 
 pub struct Rescuable {
     shared: SharedSession,
@@ -54,90 +49,6 @@ enum Place {
     },
     Own(Box<PiProcess>),
     Lost(Exit),
-}
-
-/// What a new process would have to be told.
-#[derive(Default)]
-struct Progress {
-    stage: Stage,
-    assignment: Option<Box<Assignment>>,
-    /// Until the model has replied to it.
-    task: Option<String>,
-    /// Messages that Pi has taken, and to which the model has not replied yet.
-    messages: VecDeque<String>,
-    /// Whether the request in flight holds the first of them. Pi adds one to each request.
-    is_message_in_request: bool,
-    /// Those that hold for the rest of the task.
-    standing_orders: Vec<Order>,
-    unanswered: Vec<(String, Command)>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Stage {
-    #[default]
-    AwaitingReply,
-    CallingTools,
-    Answered,
-    Settled,
-}
-
-impl Progress {
-    fn note_command(&mut self, id: &str, command: &Command) {
-        match command {
-            Command::Task { assignment, text } => {
-                self.assignment = Some(assignment.clone());
-                self.task = Some(text.clone());
-            }
-            Command::Order(order @ (Order::Pace | Order::WrapUp)) => self.standing_orders.push(order.clone()),
-            _ => {}
-        }
-        self.unanswered.push((id.to_owned(), command.clone()));
-    }
-
-    fn note_signal(&mut self, signal: &Signal<Answer>) {
-        match signal {
-            Signal::Response(response) => {
-                let Some(index) = self.unanswered.iter().position(|(id, _)| *id == response.id) else { return };
-                if let (_, Command::Message(text)) = self.unanswered.remove(index)
-                    && response.success
-                    && !response.was_handled()
-                {
-                    self.messages.push_back(text);
-                }
-            }
-            Signal::TurnStarted { .. } => {
-                self.stage = Stage::AwaitingReply;
-                self.is_message_in_request = !self.messages.is_empty();
-            }
-            Signal::Replied(reply) if !matches!(reply.stop, StopReason::Error | StopReason::Aborted) => {
-                self.stage = if reply.stop == StopReason::ToolUse { Stage::CallingTools } else { Stage::Answered };
-                self.task = None;
-                self.messages.pop_front_if(|_| mem::take(&mut self.is_message_in_request));
-            }
-            Signal::Settled => self.stage = Stage::Settled,
-            _ => {}
-        }
-    }
-
-    /// A gate's command is like a tool call, and after an abort nobody wants the work to go on.
-    fn forbids_restart(&self) -> bool {
-        let is_final = |(_, command): &(_, Command)| matches!(command, Command::Abort | Command::Order(Order::Gate(_)));
-        self.stage == Stage::CallingTools || self.unanswered.iter().any(is_final)
-    }
-
-    fn has_nothing_left(&self) -> bool {
-        let is_message = |(_, command): &(_, Command)| matches!(command, Command::Message(_));
-        self.stage != Stage::AwaitingReply && self.messages.is_empty() && !self.unanswered.iter().any(is_message)
-    }
-
-    /// The prompt that sets the work going again, and its id.
-    fn take_restart(&mut self) -> (String, Command) {
-        let task = self.unanswered.iter().position(|(_, command)| matches!(command, Command::Task { .. }));
-        let id = task.map_or_else(|| RESTART.to_owned(), |index| self.unanswered.remove(index).0);
-        let mut text = self.task.take().unwrap_or_else(|| GO_ON.to_owned());
-        self.messages.drain(..).for_each(|message| text.extend(["\n\n", &message]));
-        (id, Command::Task { assignment: self.assignment.take().unwrap_or_default(), text })
-    }
 }
 
 impl Rescuable {
@@ -171,23 +82,16 @@ impl Rescuable {
 
     /// Decides what follows from the end of the worker.
     fn lose_worker(&mut self, exit: Exit) -> Option<Event> {
-        let is_in_a_tool = self.progress.stage != Stage::Settled && self.shared.collector().activity.tool.is_some();
-        if self.shared.is_closed()
-            || is_in_a_tool
-            || self.progress.forbids_restart()
-            || self.progress.assignment.is_none()
-        {
-            self.place = Place::Lost(exit);
-        } else if self.progress.has_nothing_left() {
-            self.place = Place::Lost(exit);
-            return (self.progress.stage == Stage::Answered).then_some(Event::Signal(Signal::Settled));
-        } else {
-            // A task with no reply is sent again, so the file must not hold it already.
-            let keep_bytes = self.progress.task.is_some().then_some(self.earlier_bytes);
-            self.place =
-                Place::Moving { starting: start(self.launch.clone(), self.file.clone(), keep_bytes).boxed(), exit };
-        }
-        None
+        let is_tool_running = self.shared.collector().activity.tool.is_some();
+        let verdict = if self.shared.is_closed() { Verdict::End } else { self.progress.verdict(is_tool_running) };
+        let starting = |keep_bytes| start(self.launch.clone(), self.file.clone(), keep_bytes).boxed();
+        self.place = match verdict {
+            Verdict::End | Verdict::Settle => Place::Lost(exit),
+            Verdict::GoOn => Place::Moving { starting: starting(None), exit },
+            // The task is sent again, so the file must not hold it already.
+            Verdict::BeginAgain => Place::Moving { starting: starting(Some(self.earlier_bytes)), exit },
+        };
+        (verdict == Verdict::Settle).then_some(Event::Signal(Signal::Settled))
     }
 
     fn restart(&mut self, mut process: PiProcess, exit: Exit) {
@@ -224,7 +128,7 @@ async fn start(launch: Launch, file: PathBuf, keep_bytes: Option<u64>) -> Option
     let path = file.clone();
     let cut = move |bytes| File::options().write(true).open(path).and_then(|file| file.set_len(bytes));
     if let Some(bytes) = keep_bytes
-        && blocking(move || cut(bytes)).await.is_err_and(|error| !crate::store::is_absent(&error))
+        && blocking(move || cut(bytes)).await.is_err_and(|error| !is_absent(&error))
     {
         return None;
     }

@@ -47,11 +47,11 @@ impl SharedSession {
         file: Option<&Path>,
         cancel: &CancellationToken,
     ) -> Result<Self, StartError> {
-        let door = cancel.run_until_cancelled(lease.ready()).await.ok_or(StartError::Cancelled)??;
-        let connecting = async { Stream::connect(door.address.as_path().to_fs_name::<GenericFilePath>()?).await };
+        let entrance = cancel.run_until_cancelled(lease.ready()).await.ok_or(StartError::Cancelled)??;
+        let connecting = async { Stream::connect(entrance.address.as_path().to_fs_name::<GenericFilePath>()?).await };
         let connected = cancel.run_until_cancelled(connecting).await.ok_or(StartError::Cancelled)?;
         let (output, input) = tokio::io::split(connected.map_err(StartError::NotSpawned)?);
-        let branch = door.branch.map(Branch::sibling);
+        let branch = entrance.branch.map(Branch::sibling);
         let args: Option<Vec<_>> =
             launch.session_flags(file).await.into_iter().map(|flag| flag.into_string().ok()).collect();
         let (args, cwd) =
@@ -61,7 +61,6 @@ impl SharedSession {
             "args": args,
             "cwd": cwd,
             "allowsExtensions": launch.hosting.sharing == Ok(Sharing::WithExtensions),
-            "hasUi": launch.hosting.parent_has_ui,
             "commandPrefix": branch.map(Branch::command_prefix).unwrap_or_default(),
         });
         let link = Link::new(input, output);

@@ -3,7 +3,6 @@
 //! The task drains the process and asks each second whether it still answers. It ends the process when it does not,
 //! when it has had no session for a while, or when it is retired and its last session has closed.
 
-use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::address::Address;
 use crate::backend::launch::{Launch, Pi};
 use crate::backend::process::{IDLE_LIFETIME, PiProcess};
 use crate::backend::session::{ChildSession, Closing, Event};
@@ -34,7 +34,7 @@ const MAX_MEMORY_BYTES: u64 = 600 * 1024 * 1024;
 enum Phase {
     #[default]
     Starting,
-    Ready(Door),
+    Ready(Entrance),
     /// It could not start. It stays listed for a while, so that each call does not wait for another attempt.
     Failed(String),
     /// The process and its descendants have ended.
@@ -43,7 +43,7 @@ enum Phase {
 
 /// What a session needs to enter a worker.
 #[derive(Clone)]
-pub struct Door {
+pub struct Entrance {
     pub address: PathBuf,
     /// `None` where the processes of sessions cannot be told apart.
     pub branch: Option<Branch>,
@@ -120,9 +120,9 @@ impl Lease {
         self.0.borrow().sessions > 1
     }
 
-    pub async fn ready(&mut self) -> Result<Door, StartError> {
+    pub async fn ready(&mut self) -> Result<Entrance, StartError> {
         match self.phase_when(|phase| !matches!(phase, Phase::Starting)).await {
-            Phase::Ready(door) => Ok(door),
+            Phase::Ready(entrance) => Ok(entrance),
             Phase::Failed(cause) => Err(StartError::Refused(cause)),
             Phase::Gone(exit) => Err(StartError::Gone(exit)),
             Phase::Starting => Err(StartError::Silent),
@@ -158,32 +158,28 @@ impl Drop for Lease {
 }
 
 async fn run(launch: Launch, state: watch::Sender<State>, ending: CancellationToken) {
-    let address = blocking(Address::new).await;
-    let started = match &address {
-        Ok(address) => {
-            let spawn = launch.worker(&address.path).await;
-            PiProcess::start(&spawn, &Choice::default(), launch.hosting.stderr_bytes, &ending).await
-        }
-        Err(error) => Err(StartError::Refused(format!("it has no folder for its socket: {error}")).into()),
-    };
-    match (started, &address) {
-        (Ok(mut process), Ok(address)) => {
-            let door = Door { address: address.path.clone(), branch: Branch::of(&process.tree) };
-            state.send_modify(|state| state.phase = Phase::Ready(door));
-            let exit = watch_over(&mut process, &state, &ending).await;
-            state.send_modify(|state| state.is_retired = true);
-            tell_keeper(&mut process, &state).await;
-            process.end(Closing::Clean).await;
-            state.send_modify(|state| state.phase = Phase::Gone(exit));
-        }
-        (Err(FailedStart { error, stderr }), _) => {
+    let (mut process, address) = match start(&launch, &ending).await {
+        Ok(started) => started,
+        Err(FailedStart { error, stderr }) => {
             state.send_modify(|state| state.phase = Phase::Failed(format!("{error} {stderr}")));
             ending.run_until_cancelled(sleep(IDLE_LIFETIME)).await;
-            state.send_modify(|state| state.is_retired = true);
+            return state.send_modify(|state| state.is_retired = true);
         }
-        (Ok(_), Err(_)) => {}
-    }
+    };
+    let entrance = Entrance { address: address.path.clone(), branch: Branch::of(&process.tree) };
+    state.send_modify(|state| state.phase = Phase::Ready(entrance));
+    let exit = watch_over(&mut process, &state, &ending).await;
+    state.send_modify(|state| state.is_retired = true);
+    tell_keeper(&mut process, &state).await;
+    process.end(Closing::Clean).await;
+    state.send_modify(|state| state.phase = Phase::Gone(exit));
     blocking(move || drop(address)).await;
+}
+
+async fn start(launch: &Launch, ending: &CancellationToken) -> Result<(PiProcess, Address), FailedStart> {
+    let address = blocking(Address::new).await.map_err(StartError::NotSpawned)?;
+    let spawn = launch.worker(&address.path).await;
+    Ok((PiProcess::start(&spawn, &Choice::default(), launch.hosting.stderr_bytes, ending).await?, address))
 }
 
 /// Returns when the worker is to end, with what its sessions should be told.
@@ -240,31 +236,5 @@ async fn tell_keeper(process: &mut PiProcess, state: &watch::Sender<State>) {
     });
     for branch in released {
         branch.release_from(&mut process.tree).await;
-    }
-}
-
-/// Where a worker listens: a socket in a folder that only the user can enter, or a pipe with a random name.
-struct Address {
-    path: PathBuf,
-    #[cfg(unix)]
-    _folder: tempfile::TempDir,
-}
-
-impl Address {
-    #[cfg(unix)]
-    fn new() -> io::Result<Self> {
-        use std::os::unix::fs::PermissionsExt;
-        /// The shortest limit among systems, less room for our own part of the path.
-        const FOLDER_BYTES: usize = 104 - 32;
-        let usual = std::env::temp_dir();
-        let parent = if usual.as_os_str().len() <= FOLDER_BYTES && usual.is_absolute() { usual } else { "/tmp".into() };
-        let private = std::fs::Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("pi-worker-").permissions(private).tempdir_in(parent)?;
-        Ok(Self { path: folder.path().join("socket"), _folder: folder })
-    }
-
-    #[cfg(windows)]
-    fn new() -> io::Result<Self> {
-        Ok(Self { path: format!(r"\\.\pipe\pi-worker-{}", uuid::Uuid::new_v4().simple()).into() })
     }
 }

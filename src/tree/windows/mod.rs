@@ -8,6 +8,7 @@ mod job;
 
 use std::collections::HashSet;
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate};
@@ -16,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use windows_sys::Win32::System::Threading::{CREATE_NO_WINDOW, CREATE_SUSPENDED};
 
 use super::table::{Identity, Processes, Table};
-use super::{END_DEADLINE, Exit, Pipes, Process, Spawn, split_command};
+use super::{END_DEADLINE, Exit, Pipes, Process, REPRIEVE, REPRIEVE_VARIABLE, Spawn, split_command};
 use job::Job;
 
 /// Killing only begins a process's end, so we look again after this long.
@@ -33,6 +34,7 @@ pub struct Tree {
     pid: Pid,
     table: Table,
     reported: HashSet<Identity>,
+    reprieve: Option<PathBuf>,
 }
 
 impl Tree {
@@ -52,7 +54,17 @@ impl Tree {
         job.add(pid)?;
         job::resume(pid)?;
         let pipes = Pipes::take(&mut child);
-        Ok((Self { job, child, pid, table, reported: HashSet::new() }, pipes))
+        Ok((
+            Self {
+                job,
+                child,
+                pid,
+                table,
+                reported: HashSet::new(),
+                reprieve: spawn.env.get(REPRIEVE_VARIABLE).map(PathBuf::from),
+            },
+            pipes,
+        ))
     }
 
     pub async fn exited(&mut self) -> Exit {
@@ -79,6 +91,7 @@ impl Tree {
         if !spare_leftovers {
             self.reported.clear();
         }
+        let _ = timeout(REPRIEVE, self.outwait_reprieve()).await;
         let ended = if self.reported.is_empty() { self.job.kill_all() } else { Ok(()) };
         if timeout(END_DEADLINE, self.kill_unreported()).await.is_err() {
             tracing::warn!("a child's processes are slow to end");
@@ -86,6 +99,24 @@ impl Tree {
         let released = if self.reported.is_empty() { Ok(()) } else { self.job.release() };
         if let Err(error) = ended.and(released) {
             tracing::warn!(%error, "could not end a child's job in good order");
+        }
+    }
+
+    /// Meanwhile all else is killed. Behind a shim, Pi is the child of the process that we started.
+    async fn outwait_reprieve(&mut self) {
+        let Some(lock) = self.reprieve.clone() else { return };
+        while tokio::fs::try_exists(&lock).await.unwrap_or(false) && matches!(self.child.try_wait(), Ok(None)) {
+            let others = members(&self.job, &mut self.table)
+                .without_family(|process| self.reported.contains(&Identity::of(process)));
+            let is_shim = others
+                .iter()
+                .any(|process| process.pid() == self.pid && process.name().eq_ignore_ascii_case("cmd.exe"));
+            let is_pi =
+                |process: &sysinfo::Process| process.pid() == self.pid || is_shim && process.parent() == Some(self.pid);
+            for process in others.only(|process| !is_pi(process)).describe() {
+                let _ = self.job.kill(Pid::from_u32(process.pid));
+            }
+            sleep(PAUSE).await;
         }
     }
 
