@@ -100,11 +100,11 @@ fn a_running_workflow_and_an_undelivered_result_keep_what_they_name() {
     let naming = |path: &Path| json!({ "session": path }).to_string();
     let [a, b, c, unnamed] =
         ["a", "b", "c", "d"].map(|run| write_old(&scratch, &format!("sessions/subagent-lite/{run}/s.jsonl"), "x"));
-    let running = write_old(&scratch, "pi-subagent-host/workflows/wf_1/journal.jsonl", naming(&a));
+    let running = write_old(&scratch, "pi-subagent-host/workflows/wf_000000000001/journal.jsonl", naming(&a));
     let lock = File::create(running.with_file_name("lock")).unwrap();
     lock.lock().unwrap();
-    let undelivered = write_old(&scratch, "pi-subagent-host/workflows/wf_2/workflow.json", naming(&b));
-    let receipts = format!(r#"{{"text":"[status=done workflow=wf_2]","torn":{}"#, naming(&c));
+    let undelivered = write_old(&scratch, "pi-subagent-host/workflows/wf_000000000002/workflow.json", naming(&b));
+    let receipts = format!(r#"{{"text":"[status=done workflow=wf_000000000002]","torn":{}"#, naming(&c));
     let pending = write_old(&scratch, "pi-subagent-host/deliveries/parent/pending/1.json", receipts);
 
     prune(&scratch, "30d");
@@ -116,14 +116,14 @@ fn a_running_workflow_and_an_undelivered_result_keep_what_they_name() {
 #[test]
 fn no_link_is_followed() {
     let scratch = Scratch::new();
-    let outside = ["outside/run/a.jsonl", "outside/wf_1/a.txt", "outside/delivered/1.json"]
+    let outside = ["outside/run/a.jsonl", "outside/wf_000000000001/a.txt", "outside/delivered/1.json"]
         .map(|path| write_old(&scratch, path, "x"));
     write_old(&scratch, "sessions/subagent-lite/own/a.jsonl", "x");
     for (link, target) in [
         ("sessions/subagent", "outside"),
         ("sessions/subagent-lite/linked", "outside/run"),
         ("sessions/subagent-lite/own/a.jsonl.lock", "outside/run/a.jsonl"),
-        ("pi-subagent-host/workflows/wf_1", "outside/wf_1"),
+        ("pi-subagent-host/workflows/wf_000000000001", "outside/wf_000000000001"),
         ("pi-subagent-host/deliveries/parent", "outside"),
     ] {
         let link = scratch.path(&format!("agent/{link}"));
