@@ -67,3 +67,17 @@ impl LastRun {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runs::{Limit, Stop};
+
+    #[test]
+    fn format_1_is_still_read_and_written() {
+        let fixture = include_str!("../../fixtures/last-run-1.json").trim();
+        let last_run: LastRun = serde_json::from_str(fixture).unwrap();
+        assert_eq!(last_run.outcome, Some(Outcome::Stopped(Stop::Limit(Limit::Turns(3)))));
+        assert_eq!(serde_json::to_string(&last_run).unwrap(), fixture);
+    }
+}
