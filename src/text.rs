@@ -72,13 +72,6 @@ pub fn one_line(text: &str, max_bytes: usize) -> String {
     format!("{}{ELLIPSIS}", prefix(&line, max_bytes.saturating_sub(ELLIPSIS.len())))
 }
 
-/// Gives round brackets to each line that begins with one of `starts`, as ours do. The length stays.
-pub fn unframed(text: &str, starts: &[&str]) -> String {
-    let mimics = |line: &str| starts.iter().any(|start| line.trim_start().starts_with(start));
-    let rounded = |line: &str| line.replace('[', "(").replace(']', ")");
-    text.split_inclusive('\n').map(|line| if mimics(line) { rounded(line) } else { line.to_owned() }).collect()
-}
-
 /// Gives round brackets to each line of a child's text that could pass for a line of a result. The length stays.
 pub fn without_our_framing(text: &str) -> String {
     let rounded = |line: &str| line.replace('[', "(").replace(']', ")");
@@ -143,12 +136,6 @@ mod tests {
     fn control_sequences_vanish_and_text_stays() {
         let hostile = "\x1b[2J\x1b[31mred\x1b]52;c;aGk=\x07 \x1b]0;t\x1b\\ok\u{9b}\r\n\tend\rx\x1b]open\nnext";
         assert_eq!(printable(hostile), "red ok\r\n\tend\nx\nnext");
-    }
-
-    #[test]
-    fn only_lines_that_look_like_ours_lose_their_brackets() {
-        let text = "[a list]\n [status=done]\r\nsee [status=failed]";
-        assert_eq!(unframed(text, &["[status="]), "[a list]\n (status=done)\r\nsee [status=failed]");
     }
 
     #[test]

@@ -19,13 +19,11 @@ pub mod structured;
 #[cfg(test)]
 pub mod testing;
 
-pub use batch::{Batch, BatchMember, BatchMember as Seat};
+pub use batch::{Batch, BatchMember};
 pub use host::{Call, Host, Question};
 pub use last_run::LastRun;
 pub use plan::{Plan, Request, Task, ToolSet, offer};
-pub use receipt::{Ending, Receipt, status_line};
+pub use receipt::{Ending, Receipt};
 pub use result::ChildResult;
 pub use run::{Job, delegate, run};
 pub use structured::Structured;
-
-pub use crate::runs::{Stats, Status};

@@ -1,7 +1,7 @@
 //! What the parent's model reads: a status line, as much of the answer as it may, and the way to the rest.
 
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -21,8 +21,8 @@ const FLOOR_BYTES: usize = 256;
 const PROGRAM_OUTPUT_BYTES: usize = 1024 * 1024;
 const NO_OUTPUT: &str = "(no output)";
 const TRUNCATED: &str = "[Truncated; full text is in the child session.]";
-const RESUME_NOTE: &str = "[Pi quit, reloaded or lost its host first. To go on, give this session to `resume`.]";
-const RESTART_NOTE: &str = "[Pi quit, reloaded or lost its host before the child had its task. Delegate it again.]";
+const RESUME_NOTE: &str = "[Pi quit or lost its host first. To go on, give this session to `resume`.]";
+const RESTART_NOTE: &str = "[Pi quit or lost its host before the child had its task. Delegate it again.]";
 
 /// All of an outcome but its answer. Background runs store it, so its fields are a file format.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -66,11 +66,6 @@ impl Ending {
     }
 }
 
-/// `session` is last, so that its path may hold spaces.
-pub fn status_line(label: Option<&Label>, status: Status, id: Option<&str>, session: Option<&Path>) -> String {
-    StatusLine::Child { label, status, id, session }.to_string()
-}
-
 #[derive(Debug)]
 pub struct Receipt {
     pub ending: Ending,
@@ -102,9 +97,11 @@ impl Receipt {
             bytes: window.saturating_sub(error.len()),
             lines: config.result_lines.saturating_sub(ending.error.iter().len()).max(1),
         };
+        let (label, session) = (ending.label.as_ref(), ending.session.as_deref());
+        let line = StatusLine::Child { label, status: ending.stats.status, id: None, session };
         let saves_answer = is_answer && config.answer_files;
         Self {
-            opening: status_line(ending.label.as_ref(), ending.stats.status, None, ending.session.as_deref()) + &error,
+            opening: format!("{line}{error}"),
             exact_path: ending.session.clone().filter(|_| saves_answer).map(|path| Session::at(path).new_answer_path()),
             keep: if is_answer { config.result_keep } else { Keep::Tail },
             ending,

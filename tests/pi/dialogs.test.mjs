@@ -8,6 +8,7 @@ import {
   bash,
   echoResult,
   scene,
+  sceneInEachHosting,
   sceneOnEachPi,
   steps,
   subagent,
@@ -26,7 +27,7 @@ const addGate = (world, ask = `ctx.ui.confirm("Run this?", event.input.command)`
      });`,
   );
 
-sceneOnEachPi("dialogs reach the person at the parent with the child's label, one at a time", async (world) => {
+sceneInEachHosting("dialogs reach the person at the parent with the child's label, one at a time", async (world) => {
   addGate(world);
   const pi = world.rpc();
   const call = pi.call(
@@ -66,12 +67,12 @@ for (const [method, ask] of [
   });
 }
 
-sceneOnEachPi("with no person there, a dialog is cancelled", async (world) => {
+sceneInEachHosting("with no person there, a dialog is cancelled", async (world) => {
   addGate(world);
   assertDone(await world.delegate({ task: "go" }, GATED), "The answer was false");
 });
 
-sceneOnEachPi("cancelling a call whose dialog is open ends it, and later dialogs still come", async (world) => {
+sceneInEachHosting("cancelling a call whose dialog is open ends it, and later dialogs still come", async (world) => {
   addGate(world);
   const pi = world.rpc();
   const first = pi.delegate({ task: "go" }, GATED);

@@ -11,6 +11,7 @@ import {
   cost,
   echoResult,
   scene,
+  sceneInEachHosting,
   sceneOnEachPi,
   steps,
   subagent,
@@ -75,7 +76,7 @@ scene(
   { config: { maxTotalChildren: 1 } },
 );
 
-sceneOnEachPi("at a turn, cost or loop limit the child reports what it has, and can be resumed", async (world) => {
+sceneInEachHosting("at a turn, cost or loop limit the child reports what it has, and can be resumed", async (world) => {
   addAgent(world, "brief", "---\nmax_turns: 3\n---\nWork.");
   addAgent(world, "cheap", `---\nmaxCost: ${cost(USAGE) * 1.5}\n---\nWork.`);
   const pi = world.rpc();

@@ -17,6 +17,7 @@ import {
   nothingIsLeft,
   queue,
   scene,
+  sceneInEachHosting,
   sceneOnEachPi,
   sleepers,
   steps,
@@ -31,14 +32,19 @@ const BUSY = steps(bash("setsid sleep 301 >/dev/null 2>&1 & nohup sleep 302 >/de
 });
 const DAEMON = steps(bash("setsid sleep 301 >/dev/null 2>&1 &"), "started");
 
+const OWN_PROCESS = { shareProcesses: false, earlyStart: false };
+
+/** `tree` is what must end with the child. A Pi that it shares with others is no part of that. */
 async function busyParent(world) {
   world.script({ parent: queue(subagent({ task: "go" })), child: BUSY });
   const pi = world.rpc();
   await pi.start();
-  return { pi, tree: [...(await sleepers(world, 3)), ...childPis(world)] };
+  const commands = await sleepers(world, 3);
+  const hasOwnPi = world.baseConfig?.shareProcesses === false;
+  return { pi, tree: hasOwnPi ? [...commands, ...childPis(world)] : commands };
 }
 
-sceneOnEachPi("cancelling ends the tree, returns the text so far, and the session resumes", async (world) => {
+async function cancelAndResume(world) {
   const { pi, tree } = await busyParent(world);
   await pi.abort();
   const [{ status, body, session }] = pi.results;
@@ -48,9 +54,14 @@ sceneOnEachPi("cancelling ends the tree, returns the text so far, and the sessio
   const resumed = await pi.delegate({ task: "carry on", resume: session }, "finished");
   assertDone(resumed, "finished");
   assert.deepEqual(resumed.children[0].users, ["go", "carry on"]);
-});
+}
 
-sceneOnEachPi("a timeout ends the tree, returns the text so far, and the session resumes", async (world) => {
+sceneOnEachPi("cancelling ends the tree, returns the text so far, and the session resumes", cancelAndResume, {
+  baseConfig: OWN_PROCESS,
+});
+scene("cancelling does the same for a child that shares its Pi", cancelAndResume);
+
+sceneInEachHosting("a timeout ends the tree, returns the text so far, and the session resumes", async (world) => {
   const pi = world.rpc();
   const child = steps(bash("setsid sleep 301 >/dev/null 2>&1 &"), { text: "Half an ans", hold: forever });
   const [{ status, body, session }, daemon] = await Promise.all([
@@ -62,14 +73,17 @@ sceneOnEachPi("a timeout ends the tree, returns the text so far, and the session
   assertDone(await pi.delegate({ task: "carry on", resume: session }, "finished"), "finished");
 });
 
-sceneOnEachPi("nothing is left after the parent gets SIGKILL, and an unrelated process lives", async (world, t) => {
-  const unrelated = spawn("sleep", ["300"]);
-  t.after(() => unrelated.kill());
-  const { pi } = await busyParent(world);
-  pi.kill();
-  await nothingIsLeft(world);
-  assert.ok(isAlive(unrelated.pid));
-});
+sceneInEachHosting(
+  "nothing is left after the parent gets SIGKILL, and an unrelated process lives",
+  async (world, t) => {
+    const unrelated = spawn("sleep", ["300"]);
+    t.after(() => unrelated.kill());
+    const { pi } = await busyParent(world);
+    pi.kill();
+    await nothingIsLeft(world);
+    assert.ok(isAlive(unrelated.pid));
+  },
+);
 
 for (const signal of ["SIGHUP", "SIGTERM", "SIGINT"]) {
   scene(`nothing is left after the parent gets ${signal}`, async (world) => {
@@ -79,7 +93,7 @@ for (const signal of ["SIGHUP", "SIGTERM", "SIGINT"]) {
   });
 }
 
-sceneOnEachPi("a parent that quits waits until the tree has ended", async (world) => {
+sceneInEachHosting("a parent that quits waits until the tree has ended", async (world) => {
   const { pi, tree } = await busyParent(world);
   await pi.quit();
   assert.deepEqual(
@@ -95,18 +109,21 @@ scene("switching the parent's session ends the tree, and the new session can del
   assertDone(await pi.delegate({ task: "go" }, "fresh"), "fresh");
 });
 
-sceneOnEachPi("killing the host ends the tree and fails the call, and the next call gets a new host", async (world) => {
-  const { pi, tree } = await busyParent(world);
-  kill(hostOf(world).pid);
-  await pi.event("agent_settled");
-  await allEndInTime(tree);
-  assert.ok(pi.results[0].isError);
+sceneInEachHosting(
+  "killing the host ends the tree and fails the call, and the next call gets a new host",
+  async (world) => {
+    const { pi, tree } = await busyParent(world);
+    kill(hostOf(world).pid);
+    await pi.event("agent_settled");
+    await allEndInTime(tree);
+    assert.ok(pi.results[0].isError);
 
-  const resume = childFiles(world).find((file) => file.endsWith(".jsonl"));
-  assertDone(await pi.delegate({ task: "carry on", resume }, "finished"), "finished");
-});
+    const resume = childFiles(world).find((file) => file.endsWith(".jsonl"));
+    assertDone(await pi.delegate({ task: "carry on", resume }, "finished"), "finished");
+  },
+);
 
-scene("killing the child ends what it started", async (world) => {
+sceneInEachHosting("killing the child ends what it started", async (world) => {
   const { pi, tree } = await busyParent(world);
   kill(childPis(world)[0].pid);
   await pi.event("agent_settled");
@@ -123,15 +140,19 @@ scene("a grandchild's tree ends with the parent too", async (world) => {
   await nothingIsLeft(world);
 });
 
-scene("one sibling's timeout leaves the other's processes alone", async (world) => {
-  const child = byTask({ slow: { hold: forever }, other: bash("sleep 300") });
-  world.script({ parent: queue([subagent({ task: "slow", timeoutMs: 1000 }), subagent({ task: "other" })]), child });
+sceneInEachHosting("one sibling's timeout leaves the other's processes alone", async (world) => {
+  const child = byTask({
+    slow: bash("env -i setsid sleep 301 >/dev/null 2>&1 & echo $! > slow; sleep 302"),
+    other: bash("echo $$ > other; exec sleep 300"),
+  });
+  world.script({ parent: queue([subagent({ task: "slow", timeoutMs: 4000 }), subagent({ task: "other" })]), child });
   const pi = world.rpc();
   await pi.start();
-  const [sleeper] = await sleepers(world, 1);
+  const pidIn = (file) => until(() => world.exists(file) && Number(world.read(file)));
+  const [detached, other] = [await pidIn("slow"), await pidIn("other")];
   await pi.event("tool_execution_end");
-  await until(() => childPis(world).length === 1);
-  assert.ok(isAlive(sleeper.pid));
+  await allEndInTime([{ pid: detached }]);
+  assert.ok(isAlive(other));
 });
 
 scene(
@@ -170,10 +191,10 @@ scene(
       ["quick", "stuck"],
     );
   },
-  { config: { maxChildren: 1 } },
+  { config: { maxChildren: 1, ...OWN_PROCESS } },
 );
 
-sceneOnEachPi("a daemon outlives a normal finish, and the receipt names it", async (world) => {
+sceneInEachHosting("a daemon outlives a normal finish, and the receipt names it", async (world) => {
   const result = await world.delegate({ task: "go" }, DAEMON);
   const [daemon] = await sleepers(world, 1);
   assertDone(result, `started\n[Left running: ${daemon.pid} sleep]`);
