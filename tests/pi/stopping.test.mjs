@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
+import { join } from "node:path";
 import {
   addExtension,
   allEndInTime,
@@ -40,7 +41,8 @@ async function busyParent(world) {
   const pi = world.rpc();
   await pi.start();
   const commands = await sleepers(world, 3);
-  const hasOwnPi = world.baseConfig?.shareProcesses === false;
+  const config = join(world.agentDir, "pi-subagent-host", "config.json");
+  const hasOwnPi = world.exists(config) && JSON.parse(world.read(config)).shareProcesses === false;
   return { pi, tree: hasOwnPi ? [...commands, ...childPis(world)] : commands };
 }
 
