@@ -10,7 +10,6 @@ use crate::error::{Error, refusal};
 use crate::text::{one_line, some_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum Thinking {
     Off,
@@ -48,7 +47,6 @@ impl FromStr for Thinking {
 
 /// The fields that we use of Pi's `Model`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(default, rename_all = "camelCase")]
 pub struct Model {
     pub provider: String,
@@ -84,7 +82,6 @@ impl Model {
 
 /// The models that Pi has credentials for.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Catalog(pub Vec<Model>);
 
 impl Catalog {

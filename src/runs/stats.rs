@@ -12,7 +12,6 @@ pub const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
 /// All of them together stay within the 600 bytes allowed to `details`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 #[serde(default, rename_all = "camelCase")]
 pub struct Stats {
     pub status: Status,
