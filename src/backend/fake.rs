@@ -88,8 +88,6 @@ struct Log {
     requests: Vec<Request>,
     commands_run: Vec<String>,
     in_flight: usize,
-    open: usize,
-    most_open: usize,
 }
 
 type Script = dyn Fn(&Request) -> Reply + Send + Sync;
@@ -119,11 +117,6 @@ impl Fake {
     pub fn commands_run(&self) -> Vec<String> {
         self.log.lock().unwrap().commands_run.clone()
     }
-
-    /// The most children that were open at one time.
-    pub fn most_open(&self) -> usize {
-        self.log.lock().unwrap().most_open
-    }
 }
 
 #[async_trait]
@@ -132,18 +125,14 @@ impl Provider for Fake {
         if !wanted.session.exists() {
             fs::write(&wanted.session, "{\"type\":\"session\"}\n").unwrap();
         }
-        let mut log = self.log.lock().unwrap();
-        log.open += 1;
-        log.most_open = log.most_open.max(log.open);
         let (commands, inbox) = mpsc::unbounded_channel();
         let (outbox, lines) = mpsc::unbounded_channel();
         let agent = AbortOnDropHandle::new(tokio::spawn(agent::run(self.clone(), inbox, outbox)));
-        Ok(Box::new(Session { fake: self.clone(), collector: Collector::default(), commands, lines, _agent: agent }))
+        Ok(Box::new(Session { collector: Collector::default(), commands, lines, _agent: agent }))
     }
 }
 
 struct Session {
-    fake: Fake,
     collector: Collector<Answer>,
     commands: mpsc::UnboundedSender<(String, Command)>,
     lines: mpsc::UnboundedReceiver<Value>,
@@ -186,10 +175,4 @@ impl ChildSession for Session {
     }
 
     async fn close(self: Box<Self>, _closing: Closing) {}
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.fake.log.lock().unwrap().open -= 1;
-    }
 }

@@ -1,6 +1,6 @@
 //! What a child is doing and has spent.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -8,7 +8,6 @@ use serde_json::Value;
 use crate::text::one_line;
 use crate::usage::Usage;
 
-const RECENT_STEPS: usize = 12;
 const STEP_BYTES: usize = 160;
 const TOOL_NAME_BYTES: usize = 64;
 const DRAFT_BYTES: usize = 8 * 1024;
@@ -25,8 +24,8 @@ pub struct Activity {
     pub usage: Usage,
     /// By tool call: the dollars that the child's own running children have spent, which `usage` does not have yet.
     pub(super) delegated_cost: BTreeMap<String, f64>,
-    /// One line for each of the latest tool calls and retries, oldest first.
-    pub steps: VecDeque<String>,
+    /// The latest tool call, in one line.
+    pub step: Option<String>,
 }
 
 impl Activity {
@@ -53,22 +52,13 @@ impl Activity {
     pub(super) fn start_tool(&mut self, name: &str, args: &Value) {
         let name = one_line(name, TOOL_NAME_BYTES);
         let subject = ["command", "pattern", "path"].iter().find_map(|key| args[key].as_str()).unwrap_or_default();
-        self.add_step(format!("{name} {}", one_line(subject, STEP_BYTES)));
+        self.step = Some(format!("{name} {}", one_line(subject, STEP_BYTES)));
         self.tool = Some(name);
         self.tool_calls += 1;
     }
 
     pub(super) fn start_retry(&mut self, attempt: u32, delay_ms: f64, cause: &str) {
         let wait = humantime::format_duration(Duration::from_millis(delay_ms as u64));
-        let retry = one_line(&format!("retry {attempt} in {wait}: {cause}"), STEP_BYTES);
-        self.retry = Some(retry.clone());
-        self.add_step(retry);
-    }
-
-    fn add_step(&mut self, step: String) {
-        if self.steps.len() == RECENT_STEPS {
-            self.steps.pop_front();
-        }
-        self.steps.push_back(step);
+        self.retry = Some(one_line(&format!("retry {attempt} in {wait}: {cause}"), STEP_BYTES));
     }
 }

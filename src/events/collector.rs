@@ -9,7 +9,6 @@ use std::mem;
 
 use memchr::memchr;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::activity::Activity;
 use super::event::{Dialog, EVENT, Event, HelperReport, Message, Response, STRUCTURED_TOOL, SessionEntry, StopReason};

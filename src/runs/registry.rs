@@ -1,6 +1,5 @@
 //! The list of what is running, and the owner's side of each run.
 
-use std::collections::VecDeque;
 use std::mem;
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -14,17 +13,13 @@ use super::state::{Actor, Outcome, State};
 use crate::events::Activity;
 use crate::model::Thinking;
 
-/// A person who is watching a run should see how it ended.
-const REMEMBERED_RUNS: usize = 64;
-
 #[derive(Clone, Default)]
 pub struct Registry(watch::Sender<Runs>);
 
 #[derive(Default)]
 struct Runs {
-    /// Oldest first, as is `ended`.
+    /// Oldest first.
     running: Vec<Handle>,
-    ended: VecDeque<Handle>,
     is_shutting_down: bool,
 }
 
@@ -54,11 +49,6 @@ impl Registry {
 
     pub fn find_running(&self, id: &str) -> Option<Handle> {
         self.0.borrow().running.iter().find(|run| run.id() == id).cloned()
-    }
-
-    /// Also finds a run that ended a short while ago.
-    pub fn find(&self, id: &str) -> Option<Handle> {
-        self.find_running(id).or_else(|| self.0.borrow().ended.iter().rfind(|run| run.id() == id).cloned())
     }
 
     /// Asks `holds` again whenever a run joins or leaves the list.
@@ -154,13 +144,7 @@ impl Deref for Run {
 impl Drop for Run {
     fn drop(&mut self) {
         self.end(Outcome::Failed);
-        self.registry.0.send_modify(|runs| {
-            runs.running.retain(|run| !run.is(&self.handle));
-            runs.ended.push_back(self.handle());
-            if runs.ended.len() > REMEMBERED_RUNS {
-                runs.ended.pop_front();
-            }
-        });
+        self.registry.0.send_modify(|runs| runs.running.retain(|run| !run.is(&self.handle)));
         self.shared().send_modify(|shared| shared.is_released = true);
     }
 }
@@ -211,6 +195,6 @@ mod tests {
         drop(run);
         assert_eq!(handle.ended().now_or_never(), Some(()));
         assert!(registry.running().is_empty() && handle.steer("late".into(), Actor::Model).is_err());
-        assert_eq!(registry.find(handle.id()).unwrap().snapshot().state, State::Ended(Outcome::Done));
+        assert_eq!(handle.snapshot().state, State::Ended(Outcome::Done));
     }
 }

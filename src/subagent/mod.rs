@@ -22,7 +22,7 @@ pub mod testing;
 pub use batch::{Batch, BatchMember};
 pub use host::{Call, Host, Question};
 pub use last_run::LastRun;
-pub use plan::{Plan, Request, Task, ToolSet, offer};
+pub use plan::{Plan, Request, Task, offer};
 pub use receipt::{Ending, Receipt};
 pub use result::ChildResult;
 pub use run::{Job, delegate, run};

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::admission::ProviderError;
 use crate::git::Work;
-use crate::runs::{Outcome, Status};
+use crate::runs::Outcome;
 use crate::store::Answer;
 use crate::text::one_line;
 use crate::usage::Usage;
@@ -35,10 +35,6 @@ pub struct ChildResult {
 }
 
 impl ChildResult {
-    pub fn status(&self) -> Status {
-        self.outcome.status()
-    }
-
     pub(super) fn of(outcome: Outcome) -> Self {
         Self { outcome, ..Self::default() }
     }

@@ -131,7 +131,7 @@ impl Row {
             State::Working | State::BackingOff => "retrying".to_owned(),
             State::Ended(outcome) => outcome.status().to_string(),
         };
-        let step = stats.tool.and(snapshot.activity.steps.back().cloned());
+        let step = stats.tool.and(snapshot.activity.step.clone());
         let thought = || if snapshot.activity.draft.is_empty() { "thinking" } else { "writing" }.to_owned();
         Self {
             key: run.id().to_owned(),
