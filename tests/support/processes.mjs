@@ -11,15 +11,16 @@ import { setTimeout as sleep } from "node:timers/promises";
 export const DEADLINE_MS = 90_000;
 /** The product promises to end a tree within 3 s. The rest is for a busy machine to notice. */
 export const PROMISED_END_MS = 3500;
-const POLL_MS = 20;
+const FIRST_POLL_MS = 20;
+const SLOWEST_POLL_MS = 100;
 
 export async function until(condition, what = String(condition), deadlineMs = DEADLINE_MS) {
   const end = Date.now() + deadlineMs;
-  for (;;) {
+  for (let pause = FIRST_POLL_MS; ; pause = Math.min(pause + 2, SLOWEST_POLL_MS)) {
     const value = await condition();
     if (value) return value;
     if (Date.now() > end) throw new Error(`Waited ${deadlineMs} ms for ${what}`);
-    await sleep(POLL_MS);
+    await sleep(pause);
   }
 }
 
@@ -38,10 +39,18 @@ export const isAlive = (pid) => stat(pid)[0] !== "Z" && kill(pid, 0);
 export const canSeeProcesses = () =>
   proc("self", "stat").startsWith(`${process.pid} `) && proc("self", "environ") !== "";
 
+const pids = () => readdirSync("/proc").filter((name) => /^\d+$/.test(name));
+
+/** Older than any world, so not worth reading. */
+let older = new Set(canSeeProcesses() ? pids() : []);
+
 export function processesWith(variable) {
   if (!canSeeProcesses()) throw new Error("This test looks at processes, and needs Linux's /proc to see them");
-  return readdirSync("/proc")
-    .filter((name) => /^\d+$/.test(name) && proc(name, "environ").split("\0").includes(variable))
+  const running = pids();
+  // The pid of one that has ended can be given out again.
+  older = new Set(running.filter((pid) => older.has(pid)));
+  return running
+    .filter((pid) => !older.has(pid) && proc(pid, "environ").split("\0").includes(variable))
     .map((pid) => ({
       pid: Number(pid),
       ppid: Number(stat(pid)[1]),
