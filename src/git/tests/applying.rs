@@ -138,3 +138,39 @@ async fn a_worktree_of_the_first_release_resumes_and_applies() {
     discard(&worktree, &never()).await.unwrap();
     project.assert_nothing_is_left();
 }
+
+#[tokio::test]
+async fn work_comes_home_to_checkouts_of_every_shape() {
+    let add_submodule = "git -c protocol.file.allow=always submodule -q add";
+    let shapes = [
+        ("sparse", "git sparse-checkout set --sparse-index other".to_owned()),
+        ("linked", "cd ..; mv 'the project' main; git -C main worktree add -q --detach '../the project'".to_owned()),
+        ("sha256", "rm -rf .git; git init -q --object-format=sha256; git add .; git commit -qm first".to_owned()),
+        ("split index", "git config core.splitIndex true; git update-index --split-index; git add -N .".to_owned()),
+        ("signing", "git config commit.gpgSign true; git config gpg.program false; git config diff.external false".to_owned()),
+        ("line ends", "git config core.autocrlf true; git config core.safecrlf true; rm b; git checkout -q b".to_owned()),
+        (
+            "in a merge",
+            "git checkout -qb x; echo x > a; git commit -qam x; git checkout -q main; echo y > a; git commit -qam y
+            git merge x || true".to_owned(),
+        ),
+        (
+            "shallow and nested submodules",
+            format!(
+                "git clone -q . ../inner; git clone -q . ../outer
+                (cd ../outer; {add_submodule} \"$PWD/../inner\"; git commit -qm inner)
+                {add_submodule} --depth 1 \"file://$PWD/../outer\"; git commit -qm outer
+                git -c protocol.file.allow=always submodule -q update --init --recursive; echo mine > outer/inner/b"
+            ),
+        ),
+    ];
+    for (shape, script) in shapes {
+        let project = Project::new(&script);
+        assert!(finish(&project.child(Isolation::Worktree, "git status").await).await.removed, "{shape}");
+        let work = "test ! -d outer || grep mine outer/inner/b; echo theirs >> b; mkdir -p src; echo new > src/new";
+        let worktree = project.child(Isolation::Snapshot, work).await;
+        assert_eq!(finish(&worktree).await.changed, ["b", "src/new"], "{shape}");
+        applied(&worktree).await;
+        assert_eq!(project.sh("cat b src/new | tr -d '\\r'"), "b\ntheirs\nnew", "{shape}");
+    }
+}
