@@ -45,8 +45,8 @@ impl Provider for Children {
         Ok(Box::new(OwnSession::open(&self.standbys, wanted, cancel).await?))
     }
 
-    fn prepare(&self, launch: Launch, _config: &Config, room: usize) {
-        if !launch.hosting.starts_early {
+    fn prepare(&self, launch: Launch, config: &Config, room: usize) {
+        if !config.early_start {
             return;
         }
         match launch.sharing() {

@@ -21,6 +21,7 @@ pub struct OwnSession {
     wanted: Launch,
     file: PathBuf,
     workflow: Option<String>,
+    may_be_reused: bool,
     standbys: Arc<Standbys>,
 }
 
@@ -30,13 +31,15 @@ impl OwnSession {
         wanted: Opening<'_>,
         cancel: &CancellationToken,
     ) -> Result<Self, Failure> {
-        let Opening { launch, session: file, workflow, .. } = wanted;
+        let Opening { launch, session: file, workflow, config } = wanted;
         let child = match standbys.take(launch, workflow, &file, cancel).await {
             Some(idle) => idle,
             None => Idle::new(PiProcess::start_child(launch, &file, cancel).await?, launch.clone(), 0),
         };
+        // No other call works in the same worktree.
+        let may_be_reused = config.reuse_children && !launch.is_in_our_worktree();
         let workflow = workflow.map(str::to_owned);
-        Ok(Self { child, wanted: launch.clone(), file, workflow, standbys: Arc::clone(standbys) })
+        Ok(Self { child, wanted: launch.clone(), file, workflow, may_be_reused, standbys: Arc::clone(standbys) })
     }
 }
 
@@ -71,10 +74,9 @@ impl ChildSession for OwnSession {
     }
 
     async fn close(self: Box<Self>, closing: Closing) {
-        let Self { mut child, wanted, file, workflow, standbys } = *self;
+        let Self { mut child, wanted, file, workflow, may_be_reused, standbys } = *self;
         let takes_commands = child.process.profile.takes_commands;
-        let is_reusable =
-            closing == Closing::Clean && takes_commands && wanted.hosting.reuses && !wanted.is_in_our_worktree();
+        let is_reusable = closing == Closing::Clean && takes_commands && may_be_reused;
         // After a stop nothing may be left. And a child that could have shared says little about the next.
         let has_answered = matches!(closing, Closing::Clean | Closing::SparingLeftovers);
         let keeps_one =

@@ -15,12 +15,8 @@ const EXTENSIONS_IN_A_REASON: usize = 3;
 #[derive(Clone)]
 pub(super) struct Hosting {
     pub sharing: Result<Sharing, Obstacle>,
-    /// Whether a process may be started before its call is known.
-    pub starts_early: bool,
-    /// Whether one is also started after a delegation, for the next.
+    /// Whether a process is started after a delegation, for the next.
     pub keeps_one_ready: bool,
-    /// Whether a workflow's finished child may take its next call.
-    pub reuses: bool,
     /// The command line's `run` has one child, which has nobody to share with.
     pub has_parent_pi: bool,
     pub stderr_bytes: usize,
@@ -64,9 +60,7 @@ impl Hosting {
         let has_parent_pi = parent.process.is_some();
         Self {
             sharing,
-            starts_early: config.early_start,
             keeps_one_ready: config.early_start && has_parent_pi && parent.depth() == 0,
-            reuses: config.reuse_children,
             has_parent_pi,
             stderr_bytes: config.stderr_bytes,
         }

@@ -19,6 +19,9 @@ type Command = { id: string } & (
   | { type: "get_state" | "abort" | "close" }
 );
 
+/** These only repeat messages, which can be large. The host takes each from its `message_end`. */
+const REPEATING_EVENTS = new Set(["message_start", "turn_end", "agent_end"]);
+
 export class Connection {
   readonly closed: Promise<unknown>;
   readonly #socket: Socket;
@@ -120,9 +123,13 @@ export class Connection {
 
   async #bind(runtime: AgentSessionRuntime, uiContext: ExtensionUIContext | undefined): Promise<void> {
     const { session } = runtime;
-    session.subscribe((event) => this.#send(onTheWire(event)));
-    // As in RPC mode, the agent pauses while the host does not read.
-    session.agent.subscribe(async () => void (await this.#written));
+    session.subscribe((event) => {
+      if (!REPEATING_EVENTS.has(event.type)) this.#send(onTheWire(event));
+    });
+    // The agent pauses while the host does not read. And no tool runs that the host would not know of if we died.
+    session.agent.subscribe(async ({ type }) => {
+      if (this.#socket.writableNeedDrain || type === "tool_execution_start") await this.#written;
+    });
     await session.bindExtensions({
       uiContext,
       mode: "rpc",
@@ -142,6 +149,11 @@ export class Connection {
 
   #send(message: object): void {
     if (!this.#socket.writable) return;
+    // One write for all that a turn of the event loop has to say.
+    if (!this.#socket.writableCorked) {
+      this.#socket.cork();
+      setImmediate(() => this.#socket.uncork());
+    }
     this.#written = new Promise((resolve) => this.#socket.write(`${JSON.stringify(message)}\n`, resolve));
   }
 }

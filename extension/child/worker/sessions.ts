@@ -18,15 +18,15 @@ import {
   getAgentDir,
   hasTrustRequiringProjectResources,
   type ModelRuntime,
-  ProjectTrustStore,
   parseArgs,
   resolveCliModel,
   SessionManager,
-  SettingsManager,
+  type SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import { NO_MCP_FLAG, OWN_FLAGS, projectIn, readFromProject } from "../inherit.ts";
 import { otherExtensions } from "./extensions.ts";
 import { withOwnModules } from "./modules.ts";
+import { settingsFor, versionOf } from "./settings.ts";
 
 /** What the host says of a session. It is written in src/backend/shared/session.rs. */
 export interface SharedOpening {
@@ -99,7 +99,7 @@ export class SessionFactory {
 }
 
 function versionOfModelFiles(): string {
-  return MODEL_FILES.map((name) => statSync(join(getAgentDir(), name), { throwIfNoEntry: false })?.ctimeMs).join();
+  return MODEL_FILES.map((name) => versionOf(join(getAgentDir(), name))).join();
 }
 
 /** A session that has begun names its own folder. */
@@ -115,7 +115,7 @@ function loaderOptions(cwd: string, args: Args): LoaderOptions & { settingsManag
   return {
     cwd,
     agentDir,
-    settingsManager: SettingsManager.create(cwd, agentDir, { projectTrusted: isTrusted(cwd, args) }),
+    settingsManager: settingsFor(cwd, args.projectTrustOverride),
     additionalExtensionPaths: args.extensions,
     additionalSkillPaths: args.skills,
     additionalPromptTemplatePaths: args.promptTemplates,
@@ -138,19 +138,16 @@ function isTrustOpen(cwd: string, args: Args): boolean {
   return args.projectTrustOverride === undefined && hasTrustRequiringProjectResources(cwd);
 }
 
-function isTrusted(cwd: string, args: Args): boolean {
-  const saved = args.projectTrustOverride ?? new ProjectTrustStore(getAgentDir()).get(cwd);
-  if (saved !== null) return saved;
-  if (!hasTrustRequiringProjectResources(cwd)) return true;
-  return SettingsManager.create(cwd, getAgentDir(), { projectTrusted: false }).getDefaultProjectTrust() === "always";
-}
-
 function firstError({ diagnostics }: AgentSessionServices): string | undefined {
   return diagnostics.find(({ type }) => type === "error")?.message;
 }
 
 function modelOf(args: Args, { modelRuntime, settingsManager }: AgentSessionServices) {
   if (!args.model && settingsManager.getEnabledModels()?.length) throw new Error("Pi must choose its model.");
+  // Pi would search all of its models, and choose this one.
+  const [provider = "", ...id] = args.model?.split("/") ?? [];
+  const exact = modelRuntime.hasConfiguredAuth(provider) && modelRuntime.getModel(provider, id.join("/"));
+  if (exact) return { model: exact, thinkingLevel: args.thinking };
   const resolved = resolveCliModel({ cliModel: args.model, cliThinking: args.thinking, modelRuntime });
   if (resolved.error) throw new Error(resolved.error);
   return { model: resolved.model, thinkingLevel: args.thinking ?? resolved.thinkingLevel };

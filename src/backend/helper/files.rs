@@ -43,6 +43,7 @@ const FILES: &[(&str, &str)] = carry![
     "worker/modules.ts",
     "worker/scope.ts",
     "worker/sessions.ts",
+    "worker/settings.ts",
     "worker/worker.ts",
     "worktree.ts",
 ];

@@ -24,7 +24,7 @@ use crate::tree::{Branch, Exit};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 /// Counted in checks and not in time, so that a host that was itself suspended blames nobody.
-const SILENT_CHECKS: u32 = 15;
+const SILENT_CHECKS: u32 = 20;
 /// A worker that takes longer to answer has more work than its core can do.
 const BUSY_DELAY: Duration = Duration::from_millis(100);
 const BUSY_SESSIONS: usize = 32;
@@ -169,6 +169,7 @@ async fn run(launch: Launch, state: watch::Sender<State>, ending: CancellationTo
     let entrance = Entrance { address: address.path.clone(), branch: Branch::of(&process.tree) };
     state.send_modify(|state| state.phase = Phase::Ready(entrance));
     let exit = watch_over(&mut process, &state, &ending).await;
+    tracing::debug!(%exit, stderr = process.take_stderr(), "a worker ends");
     state.send_modify(|state| state.is_retired = true);
     tell_keeper(&mut process, &state).await;
     process.end(Closing::Clean).await;
