@@ -106,6 +106,6 @@ pub struct ModelsArgs {
 }
 
 pub async fn models(args: &ModelsArgs, standalone: &Standalone) -> Result<ExitCode> {
-    let offer = Offer::new(&*standalone.call_with_models().await?);
+    let offer = Offer::load(&*standalone.call_with_models().await?, None).await;
     if args.json { print_json(&offer) } else { print(offer.render(usize::MAX)) }.map(|()| ExitCode::SUCCESS)
 }

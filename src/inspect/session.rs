@@ -48,8 +48,9 @@ pub struct StoredChild {
     pub cost: Option<f64>,
     #[serde(skip)]
     pub outcome: Option<Outcome>,
+    /// If that is still there.
     #[serde(skip)]
-    pub has_worktree: bool,
+    pub worktree: Option<PathBuf>,
 }
 
 impl Candidate {
@@ -125,7 +126,7 @@ impl Candidate {
             tokens: ended.map(|run| run.tokens),
             cost: ended.map(|run| run.cost),
             outcome: self.outcome(),
-            has_worktree: worktree.is_some_and(|worktree| worktree.path.is_dir()),
+            worktree: worktree.map(|worktree| worktree.path).filter(|path| path.is_dir()),
         }
     }
 }

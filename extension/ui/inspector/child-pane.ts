@@ -1,7 +1,7 @@
 // A child's conversation, with a line below it for a message or a search.
 
 import { keyText } from "@earendil-works/pi-coding-agent";
-import { Input, matchesKey } from "@earendil-works/pi-tui";
+import { Input, type KeyId, matchesKey } from "@earendil-works/pi-tui";
 import type { Direction, Row } from "../../wire.ts";
 import { oneLine, type Pen } from "../layout.ts";
 import { Conversation } from "./conversation.ts";
@@ -10,6 +10,9 @@ import { childHeading } from "./heading.ts";
 import { MessageWindow } from "./message-window.ts";
 import type { Hint, Pane, Surroundings } from "./surroundings.ts";
 
+const SCREEN_KEYS: KeyId[] = ["up", "down", "pageUp", "pageDown", "tab", "ctrl+x"];
+/** They scroll while the line is empty, and otherwise move its cursor. */
+const EDGE_KEYS: KeyId[] = ["home", "end"];
 const TYPING = { steer: "Type to steer it", resume: "Type to resume it" };
 
 /** What a typed message does to this child. */
@@ -20,6 +23,7 @@ export class ChildPane implements Pane {
   readonly #footer: Footer;
   readonly #message = new Input();
   #search?: Input;
+  #isSearching = false;
   /** A child has none until it has started. A restarted one gets another. */
   #shown?: { session: string; conversation: Conversation };
 
@@ -70,7 +74,13 @@ export class ChildPane implements Pane {
 
   #rule(pen: Pen, run: Row): string {
     const typing = typingOf(run);
-    const purpose = this.#search ? "Search" : typing ? TYPING[typing] : "It takes no message";
+    const purpose = this.#search
+      ? this.#isSearching
+        ? "Searching…"
+        : "Search"
+      : typing
+        ? TYPING[typing]
+        : "It takes no message";
     const position = this.#shown?.conversation.position;
     const title = ` ${[purpose, position && `at ${position}`].filter(Boolean).join(" · ")} `;
     const rest = "─".repeat(Math.max(pen.width - title.length - 1, 0));
@@ -97,8 +107,8 @@ export class ChildPane implements Pane {
     const { keys } = this.#surroundings;
     if (this.#search) return this.#handleSearch(this.#search, data);
     const isEmpty = this.#message.getValue() === "";
-    const forScreen = ["up", "down", "pageUp", "pageDown", "tab", "ctrl+x", ...(isEmpty ? ["home", "end"] : [])];
-    if (keys.matches(data, "tui.select.cancel") || forScreen.some((key) => matchesKey(data, key as "up"))) return false;
+    const forScreen = isEmpty ? [...SCREEN_KEYS, ...EDGE_KEYS] : SCREEN_KEYS;
+    if (keys.matches(data, "tui.select.cancel") || forScreen.some((key) => matchesKey(data, key))) return false;
     if (matchesKey(data, "ctrl+f")) this.startSearch();
     else if (keys.matches(data, "app.tools.expand")) this.#shown?.conversation.toggleDetail();
     else if (keys.matches(data, "tui.select.confirm")) this.#footer.reportBriefly(() => this.#send(run));
@@ -121,8 +131,14 @@ export class ChildPane implements Pane {
   #find(search: Input, direction: Direction): void {
     const words = oneLine(search.getValue());
     const conversation = this.#shown?.conversation;
-    if (!words.trim() || !conversation) return;
-    this.#footer.report(async () => ((await conversation.find(words, direction)) ? "" : `No message has "${words}".`));
+    if (!words.trim() || !conversation || this.#isSearching) return;
+    this.#isSearching = true;
+    this.#footer.report(async () => {
+      const isFound = await conversation.find(words, direction).finally(() => {
+        this.#isSearching = false;
+      });
+      return isFound ? "" : `No message has "${words}".`;
+    });
   }
 
   /** A message that is refused comes back to the line, to be sent again. */

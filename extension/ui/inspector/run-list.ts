@@ -1,6 +1,7 @@
 // The list of runs: this project's first, and each workflow's children under it.
 
 import { basename } from "node:path";
+import { visibleWidth } from "@earendil-works/pi-tui";
 import type { Link } from "../../link.ts";
 import type { Overview, Row } from "../../wire.ts";
 import { age, dollars, duration, hasGap, mark, stateWord } from "../format.ts";
@@ -17,7 +18,9 @@ interface Item {
   isElsewhere?: boolean;
 }
 
-const NAME_COLUMNS = { min: 14, max: 40, share: 0.36 };
+const NAME_COLUMNS = { min: 14, share: 0.36 };
+/** What a workflow's arrow, or the indent of its child, takes from the name. */
+const LEAD_COLUMNS = 2;
 /** The widths of a row from which it has room for a time and for a cost. */
 const ROOM_FOR = { time: 34, cost: 42 };
 
@@ -28,6 +31,7 @@ export class RunList {
   #items: Item[] = [];
   #index = 0;
   #top = 0;
+  #widestName = 0;
   /** The item on each line that was drawn last. */
   #drawn: (Item | undefined)[] = [];
   hidesDone = false;
@@ -104,6 +108,8 @@ export class RunList {
       ...this.#group("This project", here),
       ...this.#group("Other projects", elsewhere).map((item) => ({ ...item, isElsewhere: true })),
     ];
+    const widthOf = ({ run }: Item) => visibleWidth(oneLine(run.name)) + LEAD_COLUMNS;
+    this.#widestName = this.#items.reduce((widest, item) => Math.max(widest, widthOf(item)), this.#widestName);
     // A child that is resumed gets a new key, and keeps its session.
     const places = [
       this.#items.findIndex(({ run }) => run.key === selected?.key),
@@ -133,18 +139,24 @@ export class RunList {
     this.#top = Math.max(Math.min(this.#top, lastTop), line - height + 1);
     const visible = lines.slice(this.#top, this.#top + height);
     this.#drawn = visible.map((item) => (typeof item === "string" ? undefined : item));
+    const nameWidth = Math.min(
+      this.#widestName,
+      Math.max(Math.floor(pen.width * NAME_COLUMNS.share), NAME_COLUMNS.min),
+    );
     return visible.map((item) => {
       if (typeof item === "string") return pen.line(["dim", item]);
-      const row = pen.line([hasFocus ? "accent" : "dim", item === selected ? "→ " : "  "], ...this.#cells(pen, item));
+      const row = pen.line(
+        [hasFocus ? "accent" : "dim", item === selected ? "→ " : "  "],
+        ...this.#cells(pen, item, nameWidth),
+      );
       return item === selected && hasFocus ? pen.theme.bg("selectedBg", padded(row, pen.width)) : row;
     });
   }
 
-  #cells({ width }: Pen, { run, parent, isElsewhere }: Item): Span[] {
+  #cells({ width }: Pen, { run, parent, isElsewhere }: Item, nameColumns: number): Span[] {
     const indent = parent ? "  " : "";
     const fold = run.phases ? (this.#isUnfolded.get(run.id) ? "▾ " : "▸ ") : "";
-    const { min, max, share } = NAME_COLUMNS;
-    const nameWidth = Math.min(Math.max(Math.floor(width * share), min), max) - indent.length - fold.length;
+    const nameWidth = nameColumns - indent.length - fold.length;
     const time = run.waiter || parent ? duration(run.elapsedMs) : age(run.activeMs);
     return [
       ["dim", indent],
@@ -162,6 +174,6 @@ export class RunList {
 /** The state's word is left out where the remark says as much. */
 function status(run: Row): Span[] {
   const said = withKept(run, remark(run));
-  const saysState = said[1] && (run.state === "running" || (!run.phases && run.state === "aborted"));
+  const saysState = said[1] && (run.state === "running" || (!run.phases && ["done", "aborted"].includes(run.state)));
   return saysState ? [said] : [stateWord(run.state), said];
 }

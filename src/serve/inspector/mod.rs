@@ -1,6 +1,8 @@
 //! What the inspector and the widget ask for, in the types that they draw. Nothing here changes a run.
 
+mod actions;
 mod conversation;
+mod counts;
 mod overview;
 mod row;
 mod run_page;

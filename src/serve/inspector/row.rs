@@ -5,9 +5,11 @@ use std::time::UNIX_EPOCH;
 
 use serde::Serialize;
 
+use super::actions::{self, RowAction, Waiter};
+use super::counts::{Inputs, Phase};
 use crate::inspect::StoredChild;
-use crate::runs::{self, Handle, Outcome, Snapshot, State, Status, Stop};
-use crate::workflow::{AgentView, Monitor, PhaseView, WorkflowView};
+use crate::runs::{Handle, Outcome, Snapshot, State, Status, Stop};
+use crate::workflow::{AgentView, Monitor, WorkflowView};
 
 #[derive(Default, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -45,64 +47,6 @@ pub struct Row {
     children: Vec<Row>,
 }
 
-#[derive(Clone, Copy, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
-enum Waiter {
-    Foreground,
-    Background,
-    Kept,
-    /// Its workflow.
-    Script,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
-enum RowAction {
-    Steer,
-    Resume,
-    Stop,
-    Restart,
-    Pause,
-    Unpause,
-    Background,
-    Keep,
-    Unkeep,
-    Diff,
-    Apply,
-    Discard,
-    SaveScript,
-}
-
-/// How many of the results that a child was given it saw whole, in part or not at all.
-#[derive(Default, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-pub struct Inputs {
-    included: usize,
-    partial: usize,
-    omitted: usize,
-    failed: usize,
-}
-
-#[derive(Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
-struct Phase {
-    title: String,
-    queued: usize,
-    running: usize,
-    ok: usize,
-    failed: usize,
-    stopped: usize,
-    tool: Option<String>,
-    tokens: u64,
-    cost: f64,
-    elapsed_ms: u64,
-}
-
-const WORKTREE_ACTIONS: [RowAction; 3] = [RowAction::Diff, RowAction::Apply, RowAction::Discard];
-
 impl Row {
     /// `running` is the whole registry, in which a workflow's children are.
     pub fn running(run: &Handle, running: &[Handle]) -> Self {
@@ -111,14 +55,8 @@ impl Row {
             Some(monitor) => Self { doing: backing_off(run, running), ..Self::workflow(&monitor.view()) },
             None => Self::running_child(run, &snapshot),
         };
-        let waiter = match snapshot.waiter {
-            _ if run.parent().is_some() => Waiter::Script,
-            runs::Waiter::Foreground => Waiter::Foreground,
-            runs::Waiter::Background => Waiter::Background,
-            runs::Waiter::Kept => Waiter::Kept,
-        };
         let state = if snapshot.is_paused { "paused".to_owned() } else { row.state };
-        Self { state, waiter: Some(waiter), actions: running_actions(run, &snapshot, waiter), ..row }
+        Self { state, waiter: Some(Waiter::of(run)), actions: actions::while_running(run), ..row }
     }
 
     fn running_child(run: &Handle, snapshot: &Snapshot) -> Self {
@@ -162,12 +100,16 @@ impl Row {
             elapsed_ms: child.elapsed_ms.unwrap_or_default(),
             tokens: child.tokens.unwrap_or_default(),
             cost: child.cost.unwrap_or_default(),
-            doing: is_running.then(|| ELSEWHERE.to_owned()),
+            doing: is_running.then(|| "in another process".to_owned()),
             error: stop.or_else(|| child.error.clone()),
             model: child.model.clone(),
             project: child.project.clone(),
             path: Some(child.path.clone()),
-            actions: if is_running { REMOTE_ACTIONS.to_vec() } else { ended_actions(child.has_worktree) },
+            actions: if is_running {
+                actions::ELSEWHERE.to_vec()
+            } else {
+                actions::after_end(child.worktree.as_deref())
+            },
             ..Self::default()
         }
     }
@@ -222,9 +164,14 @@ impl Row {
 
     fn recorded_call(id: String, call: &AgentView) -> Self {
         let actions = match (call.status.as_str(), &call.session) {
-            ("running", _) => REMOTE_ACTIONS.to_vec(),
-            (_, Some(_)) => ended_actions(call.worktree.is_some()),
+            ("running", _) => actions::ELSEWHERE.to_vec(),
+            (_, Some(_)) => actions::after_end(call.worktree.as_deref()),
             (_, None) => Vec::new(),
+        };
+        let error = match call.error.as_deref() {
+            // The first sentence says who stopped it. The rest is advice to the model.
+            Some(error) if call.status == "aborted" => error.split_inclusive(". ").next().map(str::trim_end),
+            error => error,
         };
         Self {
             id,
@@ -233,36 +180,12 @@ impl Row {
             elapsed_ms: call.elapsed_ms,
             tokens: call.tokens,
             cost: call.cost,
-            error: call.error.clone(),
+            error: error.map(str::to_owned),
             path: call.session.as_deref().map(text),
             actions,
             ..Self::default()
         }
     }
-}
-
-const ELSEWHERE: &str = "in another Pi";
-/// They reach a kept run. For any other that runs elsewhere, the refusal says so.
-const REMOTE_ACTIONS: [RowAction; 2] = [RowAction::Steer, RowAction::Stop];
-
-fn running_actions(run: &Handle, snapshot: &Snapshot, waiter: Waiter) -> Vec<RowAction> {
-    use RowAction::*;
-    let by_kind: &[_] = match (run.is_workflow(), snapshot.is_paused) {
-        (false, _) => &[Steer, Stop],
-        (true, false) => &[Stop, Pause, SaveScript],
-        (true, true) => &[Stop, Unpause, SaveScript],
-    };
-    let by_waiter: &[_] = match waiter {
-        Waiter::Foreground => &[Background, Keep],
-        Waiter::Background => &[Keep],
-        Waiter::Kept => &[Unkeep],
-        Waiter::Script => &[Restart],
-    };
-    [by_kind, by_waiter].concat()
-}
-
-fn ended_actions(has_worktree: bool) -> Vec<RowAction> {
-    [RowAction::Resume].into_iter().chain(WORKTREE_ACTIONS.into_iter().filter(|_| has_worktree)).collect()
 }
 
 /// Such as "3 waiting: rate limit", while children of `workflow` wait for a provider.
@@ -287,22 +210,4 @@ fn cause(stop: Stop) -> Option<String> {
 
 fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
-}
-
-impl Inputs {
-    pub fn of<'a>(calls: impl IntoIterator<Item = &'a AgentView>) -> Self {
-        calls.into_iter().filter_map(|call| call.handoff).fold(Self::default(), |sum, handoff| Self {
-            included: sum.included + handoff.included,
-            partial: sum.partial + handoff.partial,
-            omitted: sum.omitted + handoff.omitted,
-            failed: sum.failed + handoff.failed,
-        })
-    }
-}
-
-impl From<&PhaseView> for Phase {
-    fn from(phase: &PhaseView) -> Self {
-        let PhaseView { title, queued, running, ok, failed, stopped, tool, tokens, cost, elapsed_ms } = phase.clone();
-        Self { title, queued, running, ok, failed, stopped, tool, tokens, cost, elapsed_ms }
-    }
 }

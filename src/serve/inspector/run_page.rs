@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::row::Inputs;
+use super::counts::Inputs;
 use crate::error::{FileContext, Result};
 use crate::store::blocking;
 use crate::subagent::Host;

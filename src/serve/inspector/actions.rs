@@ -1,0 +1,71 @@
+//! What a person can do to a run, by where it stands. The inspector offers these and no others.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use self::RowAction::*;
+use crate::runs::{self, Handle};
+
+#[derive(Clone, Copy, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum Waiter {
+    Foreground,
+    Background,
+    Kept,
+    /// Its workflow.
+    Script,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum RowAction {
+    Steer,
+    Resume,
+    Stop,
+    Restart,
+    Pause,
+    Unpause,
+    Background,
+    Keep,
+    Unkeep,
+    Diff,
+    Apply,
+    Discard,
+    SaveScript,
+}
+
+/// They reach a kept run. For any other that another process runs, the refusal says so.
+pub const ELSEWHERE: [RowAction; 2] = [Steer, Stop];
+
+impl Waiter {
+    pub fn of(run: &Handle) -> Self {
+        match run.waiter() {
+            _ if run.parent().is_some() => Self::Script,
+            runs::Waiter::Foreground => Self::Foreground,
+            runs::Waiter::Background => Self::Background,
+            runs::Waiter::Kept => Self::Kept,
+        }
+    }
+}
+
+pub fn while_running(run: &Handle) -> Vec<RowAction> {
+    let by_kind: &[_] = if run.is_workflow() {
+        &[Stop, if run.snapshot().is_paused { Unpause } else { Pause }, SaveScript]
+    } else {
+        &[Steer, Stop]
+    };
+    let by_waiter: &[_] = match Waiter::of(run) {
+        Waiter::Foreground => &[Background, Keep],
+        Waiter::Background => &[Keep],
+        Waiter::Kept => &[Unkeep],
+        Waiter::Script => &[Restart],
+    };
+    [by_kind, by_waiter].concat()
+}
+
+pub fn after_end(worktree: Option<&Path>) -> Vec<RowAction> {
+    if worktree.is_some() { vec![Resume, Diff, Apply, Discard] } else { vec![Resume] }
+}
