@@ -5,6 +5,9 @@ import type { BeforeProviderRequestEvent, ExtensionContext, SessionEntry } from 
 import { loosen } from "./child/strict.ts";
 import type { Conversation } from "./wire.ts";
 
+/** A session with no file is sent along with every call, since any may turn out to be a fork. */
+const MAX_UNSAVED_CHARACTERS = 8_000_000;
+
 /** The system prompt of each session's last request. One that an extension replaced is in no transcript. */
 const lastPrompts = new WeakMap<object, string>();
 
@@ -24,13 +27,24 @@ function settledPart(branch: SessionEntry[]): SessionEntry[] {
   return results.length < calls.length ? branch.slice(0, at) : branch;
 }
 
-export function conversationOf(ctx: ExtensionContext): Conversation {
+function unsaved(entries: unknown[]): Conversation["transcript"] | undefined {
+  let lines = "";
+  for (const entry of entries) {
+    lines += `${JSON.stringify(entry)}\n`;
+    if (lines.length > MAX_UNSAVED_CHARACTERS) return undefined;
+  }
+  return { lines };
+}
+
+export function conversationOf(ctx: ExtensionContext): Conversation | null {
   const { sessionManager: session } = ctx;
   const branch = settledPart(session.getBranch());
   const file = session.getSessionFile();
-  const lines = (): string => [session.getHeader(), ...branch].map((entry) => JSON.stringify(entry)).join("\n");
+  const transcript =
+    file && branch.length > 0 && existsSync(file) ? { file } : unsaved([session.getHeader(), ...branch]);
+  if (!transcript) return null;
   return {
-    transcript: file && branch.length > 0 && existsSync(file) ? { file } : { lines: lines() },
+    transcript,
     leaf: branch.at(-1)?.id ?? null,
     tokens: ctx.getContextUsage()?.tokens ?? null,
     systemPrompt: lastPrompts.get(session) ?? null,

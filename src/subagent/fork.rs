@@ -35,7 +35,10 @@ pub struct Fork {
 impl Fork {
     pub fn of_parent(parent: &Parent, choice: &Choice) -> Result<Self> {
         let Some(conversation) = &parent.conversation else {
-            refuse!("There is no parent conversation to fork. Put what the child needs to know in its task.");
+            refuse!(
+                "There is no parent conversation to fork, or it is too large for a Pi that saves no session. \
+                 Put what the child needs to know in its task."
+            );
         };
         // The child checks too, for a size or a window that is not known here.
         if let Some(model) = choice.model.as_deref().and_then(|name| parent.catalog.find(name))
