@@ -166,3 +166,13 @@ async fn dispatch(command: Hosted, standalone: &Standalone) -> Result<ExitCode> 
         Hosted::Serve(args) => crate::serve::serve(args, &standalone.host.agent_dir).await.map(|()| ExitCode::SUCCESS),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_arguments_or_groups_clash() {
+        Cli::command().debug_assert();
+    }
+}

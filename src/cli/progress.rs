@@ -20,6 +20,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 const LINE_BYTES: usize = 200;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Args {
     /// Write progress to stderr as plain lines, for a log
     #[arg(long)]

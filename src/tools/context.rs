@@ -31,6 +31,8 @@ pub struct Tools {
     pub(super) listener: Listener,
     /// How many background runs have ended so far.
     pub(super) endings: watch::Sender<u64>,
+    /// Sibling calls are planned side by side. This fair lock then lets them queue in the order of the message.
+    pub(super) call_order: tokio::sync::Mutex<()>,
     state: Mutex<State>,
 }
 
@@ -73,6 +75,7 @@ impl Tools {
             host,
             session_id,
             endings: watch::Sender::default(),
+            call_order: tokio::sync::Mutex::default(),
             state: Mutex::default(),
         })
     }

@@ -69,14 +69,19 @@ pub async fn prepare<F: Future<Output = Result<Target>>>(
 
 impl Tools {
     pub async fn subagent(self: &Arc<Self>, args: Value, invocation: &Invocation) -> Result<Reply> {
-        let call = Arc::new(Call::load(&self.host, invocation.caller.parent.clone()).await?);
-        let member = self.join_batch(invocation, &call.config);
-        let args: Args = arguments(args)?;
-        let is_background = args.background;
-        let work = self.prepare_child(call, args).await?;
+        let preparing = async {
+            let call = Arc::new(Call::load(&self.host, invocation.caller.parent.clone()).await?);
+            let member = self.join_batch(invocation, &call.config);
+            let args: Args = arguments(args)?;
+            let is_background = args.background;
+            self.prepare_child(call, args).await.map(|work| (work, member, is_background))
+        };
+        let (in_order, prepared) = tokio::join!(biased; self.call_order.lock(), preparing);
+        let (work, member, is_background) = prepared?;
         if is_background {
             return self.in_background(work, &invocation.caller, Starter::Model).await;
         }
+        drop(in_order);
         Ok(self.in_foreground(work, invocation, member).await)
     }
 

@@ -147,12 +147,19 @@ async fn work_comes_home_to_checkouts_of_every_shape() {
         ("linked", "cd ..; mv 'the project' main; git -C main worktree add -q --detach '../the project'".to_owned()),
         ("sha256", "rm -rf .git; git init -q --object-format=sha256; git add .; git commit -qm first".to_owned()),
         ("split index", "git config core.splitIndex true; git update-index --split-index; git add -N .".to_owned()),
-        ("signing", "git config commit.gpgSign true; git config gpg.program false; git config diff.external false".to_owned()),
-        ("line ends", "git config core.autocrlf true; git config core.safecrlf true; rm b; git checkout -q b".to_owned()),
+        (
+            "signing",
+            "git config commit.gpgSign true; git config gpg.program false; git config diff.external false".to_owned(),
+        ),
+        (
+            "line ends",
+            "git config core.autocrlf true; git config core.safecrlf true; rm b; git checkout -q b".to_owned(),
+        ),
         (
             "in a merge",
             "git checkout -qb x; echo x > a; git commit -qam x; git checkout -q main; echo y > a; git commit -qam y
-            git merge x || true".to_owned(),
+            git merge x || true"
+                .to_owned(),
         ),
         (
             "shallow and nested submodules",
