@@ -46,9 +46,13 @@ impl Workflow {
             refuse!("Workflows are turned off by `workflows: false` in the config.");
         }
         let caller = Arc::clone(&call);
-        let resolved = blocking(move || params.resolve(&caller)).await?;
-        let folder = Folder::new(&call.host.agent_dir);
-        let record = first_record(&call, &folder, &resolved);
+        let (folder, record, resolved) = blocking(move || {
+            let folder = Folder::new(&caller.host.agent_dir);
+            params
+                .resolve(&caller)
+                .map(|resolved| (folder.clone(), first_record(&caller, &folder, &resolved), resolved))
+        })
+        .await?;
         let Resolved { text, script, args, resumed, .. } = resolved;
         let sandbox = Sandbox::compile(&script.code, &folder.lock_file()).await?;
         let earlier = match resumed {
@@ -108,7 +112,9 @@ impl Workflow {
     }
 }
 
+/// Blocks.
 fn first_record(call: &Call, folder: &Folder, resolved: &Resolved) -> Record {
+    let earlier = resolved.resumed.as_ref().map(|(_, record)| record);
     let mut record = Record {
         dialect: resolved.script.dialect,
         dialect_rule: resolved.rule,
@@ -119,7 +125,8 @@ fn first_record(call: &Call, folder: &Folder, resolved: &Resolved) -> Record {
         } else {
             one_line(&resolved.args, ARGS_PREVIEW_BYTES)
         },
-        ..Record::new(folder.id.clone(), resolved.resumed.as_ref().map(|(earlier, _)| earlier.id.clone()))
+        earlier_worktrees: earlier.map(Record::abandoned_worktrees).unwrap_or_default(),
+        ..Record::new(folder.id.clone(), resolved.resumed.as_ref().map(|(folder, _)| folder.id.clone()))
     };
     record.describe(&resolved.name, "");
     record
@@ -141,6 +148,7 @@ async fn stop_calls(context: &RunContext, tasks: JoinSet<Finished>) -> Option<St
     let is_ours = |child: &&Handle| child.parent().is_some_and(|parent| parent.id() == context.folder.id);
     children.iter().filter(is_ours).for_each(|child| child.stop(Stop::Parent));
     let finished = tasks.join_all().await;
+    context.call.host.children.release_unused();
     finished.into_iter().find_map(|finished| match finished {
         Finished::Call { reply: Err(error), .. } => Some(error.to_string()),
         _ => None,

@@ -348,3 +348,19 @@ fn a_wrong_dialect_fails_the_run_and_its_resume_pays_for_nothing_twice() {
     let again = scratch.host(&["workflow", "--resume", text(&mended["runId"]), "--json"]).expect_code(0).json();
     assert_eq!(again["result"], mended["result"]);
 }
+
+#[test]
+fn runs_are_listed_with_their_status_cost_and_project_and_filtered_by_them() {
+    let scratch = Scratch::new();
+    let done = run(&scratch, "export const meta = { name: 'audit' }; await agent('a')");
+    start(&scratch, "throw 1", &[]).finish().expect_code(1);
+    let list = |filter: &[&str]| scratch.host(&[&["workflow-list"], filter].concat()).expect_code(0).stdout;
+    assert_eq!(list(&["--project"]).lines().count(), 2);
+    for filter in [["--status", "done"], ["--min-cost", "0.1"]] {
+        let line = list(&filter);
+        let columns: Vec<_> = line.split_whitespace().skip(1).collect();
+        assert_eq!(columns[..5], [text(&done["runId"]), "done", "1/1", "$0.2500", "audit"]);
+        assert!(line.lines().count() == 1 && line.trim_end().ends_with(text(&done["project"])), "{line}");
+    }
+    assert_eq!(list(&["--project", "elsewhere", "--json"]).trim(), "[]");
+}

@@ -184,6 +184,9 @@ fn after_a_crash_worktrees_are_named_and_only_later_changes_count_as_someone_els
         "[Gaps: 2 at work when the host died.]\n[Worktrees with unmerged work: 1.",
     );
 
+    let resumed = start(&scratch, "return 1", &["--resume", text(&crashed["runId"])]).finish();
+    assert_has(&resumed.stdout, &format!("Worktrees that the resumed run left:\n- {worktree}"));
+
     let first_verdict = || {
         let only_the_first = "await agent('<<mark finished>><<tool write>><<say done>>', { cwd: 'project' })";
         let arguments = ["--json", "--resume", text(&crashed["runId"])];

@@ -132,6 +132,10 @@ fn lists(record: &Record) -> Vec<List> {
     vec![
         about("Failed", |call| call.error.as_deref().map(both_ends)),
         List::new("Worktrees of unfinished children", record.unfinished.iter().filter_map(describe_work).collect()),
+        List::new(
+            "Worktrees that the resumed run left",
+            record.earlier_worktrees.iter().map(|path| path.display().to_string()).collect(),
+        ),
         List::latest("Dropped", &record.dropped),
         about("Omitted from the handoff to", omissions),
         about("Notes", |agent| (!agent.notes.is_empty()).then(|| agent.notes.join(" "))),
@@ -168,7 +172,8 @@ fn worktrees(record: &Record) -> Option<String> {
 }
 
 fn describe_work(child: &CallRecord) -> Option<String> {
-    Some(format!("{}: {}", child.label, child.kept_work()?.path.display()))
+    let (worktree, session) = (child.kept_work()?.path.display(), child.session.clone().unwrap_or_default());
+    Some(format!("{}: {worktree} (session {})", child.label, session.display()))
 }
 
 /// Shows whole items as far as they fit, and counts the others.

@@ -1,6 +1,6 @@
 //! `workflow.json`: what is known about a run. Times are milliseconds since 1970.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -66,6 +66,9 @@ pub struct Record {
     /// work when the host died. In a run that another process is carrying out, those at work now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unfinished: Vec<CallRecord>,
+    /// The worktrees of the resumed run's children that did not succeed. Their calls run again, in new worktrees.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_worktrees: Vec<PathBuf>,
 }
 
 /// A git repository that children worked in.
@@ -140,6 +143,7 @@ impl Record {
             completion: None,
             agents: Vec::new(),
             unfinished: Vec::new(),
+            earlier_worktrees: Vec::new(),
         }
     }
 
@@ -174,6 +178,13 @@ impl Record {
         self.status = status;
         self.error = error;
         self.ended_at = Some(ended_at);
+    }
+
+    /// The worktrees that no resume will take over, and that are still there. Blocks.
+    pub fn abandoned_worktrees(&self) -> Vec<PathBuf> {
+        let children = self.agents.iter().chain(&self.unfinished).filter(|child| !child.is_ok());
+        let paths: BTreeSet<_> = children.filter_map(CallRecord::kept_work).map(|work| &work.path).collect();
+        paths.into_iter().filter(|path| path.is_dir()).cloned().collect()
     }
 
     /// The unfinished children whose call has no record of its own, the latest for each.

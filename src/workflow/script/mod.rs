@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use self::meta::Meta;
 use self::signs::Signs;
-use self::tokens::Tokens;
+use self::tokens::{Token, Tokens};
 use super::folder::{Dialect, DialectRule};
 use crate::error::{Result, refuse};
 
@@ -66,17 +66,16 @@ fn declared_dialect(meta: &Meta) -> Result<Option<Dialect>> {
     }
 }
 
+/// The strongest sign decides. `.ok` is a weaker one than `agentType`, since scripts give their own objects an `ok`.
 fn guess(signs: &Signs, meta: Option<&Meta>, rule: DialectRule) -> (Dialect, OnDoubt) {
-    let could_be_answers = meta.is_some() && !signs.point_to_results();
-    let is_answers = match rule {
-        DialectRule::Saved => could_be_answers || (signs.uses_answers_api && !signs.point_to_results()),
-        _ => signs.uses_answers_api || (could_be_answers && signs.has_agent_type_key),
-    };
-    match rule {
-        _ if is_answers => (Dialect::Answers, OnDoubt::Fail),
-        _ if signs.uses_results_api => (Dialect::Results, OnDoubt::Proceed),
-        DialectRule::Saved => (Dialect::Results, OnDoubt::Fail),
-        _ => (Dialect::Results, OnDoubt::Warn),
+    let is_saved = rule == DialectRule::Saved;
+    let leans_to_answers = signs.resumes_by_label || (meta.is_some() && (is_saved || signs.has_agent_type_key));
+    if signs.uses_results_api {
+        (Dialect::Results, OnDoubt::Proceed)
+    } else if signs.uses_answers_api || (leans_to_answers && !signs.reads_result_fields) {
+        (Dialect::Answers, OnDoubt::Fail)
+    } else {
+        (Dialect::Results, if is_saved { OnDoubt::Fail } else { OnDoubt::Warn })
     }
 }
 
@@ -96,7 +95,7 @@ fn with_dialect(text: &str, name: &str, dialect: Dialect) -> Result<String> {
     let tokens = Tokens::of(&code);
     let meta = Meta::find(&tokens);
     let declared = meta.as_ref().and_then(|meta| meta.field("dialect"));
-    let is_meta_free = !tokens.list.contains(&tokens::Token::Word("meta"));
+    let is_meta_free = !tokens.list.contains(&Token::Word("meta"));
     let (place, addition) = match (declared, meta.and_then(|meta| meta.opening())) {
         (Some(field), _) => (field.span, format!("\"{dialect}\"")),
         (None, Some(at)) => (at..at, format!(" dialect: \"{dialect}\",")),

@@ -8,9 +8,11 @@ pub struct Signs {
     pub reads_result_fields: bool,
     /// `.structured`, `inputs`, `rollup()` or `usage()`.
     pub uses_results_api: bool,
-    /// `agentType` or `resume` in the options of `agent()`, or the global `budget`.
+    /// `agentType` in the options of `agent()`, or the global `budget`.
     pub uses_answers_api: bool,
-    /// `agentType` in any object, such as options that are built apart from their call.
+    /// `resume` in those options, which came from `answers` and is also of use with `results`.
+    pub resumes_by_label: bool,
+    /// `agentType` in any other object, such as options that are built apart from their call.
     pub has_agent_type_key: bool,
 }
 
@@ -43,10 +45,6 @@ impl Signs {
         signs
     }
 
-    pub fn point_to_results(&self) -> bool {
-        self.reads_result_fields || self.uses_results_api
-    }
-
     fn note_field(&mut self, name: &str, before: &[Token]) {
         if !matches!(before, [.., Word("args"), Sign('.')] | [.., Word("args"), Sign('?'), Sign('.')]) {
             self.reads_result_fields |= matches!(name, "ok" | "output" | "ref");
@@ -56,7 +54,8 @@ impl Signs {
 
     fn note_key(&mut self, name: &str, within: Option<&Bracket>) {
         match (name, within) {
-            ("agentType" | "resume", Some(Bracket::AgentOptions)) => self.uses_answers_api = true,
+            ("agentType", Some(Bracket::AgentOptions)) => self.uses_answers_api = true,
+            ("resume", Some(Bracket::AgentOptions)) => self.resumes_by_label = true,
             ("agentType", Some(Bracket::Object)) => self.has_agent_type_key = true,
             ("inputs", Some(Bracket::AgentOptions | Bracket::Object)) => self.uses_results_api = true,
             _ => {}

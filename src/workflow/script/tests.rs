@@ -37,6 +37,7 @@ fn a_saved_script_with_meta_gives_answers_unless_its_code_uses_results() {
         "return /r.ok/.test(text) || { ok: true, ...output }",
         "agent(args.output + args?.ref, { schema: { properties: { inputs: { type: 'array' } } } })",
         "const inputs = [1]; r.okay; r.outputs",
+        "agent('a', { agentType: 'Explore' }); states.filter((state) => state.ok)",
     ] {
         assert_eq!(dialect(&format!("{META}{code}"), DialectRule::Saved), Answers, "{code}");
     }
@@ -47,6 +48,8 @@ fn a_saved_script_with_meta_gives_answers_unless_its_code_uses_results() {
 fn an_inline_script_gives_results_unless_it_uses_what_only_answers_have() {
     for code in [
         "return agent('a')",
+        "if (!fix.ok) agent('a', { resume: 'fix' })",
+        "(await agent('a', { agentType: 'Explore' })).structured",
         "const budget = { total: 5 }; return budget.total",
         "const spend = (budget) => budget.remaining",
         "agent('Set agentType: x and resume: y', { schema: { properties: { resume: {}, agentType: {} } } })",
