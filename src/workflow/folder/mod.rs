@@ -3,7 +3,7 @@
 //!
 //! `workflow.json` is written as a run starts and as it ends, and the journal covers the time
 //! between. The host holds a lock throughout, so a record that says `running` while nobody holds the
-//! lock belongs to a host that died. The lock file's time is when the run last lived.
+//! lock belongs to a host that died. The lock file's time is the run's last sign of life.
 
 mod call;
 mod dialect;

@@ -17,7 +17,7 @@ const COMPUTE_LIMIT: Duration = Duration::from_secs(10);
 /// Ticks are counted instead of reading a clock, so that a suspended machine uses up no time.
 const TICK: Duration = Duration::from_millis(100);
 
-/// Names the file whose time says when the run last lived.
+/// Names the file whose modification time is the run's last sign of life.
 pub const SIGN_OF_LIFE_VARIABLE: &str = "PI_SUBAGENT_SIGN_OF_LIFE";
 /// The children of a dead host take a moment to end, and what they write until then is the run's own work.
 const CHILDREN_END_WITHIN: Duration = Duration::from_millis(100);
