@@ -9,6 +9,7 @@ mod run;
 mod setup;
 mod standalone;
 mod workflow;
+mod workflow_list;
 
 use std::process::ExitCode;
 
@@ -73,6 +74,8 @@ enum Hosted {
     ///
     /// Exits with 0 when done, 1 when failed, 2 when refused and 130 when aborted.
     Workflow(workflow::RunArgs),
+    /// List recent workflow runs, newest first
+    WorkflowList(inspect::ListArgs),
     /// Print a workflow run's completion and its agents
     WorkflowShow(workflow::ShowArgs),
     /// List recent child sessions, newest first
@@ -151,6 +154,7 @@ async fn dispatch(command: Hosted, standalone: &Standalone) -> Result<ExitCode> 
     match command {
         Hosted::Run(args) => run::run(args, standalone).await,
         Hosted::Workflow(args) => workflow::run(args, standalone).await,
+        Hosted::WorkflowList(args) => workflow_list::list(&args, &standalone.host.agent_dir),
         Hosted::WorkflowShow(args) => workflow::show(args, &standalone.host.agent_dir),
         Hosted::List(args) => inspect::list(&args, &standalone.host.agent_dir),
         Hosted::Show(args) => inspect::show(&args, &standalone.host.agent_dir),

@@ -1,9 +1,7 @@
 //! Runs as their folders show them, whichever process carried them out. Everything here blocks.
 
-use std::cmp::Reverse;
-
 use super::folder::{Folder, stored_record};
-use super::view::{WorkflowDetail, WorkflowView};
+use super::view::WorkflowDetail;
 use crate::error::Result;
 use crate::store::AgentDir;
 
@@ -11,13 +9,6 @@ use crate::store::AgentDir;
 pub fn stored(agent_dir: &AgentDir) -> impl Iterator<Item = WorkflowDetail> + use<> {
     let folders = Folder::all(agent_dir).unwrap_or_default();
     folders.into_iter().filter_map(|folder| Some(WorkflowDetail::of(&folder.path, &folder.record().ok()?)))
-}
-
-/// The latest runs, the one that started last first.
-pub fn recent(agent_dir: &AgentDir, count: usize) -> Vec<WorkflowView> {
-    let mut runs: Vec<_> = stored(agent_dir).take(count).map(|detail| detail.run).collect();
-    runs.sort_by_key(|run| Reverse(run.started_at));
-    runs
 }
 
 /// A folder knows a call only once its child has started, or it has settled without one.

@@ -33,7 +33,7 @@ mod view;
 
 pub use completion::Completion;
 pub use folder::{Folder, stored_record};
-pub use history::{detail, recent, stored};
+pub use history::{detail, stored};
 pub use monitor::Monitor;
 pub use params::Params;
 pub use run::Workflow;
@@ -44,12 +44,8 @@ pub use view::{AgentView, PhaseView, WorkflowDetail, WorkflowView};
 const SKILL: &str = include_str!("../../extension/skills/workflow/SKILL.md");
 const LISTING_BYTES: usize = 8192;
 
-/// The skill without its frontmatter.
-pub fn guide() -> &'static str {
-    SKILL.splitn(3, "---").last().unwrap_or(SKILL).trim()
-}
-
-/// The guide, followed by the scripts that can be run by name.
+/// The skill without its frontmatter, followed by the scripts that can be run by name.
 pub fn guide_with(saved: &[saved::Saved]) -> String {
-    format!("{}\n\n{}", guide(), saved::listing(saved, LISTING_BYTES)).trim_end().to_owned()
+    let guide = SKILL.splitn(3, "---").last().unwrap_or(SKILL).trim();
+    format!("{guide}\n\n{}", saved::listing(saved, LISTING_BYTES)).trim_end().to_owned()
 }

@@ -26,7 +26,6 @@ const MIN_BOUND_BYTES: usize = 2048;
 const WINDOW_BYTES: usize = 1 << 20;
 
 pub struct Completion {
-    name: String,
     status: Status,
     usage: Usage,
     summary: Summary,
@@ -49,12 +48,7 @@ impl Completion {
         };
         let (value, recovery) = record.result_files.as_ref().map(read).unwrap_or_default();
         let summary = Summary::new(folder, record);
-        Self { name: record.name.clone(), status: record.status, usage: record.usage, summary, value, recovery }
-    }
-
-    /// `meta.name`, which may be empty.
-    pub fn name(&self) -> &str {
-        &self.name
+        Self { status: record.status, usage: record.usage, summary, value, recovery }
     }
 
     pub fn status(&self) -> Status {
