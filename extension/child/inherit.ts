@@ -142,11 +142,17 @@ async function restartWith(project: Project): Promise<never> {
   process.exit();
 }
 
-/** In RPC mode Pi tells extensions that someone can be asked. */
-function withholdUi(): void {
+/** Changes what extensions are told when one of Pi's own sessions starts. */
+function adjustSessionStart(ui: "present" | "absent"): void {
   const { bindExtensions } = AgentSession.prototype;
   AgentSession.prototype.bindExtensions = function (bindings) {
-    return bindExtensions.call(this, bindings.mode === "rpc" ? { ...bindings, uiContext: undefined } : bindings);
+    if (bindings.mode !== "rpc") return bindExtensions.call(this, bindings);
+    // A process that waited gets its session by a switch. To the child it is the start, and a guard may set up only then.
+    if (Object(this)._sessionStartEvent?.reason === "resume") {
+      Object.assign(this, { _sessionStartEvent: { type: "session_start", reason: "startup" } });
+    }
+    // In RPC mode Pi always says that someone can be asked.
+    return bindExtensions.call(this, ui === "absent" ? { ...bindings, uiContext: undefined } : bindings);
   };
 }
 
@@ -155,7 +161,7 @@ export default async function inherit(pi: ExtensionAPI): Promise<void> {
   const project = projectIn(flags);
   if (!(HAS_PATCHED in globalThis)) {
     Object.assign(globalThis, { [HAS_PATCHED]: true });
-    if (flags.has(NO_UI_FLAG)) withholdUi();
+    adjustSessionStart(flags.has(NO_UI_FLAG) ? "absent" : "present");
     if (project) await restartWith(project);
   }
   for (const name of OWN_FLAGS.filter((own) => flags.has(own))) pi.registerFlag(name, { type: "boolean" });

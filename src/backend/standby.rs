@@ -8,7 +8,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
-use tokio::time::sleep;
+use tokio::sync::oneshot::error::TryRecvError;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
@@ -105,19 +106,23 @@ impl Standbys {
         let launch = launch.for_any_call();
         let (standby, mut claims, cancel) = Standby::new(launch.clone(), purpose);
         self.tasks.spawn(async move {
-            let mut claim = tokio::time::timeout(delay, &mut claims).await.ok();
-            let Ok(mut process) = PiProcess::start_rpc(&launch, None, &cancel).await else { return };
-            claim = claim.or_else(|| claims.try_recv().ok().map(Ok));
-            if claim.is_none() {
-                // Loads the provider's client, which is most of what makes a first request slow.
-                let _ = process.request(helper::rehearsal(), &cancel).await;
-            }
-            let mut idle = Idle { process, launch, calls: 0, last_session: None };
-            let claim = match claim {
-                Some(claim) => claim.ok(),
-                None => idle.wait(&mut claims, IDLE_LIFETIME).await.flatten(),
+            let early_claim = match timeout(delay, &mut claims).await {
+                Ok(Err(_)) => return,
+                claim => claim.ok().and_then(Result::ok),
             };
-            idle.hand_over(claim).await;
+            let Ok(process) = PiProcess::start_rpc(&launch, None, &cancel).await else { return };
+            let mut idle = Idle::new(process, launch, 0);
+            let waited = match early_claim.map_or_else(|| claims.try_recv(), Ok) {
+                Ok(claim) => Waited::Claimed(claim),
+                Err(TryRecvError::Closed) => Waited::Unwanted,
+                Err(TryRecvError::Empty) => {
+                    // Loads the provider's client, which is most of what makes a first request slow.
+                    let _ = idle.process.request(helper::rehearsal(), &cancel).await;
+                    idle.wait(&mut claims, IDLE_LIFETIME).await
+                }
+            };
+            drop(claims);
+            idle.hand_over(waited).await;
         });
         Some(standby)
     }
@@ -132,14 +137,14 @@ impl Standbys {
         self.tasks.spawn(async move {
             if idle.calls >= MAX_CALLS || idle.process.tree.memory_bytes().await > MAX_MEMORY_BYTES {
                 drop(claims);
-                return idle.hand_over(None).await;
+                return idle.hand_over(Waited::Unwanted).await;
             }
-            let mut claim = idle.wait(&mut claims, NEXT_CALL_PATIENCE).await;
-            if claim.is_none() && idle.leave_for(&empty, &cancel).await {
-                claim = idle.wait(&mut claims, IDLE_LIFETIME).await;
+            let mut waited = idle.wait(&mut claims, NEXT_CALL_PATIENCE).await;
+            if matches!(waited, Waited::TimeUp) && idle.leave_for(&empty, &cancel).await {
+                waited = idle.wait(&mut claims, IDLE_LIFETIME).await;
             }
             drop(claims);
-            idle.hand_over(claim.flatten()).await;
+            idle.hand_over(waited).await;
         });
         has_left.cancelled().await;
     }
@@ -191,6 +196,13 @@ impl Standbys {
 
 type Claims = oneshot::Receiver<oneshot::Sender<Idle>>;
 
+enum Waited {
+    Claimed(oneshot::Sender<Idle>),
+    TimeUp,
+    /// It was taken off the list, or it died.
+    Unwanted,
+}
+
 impl Standby {
     fn new(launch: Launch, purpose: Purpose) -> (Self, Claims, CancellationToken) {
         let (claim, claims) = oneshot::channel();
@@ -204,24 +216,23 @@ impl Idle {
         Self { process, launch, calls, last_session: None }
     }
 
-    /// `None` when time is up. Otherwise the claim, if there is one and the process lives.
-    async fn wait(&mut self, claims: &mut Claims, patience: Duration) -> Option<Option<oneshot::Sender<Self>>> {
+    async fn wait(&mut self, claims: &mut Claims, patience: Duration) -> Waited {
         tokio::select! {
-            claim = claims => Some(claim.ok()),
-            _ = self.process.drain() => Some(None),
-            () = sleep(patience) => None,
+            claim = claims => claim.map_or(Waited::Unwanted, Waited::Claimed),
+            _ = self.process.drain() => Waited::Unwanted,
+            () = sleep(patience) => Waited::TimeUp,
         }
     }
 
     async fn leave_for(&mut self, empty: &Path, cancel: &CancellationToken) -> bool {
-        let switched = tokio::time::timeout(LEAVING_PATIENCE, self.process.switch_to(empty, cancel)).await;
+        let switched = timeout(LEAVING_PATIENCE, self.process.switch_to(empty, cancel)).await;
         self.last_session.take_if(|_| matches!(switched, Ok(Ok(())))).is_some()
     }
 
-    async fn hand_over(self, claim: Option<oneshot::Sender<Self>>) {
-        let unwanted = match claim {
-            Some(claim) => claim.send(self).err(),
-            None => Some(self),
+    async fn hand_over(self, waited: Waited) {
+        let unwanted = match waited {
+            Waited::Claimed(claim) => claim.send(self).err(),
+            Waited::TimeUp | Waited::Unwanted => Some(self),
         };
         if let Some(idle) = unwanted {
             // Its extensions may have something to tidy, but not if they never saw a task.
@@ -230,7 +241,7 @@ impl Idle {
     }
 }
 
-/// Pi creates a session's file with its first message, and this one gets none. Its folder must exist.
+/// Pi creates a session's file with its first message, and this one gets none.
 fn never_written(beside: &Path) -> PathBuf {
     beside.with_file_name(format!("idle-{}.jsonl", new_id()))
 }

@@ -11,9 +11,11 @@ import {
   assertDone,
   assertIncludes,
   bash,
+  byTask,
   childPis,
   echoResult,
   fixture,
+  gate,
   kill,
   metadataOf,
   only,
@@ -88,6 +90,12 @@ scene("after a delegation one fresh process waits, is drained, and takes the nex
     `if (isChild) pi.on("session_start", () => void setTimeout(() => process.stderr.write("x".repeat(1e6), () =>
        fs.appendFileSync("started.txt", process.pid + "\\n"))));`,
   );
+  addExtension(
+    world,
+    "once",
+    `let reason; pi.on("session_start", (event) => { reason = event.reason; });
+     pi.on("before_agent_start", ({ systemPrompt }) => ({ systemPrompt: systemPrompt + " Began by " + reason }));`,
+  );
   world.write("started.txt", "");
   const sayPid = steps(bash("echo $PPID"), (request) => request.results[0].trim());
   const pi = world.rpc();
@@ -102,8 +110,31 @@ scene("after a delegation one fresh process waits, is drained, and takes the nex
   world.write("AGENTS.md", "A rule that is newer than the process.");
   const second = await pi.delegate({ task: "go" }, sayPid);
   assertDone(second, String(waiting));
-  assertIncludes(second.children[0].system, "A rule that is newer");
+  assertIncludes(second.children[0].system, "A rule that is newer", "Began by startup");
 });
+
+scene(
+  "a workflow's idle process has left its session, which can be resumed meanwhile",
+  async (world) => {
+    const slow = gate();
+    const child = byTask({
+      quick: steps(bash("echo $PPID > pid.txt; echo $PI_SESSION_FILE > session.txt"), "quick answer"),
+      slow: { text: "slow answer", hold: slow.opened },
+      again: "resumed",
+      last: steps(bash("echo $PPID > last.txt"), "last answer"),
+    });
+    const script = `await parallel([() => agent("quick"), () => agent("slow")]); await agent("last");`;
+    const called = world.rpc().call(tool("workflow", { script, wait: true }), child);
+    await until(() => world.model.children.some(({ task, step, closed }) => task === "quick" && step && closed));
+
+    const resume = ["run", "--resume", world.read("session.txt").trim(), "again"];
+    await until(async () => (await world.cli(resume)).stdout.includes("resumed"));
+    slow.open();
+    await called;
+    assert.equal(world.read("last.txt"), world.read("pid.txt"));
+  },
+  { config: { shareProcesses: false } },
+);
 
 scene("the child that started early is the one that works, and its tree ends on a timeout", async (world) => {
   watchStarts(world);

@@ -135,8 +135,8 @@ for (const { title, args = [], saved, cwd, loads } of [
       world.write(join(world.root, folder, ".pi/extensions/marking.ts"), marking);
     }
     if (saved) world.write(join(world.agentDir, "trust.json"), { [world.project]: true });
-    // A child that starts early, in the parent's folder, would add to the count.
-    if (cwd) world.config({ earlyStart: false });
+    // A process that waits in the parent's folder would add to the count.
+    world.config({ earlyStart: false });
 
     assertDone(await world.delegate({ ...TASK, cwd }, undefined, { args }));
     const count = (folder) => world.files(join(world.root, `${folder}-loads`)).length;

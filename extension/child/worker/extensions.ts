@@ -20,5 +20,5 @@ function isOurs(path: string): boolean {
   if (path.startsWith(join(getAgentDir(), PACKAGE, "child-"))) return true;
   const manifest = join(dirname(path), "..", "package.json");
   const isEntry = path.endsWith(`${sep}${join("extension", "index.ts")}`) && existsSync(manifest);
-  return isEntry && readFileSync(manifest, "utf8").includes(`"name": "${PACKAGE}"`);
+  return isEntry && JSON.parse(readFileSync(manifest, "utf8")).name === PACKAGE;
 }
