@@ -32,7 +32,7 @@ export class Commands {
       const caller = await callerOf(this.#pi, ctx);
       const { said, hasStarted } = await this.#host.request({ method: "command", command, text, caller });
       tell(ctx, said);
-      if (hasStarted && !ctx.hasUI) tell(ctx, (await this.#courier.awaitResult()).join("\n"));
+      if (hasStarted && !ctx.hasUI) tell(ctx, (await this.#courier.awaitResults()).join("\n"));
     } catch (error) {
       tell(ctx, Object(error).message, "error");
     }

@@ -121,15 +121,15 @@ export class Courier {
   }
 
   /** For a Pi that exits when a command returns. Resolves to the texts that were added to the session. */
-  async awaitResult(): Promise<string[]> {
+  async awaitResults(): Promise<string[]> {
     this.#fetches++;
     await untilQuit((signal) => this.#hold(signal));
     this.#fetches--;
     const parcel = await this.#fetch();
     if (!parcel) return [];
     this.#pi.sendMessage(parcel.message, { triggerTurn: false });
-    await this.deliver();
-    return parcel.message.content.map(({ text }) => text);
+    const later = this.#hasArrived(parcel.message) ? await this.awaitResults() : [];
+    return [...parcel.message.content.map(({ text }) => text), ...later];
   }
 
   async #afterToolCalls(event: TurnEndEvent, signal?: AbortSignal): Promise<BoundaryResult | undefined> {
@@ -153,7 +153,7 @@ export class Courier {
   async #beforeSettle({ entries }: AgentBeforeSettleEvent): Promise<BoundaryResult | undefined> {
     this.#isSettling = true;
     // Pi tells nobody of an abort that comes now. Only a mode that cannot be sent one may wait here.
-    if (!this.#ctx.hasUI) await untilQuit((signal) => this.#hold(signal));
+    if (this.#ctx.mode === "json" || this.#ctx.mode === "print") await untilQuit((signal) => this.#hold(signal));
     const parcel = await this.#fetch();
     if (!parcel) return;
     const withResult = { entries: [...entries, { type: "custom_message" as const, ...parcel.message }] };
