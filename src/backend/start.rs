@@ -203,7 +203,7 @@ impl PiProcess {
 }
 
 /// Asks a Pi of its own which models have credentials, for when there is no parent to say.
-pub async fn available_models(launch: &Launch, _config: &crate::config::Config) -> Result<Catalog> {
+pub async fn available_models(launch: &Launch) -> Result<Catalog> {
     let never = CancellationToken::new();
     let listed = async {
         let mut process = PiProcess::start_rpc(launch, None, &never).await?;

@@ -41,7 +41,7 @@ impl Standalone {
         let mut call = Call::load(&self.host, parent).await?;
         if needs_models(&call.policy) {
             let launch = Launch::new(&self.host.agent_dir, &call.config, &call.parent, &call.parent.cwd)?;
-            call.parent.catalog = available_models(&launch, &call.config).await?;
+            call.parent.catalog = available_models(&launch).await?;
         }
         Ok(Arc::new(call))
     }

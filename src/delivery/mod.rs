@@ -14,6 +14,6 @@ mod status;
 
 pub use handover::{Deliveries, Handover, Seen, Spending};
 pub use inherited::inherited;
-pub use ledger::{Ledger, Record, Stage, Stored, Wakes, WorkflowResult, stored};
+pub use ledger::{Ledger, Record, Stage, Wakes, WorkflowResult, stored};
 pub use report::{Report, workflow_stats};
 pub use status::status;

@@ -16,7 +16,7 @@ use crate::events::Dialog;
 use crate::parent::Parent;
 use crate::policy::Policy;
 use crate::runs::Registry;
-use crate::store::AgentDir;
+use crate::store::{AgentDir, blocking};
 
 pub struct Host {
     pub agent_dir: AgentDir,
@@ -93,17 +93,16 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(host: &Arc<Host>, mut parent: Parent) -> Result<Self> {
-        parent.env.insert(Places::VARIABLE.to_owned(), host.admission.places.folder().to_string_lossy().into_owned());
-        let config = Config::load(&host.agent_dir)?;
-        let policy = Policy::load(&host.agent_dir, &parent)?;
-        Ok(Self { host: Arc::clone(host), parent, config, policy })
-    }
-
-    /// Reads the config and the policy off the runtime's thread.
-    pub async fn load(host: &Arc<Host>, parent: Parent) -> Result<Self> {
+    /// Reads the config and the policy afresh.
+    pub async fn load(host: &Arc<Host>, mut parent: Parent) -> Result<Self> {
         let host = Arc::clone(host);
-        crate::store::blocking(move || Self::new(&host, parent)).await
+        parent.env.insert(Places::VARIABLE.to_owned(), host.admission.places.folder().to_string_lossy().into_owned());
+        blocking(move || {
+            let config = Config::load(&host.agent_dir)?;
+            let policy = Policy::load(&host.agent_dir, &parent)?;
+            Ok(Self { host, parent, config, policy })
+        })
+        .await
     }
 
     /// Has a child made ready for a call that the parent's model has begun to write.

@@ -95,7 +95,7 @@ for (const [name, before] of [
       "greeting",
       `if (isChild) pi.on("session_start", async (_event, ctx) => { ${before} await ctx.ui.confirm("Hello", "Ready?"); });`,
     );
-    const result = await world.delegate({ task: " /go \n", tools: ["read"] });
+    const result = await world.rpc().delegate({ task: " /go \n", tools: ["read"] });
     assertDone(result, "the answer");
     assert.deepEqual(
       result.children.map(({ task, tools }) => [task, tools]),

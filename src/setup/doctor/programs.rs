@@ -57,7 +57,7 @@ async fn start_child(
             .fix("Start Pi by hand in this folder, and mend or remove what it complains of.")
     };
     let launch = launch.map_err(no_child)?;
-    let catalog = available_models(&launch, config).await.map_err(no_child)?;
+    let catalog = available_models(&launch).await.map_err(no_child)?;
     Ok((version, launch, catalog))
 }
 

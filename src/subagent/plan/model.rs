@@ -31,7 +31,7 @@ impl Call {
         if self.parent.process.is_some() || !self.parent.catalog.0.is_empty() {
             return Ok(Cow::Borrowed(&self.parent));
         }
-        let ask = async || available_models(&self.launch_in(&self.parent.cwd).await?, &self.config).await;
+        let ask = async || available_models(&self.launch_in(&self.parent.cwd).await?).await;
         let catalog = ASKED.get_or_try_init(ask).await?.clone();
         Ok(Cow::Owned(Parent { catalog, ..self.parent.clone() }))
     }

@@ -47,10 +47,6 @@ struct OfferedAgent {
 }
 
 impl Offer {
-    pub fn new(call: &Call) -> Self {
-        Self::of(call, &Agents::load(&call.host.agent_dir, &call.config, &call.parent), None)
-    }
-
     /// With a `query`, only the agents that have its words in their name or description, best match first.
     pub async fn load(call: &Call, query: Option<&str>) -> Self {
         Self::of(call, &Agents::gather(&call.host.agent_dir, &call.config, &call.parent).await, query)
