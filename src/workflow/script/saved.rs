@@ -99,7 +99,7 @@ pub fn read_file(path: &Path) -> Result<String> {
 
 /// Whether a file lies in a folder for saved scripts, of any project.
 pub fn is_in_a_saved_folder(agent_dir: &AgentDir, file: &Path) -> bool {
-    let Some(folder) = file.parent().and_then(|folder| dunce::canonicalize(folder).ok()) else { return false };
+    let Ok(folder) = dunce::canonicalize(Path::new(".").join(file).parent().unwrap_or(file)) else { return false };
     PROJECT_FOLDERS.iter().any(|name| folder.ends_with(Path::new(name).join(FOLDER)))
         || dunce::canonicalize(user_folder(agent_dir)).is_ok_and(|own| own == folder)
 }
