@@ -13,7 +13,7 @@ const USAGE =
   "node benches/evidence.mjs [PROVIDER/MODEL] [--logs N] [--findings N] [--budget BYTES] [--seeds N] [--first-seed N]";
 const LOGS = { least: 16, most: 64 };
 
-const { words, ...sizes } = readArguments(USAGE, { logs: 16, findings: 5, budget: 2560, seeds: 3, "first-seed": 1 });
+const { words, ...sizes } = readArguments(USAGE, { logs: 16, findings: 3, budget: 2560, seeds: 3, "first-seed": 1 });
 if (words.length > 1) refuse(`Name one model. \`pi --list-models\` lists them.\nUsage: ${USAGE}`);
 if (sizes.logs < LOGS.least || sizes.logs > LOGS.most) refuse(`--logs must be from ${LOGS.least} to ${LOGS.most}.`);
 if (sizes.findings > sizes.logs) refuse("--findings must be no more than --logs, so that most of the text is routine.");

@@ -18,8 +18,8 @@ const HOST = binary("debug");
 const FOLDER = resolve(HOST, "../../evidence");
 /** Below this share of the findings, found with all the text in view, the model cannot rank the methods. */
 const CALIBRATION_PERCENT = 80;
-/** Pi's own prompt is about coding, and would be most of each request. */
-const BARE_PROMPT = ["--system-prompt", "You work with logs.", "--no-context-files", "--no-skills"];
+/** Pi's own prompt is about coding, and would be most of each request. The agents' prompts replace the rest of it. */
+const BARE_PROMPT = ["--no-context-files", "--no-skills"];
 const AGENTS = {
   copier: "You copy logs exactly, line by line, and add nothing.",
   reporter: 'You extract all pump numbers from logs. Begin your answer with "The pump numbers are".',
@@ -42,7 +42,7 @@ function prepareFolder(budget) {
   // One at a time, so that the times compare the methods' work, on a local model too.
   write("pi-subagent-host/config.json", JSON.stringify({ piCommand, handoffBytes: budget, workflowConcurrency: 1 }));
   for (const [name, prompt] of Object.entries(AGENTS)) {
-    write(`agents/${name}.md`, `---\nname: ${name}\ndescription: For the benchmark\n---\n${prompt}\n`);
+    write(`agents/${name}.md`, `---\nname: ${name}\nprompt_mode: replace\n---\n${prompt}\n`);
   }
   return write("script.js", scriptOf(scanAndReport));
 }
@@ -68,7 +68,8 @@ function stage(agents, output, planted) {
 /** Gives the figures of each stage, by its name. */
 function runSeed(script, model, sizes, seed) {
   const { texts, planted } = plantFindings(sizes, seed);
-  const options = (name) => ({ model, tools: [], agent_type: name });
+  // The system prompt names the folder, and a very small model may copy a long path in place of its log.
+  const options = (name) => ({ model, tools: [], agent_type: name, cwd: "/" });
   const scans = { prompts: texts.map(scanPrompt), options: options("copier") };
   const report = { prompt: REPORT_PROMPT, options: options("reporter") };
   const args = JSON.stringify({ scans, report, budget: sizes.budget, calibrate: true });
