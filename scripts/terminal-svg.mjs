@@ -46,14 +46,17 @@ function shapes(text, column, row, { colour, background, bold, reverse }) {
 
 export function terminalSvg(capture, columns) {
   const style = { ...PLAIN };
-  const rows = capture.replace(/\n$/, "").split("\n").map((line, row) => {
-    let column = 0;
-    return line.split(SGR).flatMap((part, index) => {
-      if (index % 2) return restyle(style, part) ?? [];
-      column += part.length;
-      return shapes(part, column - part.length, row, style);
+  const rows = capture
+    .replace(/\n$/, "")
+    .split("\n")
+    .map((line, row) => {
+      let column = 0;
+      return line.split(SGR).flatMap((part, index) => {
+        if (index % 2) return restyle(style, part) ?? [];
+        column += part.length;
+        return shapes(part, column - part.length, row, style);
+      });
     });
-  });
   const size = `width="${across(columns) + 2 * MARGIN}" height="${rows.length * CELL.height + 2 * MARGIN}"`;
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" ${size} ${FONT} shape-rendering="crispEdges">`,

@@ -27,7 +27,7 @@ pub enum ScriptEnd {
 
 /// Work that the script waits for.
 pub enum Finished {
-    Call { id: usize, reply: Result<Reply> },
+    Call { id: usize, reply: Result<Box<Reply>> },
     Question { question: usize, answer: Value },
 }
 
@@ -130,7 +130,8 @@ impl Server<'_> {
         };
         if over_limit == 0 {
             let context = Arc::clone(self.context);
-            let perform = async move { Finished::Call { id, reply: call::perform(&context, call, request).await } };
+            let perform =
+                async move { Finished::Call { id, reply: call::perform(&context, call, request).await.map(Box::new) } };
             self.tasks.spawn(perform.in_current_span());
             return None;
         }
