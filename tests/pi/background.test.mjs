@@ -50,7 +50,7 @@ sceneOnEachPi(
   "a background call returns at once, and wait collects its receipt, which is not sent again",
   async (world) => {
     const finish = gate();
-    const { pi, runs } = await start(world, { text: "the outcome", hold: finish.opened }, "job");
+    const { pi, ask, runs } = await start(world, { text: "the outcome", hold: finish.opened }, "job");
     const [{ text, id, session }] = runs;
     assert.equal(text, `[label=job status=running id=${id} session=${session}]`);
 
@@ -61,22 +61,13 @@ sceneOnEachPi(
 
     await pi.prompt();
     assert.equal(JSON.stringify(world.model.parents.at(-1).body).split("the outcome").length - 1, 1);
+
+    await ask("wait", id);
+    await ask("stop", id);
+    const { tokens } = await pi.send("get_session_stats");
+    assert.equal(tokens.input, world.model.requests.length * USAGE.input, "What it spent is counted once");
   },
 );
-
-scene("a background call with a bad parameter is refused at once", async (world) => {
-  assertRefused(await world.delegate({ task: "go", background: true, cwd: "missing" }), "missing");
-});
-
-scene("what a background run spent is counted once, however often it is asked for", async (world) => {
-  const finish = gate();
-  const { pi, ask, runs } = await start(world, { text: "ok", hold: finish.opened }, "job");
-  await waiting(pi, runs[0].id, finish.open);
-  await ask("wait", runs[0].id);
-  await ask("stop", runs[0].id);
-  const { tokens } = await pi.send("get_session_stats");
-  assert.equal(tokens.input, world.model.requests.length * USAGE.input);
-});
 
 scene(
   "wait without an id collects every outstanding run, within one budget",
@@ -156,8 +147,9 @@ sceneOnEachPi("stop ends the tree and returns what the run has, and is safe to r
   assert.deepEqual(pi.messages("custom"), []);
 });
 
-scene("a control call that cannot be carried out says why", async (world) => {
-  const { ask, runs } = await start(world, { hold: forever }, "job");
+scene("a background or control call that cannot be carried out says why, at once", async (world) => {
+  const { pi, ask, runs } = await start(world, { hold: forever }, "job");
+  assertRefused(await pi.delegate({ task: "go", background: true, cwd: "missing" }), "missing");
   assertRefused(await ask("stop", "no-such-run"), "no-such-run");
   assertRefused(await ask("wait", "../../settings"), "../../settings");
   assertRefused(await ask("stop"), /\bid\b/);

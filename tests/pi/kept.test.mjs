@@ -6,7 +6,6 @@ import { dirname, join } from "node:path";
 import {
   assertIncludes,
   bash,
-  byTask,
   control,
   forever,
   gate,
@@ -38,9 +37,11 @@ sceneOnEachPi(
   async (world) => {
     const proceed = gate();
     const first = world.rpc();
-    const child = (request) => (request.users[0] === "stuck" ? { hold: forever } : steerable(proceed)(request));
+    const child = (request) =>
+      request.users[0] === "stuck" ? bash("setsid sleep 300 & sleep 300") : steerable(proceed)(request);
     await first.call([kept("work"), kept("stuck")], child);
     await until(() => world.model.children.length === 2);
+    await sleepers(world, 2);
     const args = ["--session", await first.sessionFile()];
     assert.equal((await first.quit()).code, 0);
 
@@ -101,20 +102,4 @@ scene(
     assertIncludes(all, "label=alone status=aborted", /false,\s*"told: --turn left"/);
   },
   KEEP,
-);
-
-scene(
-  "a kept run ends at keepRunningHours, with all its processes",
-  async (world) => {
-    const pi = world.rpc();
-    await pi.call(kept("long"), byTask({ long: bash("setsid sleep 300 & sleep 300") }));
-    const args = ["--session", await pi.sessionFile()];
-    await sleepers(world, 2);
-    await pi.quit();
-    await until(() => !hostOf(world));
-    await nothingIsLeft(world);
-    const next = world.rpc({ args });
-    assertIncludes(await until(async () => (await deliveries(next))[0]), "status=timeout", "keepRunningHours");
-  },
-  { config: { keepRunning: true, keepRunningHours: 15 / 3600 } },
 );
