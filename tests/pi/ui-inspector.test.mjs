@@ -187,12 +187,19 @@ test("a run's page shows its error, and a bar is full only when every call succe
   const phase = (title, counts) => ({ title, queued: 0, running: 0, ok: 0, failed: 0, stopped: 0, ...counts });
   const phases = [phase("Scan", { ok: 2 }), phase("Check", { ok: 99, stopped: 1 }), phase("Report")];
   const run = { ...calm("wf_1"), state: "failed", error: "x is not defined", phases };
-  const runPage = () => ({ description: "", startedMs: 0, args: '{"a":1}', handoffs: 0, logs: [], report: "**Bold**" });
+  const runPage = () => ({
+    description: "",
+    startedMs: 0,
+    args: '{"a":1}',
+    handoffs: 0,
+    logs: [],
+    report: JSON.stringify({ found: "**Bold**\n\nplain" }, null, 2),
+  });
   const { press } = await open(t, { overview: only(run), runPage });
   const screen = await press(enter);
   assert.match(screen, /wf_1 · .*19(69|70).*\n args: \{"a":1\}\n\n x is not defined\n/);
   assert.match(
     screen,
-    /✓ Scan +█{12} +2\/2\n ■ Check +█{11}░ +99\/100, 1 stopped\n ○ Report +░{12} +not begun\n\n Bold\n/,
+    /✓ Scan +█{12} +2\/2\n ■ Check +█{11}░ +99\/100, 1 stopped\n ○ Report +░{12} +not begun\n\n found\n\n Bold\n\n plain\n/,
   );
 });

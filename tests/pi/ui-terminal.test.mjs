@@ -129,9 +129,9 @@ test("a workflow's children sit under their run, where one is restarted and stop
   terminal.press("r", "y");
   await until(() => world.model.children.length === 4);
   terminal.press("x", "y");
-  await terminal.shows(/✓ ▾ audit.*\n +✗ bad.*\n → +■ stuck.*\n +✓ merge .*1 included/);
+  await terminal.shows(/✓ ▾ audit.*\n +✗ bad.*\n → +■ stuck.*\n +✓ merge .*1 include/);
   terminal.press("Home");
-  await terminal.shows(/1 handoff: 1 included, 2 failed[\s\S]*Verdict[\s\S]*All sound\./);
+  await terminal.shows(/1 handoff: 1 included, 2 failed[\s\S]*│ Verdict[\s\S]*│ All sound\./);
   terminal.press("w");
   await terminal.submit("again");
   terminal.press("u");

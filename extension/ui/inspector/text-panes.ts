@@ -2,7 +2,7 @@
 
 import type { Link } from "../../link.ts";
 import type { Phase, Row, RunPage } from "../../wire.ts";
-import { drawMarkdown } from "../answer.ts";
+import { drawAnswer } from "../answer.ts";
 import { coverage, dollars, duration, mark, plural } from "../format.ts";
 import { type Column, clipStart, type Pen, type Span, type Tone } from "../layout.ts";
 import { callsOf, phaseState, progress } from "../rows.ts";
@@ -88,7 +88,7 @@ export class WorkflowPane extends TextPane {
       pen.wrapped(mark(run.state)[0], run.error ?? ""),
       pen.table(PHASE_COLUMNS, (run.phases ?? []).map(phaseCells)),
       handoffs ? [pen.line(["muted", `${plural(handoffs, "handoff")}: `], coverage(inputs))] : [],
-      drawMarkdown(pen, report ?? ""),
+      drawAnswer(pen, report ?? ""),
       logs.flatMap((line) => pen.wrapped("dim", `› ${line}`)),
     ];
     return sections.filter((lines) => lines.length).flatMap((lines, index) => (index ? ["", ...lines] : lines));

@@ -51,9 +51,7 @@ pub async fn of(host: &Host, id: String) -> Result<RunPage> {
 fn report(path: &Path) -> Result<String> {
     let mut start = Vec::new();
     File::open(path).and_then(|file| file.take(REPORT_BYTES).read_to_end(&mut start)).during("read", path)?;
-    let text = String::from_utf8_lossy(&start);
-    let mut report =
-        if path.extension().is_some_and(|it| it == "json") { format!("```json\n{text}\n```") } else { text.into() };
+    let mut report = String::from_utf8_lossy(&start).into_owned();
     if start.len() as u64 == REPORT_BYTES {
         report += &format!("\n\nThe rest is in `{}`.", path.display());
     }
