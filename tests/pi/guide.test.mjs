@@ -83,7 +83,7 @@ test("every example in the guide does what the guide says", async (t) => {
   assert.match(await shell(), /Two faults/);
   assert.match(await shell(), /Asked before: Review the last commit/);
 
-  const [parser, changelog] = [await run(), await run()].map((receipt) => / id (\w+)\]$/.exec(receipt)[1]);
+  const [parser, changelog] = [await run(), await run()].map((receipt) => / id (\w+)\]/.exec(receipt)[1]);
   assert.match(await shell({ ID: parser }), /^\+new$/m);
   await shell({ ID: parser });
   await shell({ ID: changelog });
