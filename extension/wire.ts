@@ -208,8 +208,6 @@ export type Status = "running" | "done" | "failed" | "timeout" | "aborted" | "in
 
 export type Suggestion = { value: string, label: string, description: string, };
 
-export type Thinking = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
-
 export type Tool = "subagent" | "workflow" | "models" | "control";
 
 export type ToolReply = { texts: Array<string>, details: Details, usage: Usage | null, isError: boolean,

@@ -13,7 +13,7 @@ use super::link::{Link, Outlet};
 use super::session::{ChildSession, Closing, Command, Event, Profile};
 use crate::events::{Collector, Signal};
 use crate::store::Answer;
-use crate::tree::{Exit, Process, Spawn, Tree};
+use crate::tree::{Exit, Leftovers, Process, Spawn, Tree};
 
 /// A grandchild can keep the pipes open for ever after Pi has gone.
 const DRAIN: Duration = Duration::from_millis(200);
@@ -67,7 +67,8 @@ impl PiProcess {
             self.link.close_input();
             let _ = timeout(EXIT_PATIENCE, self.drain()).await;
         }
-        self.tree.end(closing == Closing::SparingLeftovers).await;
+        let leftovers = if closing == Closing::SparingLeftovers { Leftovers::Spare } else { Leftovers::End };
+        self.tree.end(leftovers).await;
     }
 }
 

@@ -30,9 +30,12 @@ pub enum Signal<T> {
         dialog: Dialog,
     },
     Helper(HelperReport),
-    /// A model request is about to be made. `calls` is a fingerprint of the tool calls before it and their results.
+    /// A model request is about to be made.
     TurnStarted {
+        /// A fingerprint of the tool calls before it and their results.
         calls: Option<u64>,
+        /// Dollars spent before it. [`Collector::activity`] may already count what came later.
+        cost: f64,
     },
     Replied(Reply<T>),
     /// A call of the structured tool: its arguments as JSON, or `None` if Pi rejected them.
@@ -227,7 +230,8 @@ impl<T: TextStore> Collector<T> {
             }
             Event::TurnStart => {
                 self.activity.start_turn();
-                return Some(Signal::TurnStarted { calls: self.calls.take().map(|calls| calls.finish()) });
+                let calls = self.calls.take().map(|calls| calls.finish());
+                return Some(Signal::TurnStarted { calls, cost: self.activity.cost() });
             }
             Event::ToolExecutionEnd { tool_name, result } if tool_name == STRUCTURED_TOOL => {
                 return Some(Signal::Submission(result["details"]["submitted"].as_str().map(str::to_owned)));

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::text::one_line;
 #[cfg(not(test))]
 use crate::tree::Tree;
-use crate::tree::{Exit, Pipes, Spawn};
+use crate::tree::{Exit, Leftovers, Pipes, Spawn};
 #[cfg(test)]
 use unkept::Tree;
 
@@ -158,7 +158,7 @@ impl Git {
                 }
             };
             // What a hook left running would hold the pipes open.
-            tree.end(false).await;
+            tree.end(Leftovers::End).await;
             code
         };
         let (code, stdout, stderr, ()) =
@@ -242,7 +242,7 @@ mod unkept {
 
     use tokio::process::{Child, Command};
 
-    use crate::tree::{Exit, Pipes, Spawn};
+    use crate::tree::{Exit, Leftovers, Pipes, Spawn};
 
     pub struct Tree(Child);
 
@@ -264,7 +264,7 @@ mod unkept {
             Exit::Code(self.0.wait().await.unwrap().code().unwrap())
         }
 
-        pub async fn end(mut self, _spare_leftovers: bool) {
+        pub async fn end(mut self, _leftovers: Leftovers) {
             let _ = self.0.kill().await;
         }
     }

@@ -43,6 +43,13 @@ pub const REPRIEVE_VARIABLE: &str = "PI_SUBAGENT_REPRIEVE";
 /// Pi allows the refresh of a login 15 s.
 const REPRIEVE: Duration = Duration::from_secs(20);
 
+/// What becomes of the processes that [`Tree::leftovers`] last reported, and of their descendants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leftovers {
+    End,
+    Spare,
+}
+
 /// Not `Debug`, so that its environment cannot reach a log.
 pub struct Spawn {
     /// The program and its arguments.

@@ -45,14 +45,16 @@ impl Case {
 
     /// Starts the host as the extension does, and calls `subagent`.
     fn serve(&self, task: &str) -> Running {
-        let mut command = self.command(&["serve", "--extension-version", env!("CARGO_PKG_VERSION")]);
+        let mut command =
+            self.command(&["serve", "--extension-version", env!("CARGO_PKG_VERSION"), "--session=parent"]);
         let env: BTreeMap<_, _> =
             command.get_envs().filter_map(|(name, value)| Some((name.to_str()?, value?.to_str()?))).collect();
         let parent = json!({
-            "sessionId": "parent", "mode": "print", "cwd": command.get_current_dir(), "env": env, "trust": "unknown",
-            "activeTools": ["bash"], "indirectTools": [], "catalog": [], "apiKeys": {},
+            "sessionId": "parent", "mode": "print", "cwd": command.get_current_dir(), "env": env, "trust": "unasked",
+            "activeTools": ["bash"], "indirectTools": [], "catalog": [], "apiKeys": {}, "commandKeys": {},
         });
-        let request = json!({ "method": "subagent", "call": { "args": { "task": task }, "parent": parent } });
+        let caller = json!({ "parent": parent, "seen": { "messages": [], "results": [] }, "isSaved": false });
+        let request = json!({ "method": "tool", "tool": "subagent", "args": { "task": task }, "caller": caller });
         let host = Running::start(command.stdin(Stdio::piped()));
         writeln!(host.0.stdin.as_ref().unwrap(), "{}", json!({ "id": 1, "request": request })).unwrap();
         host

@@ -136,7 +136,7 @@ mod tests {
             };
             command.inspect(|command| progress.note_command(step, command));
             progress.note_signal(&match step {
-                "turn" => Signal::TurnStarted { calls: None },
+                "turn" => Signal::TurnStarted { calls: None, cost: 0.0 },
                 "calls" => reply(StopReason::ToolUse),
                 "answer" => reply(StopReason::Stop),
                 "error" => reply(StopReason::Error),

@@ -108,7 +108,7 @@ fn a_turns_fingerprint_covers_arguments_and_results_and_not_ids() {
             json!({ "type": "turn_start" }).to_string(),
         ];
         match collect(&lines, chunk).signals.pop_back() {
-            Some(Signal::TurnStarted { calls }) => calls.unwrap(),
+            Some(Signal::TurnStarted { calls, .. }) => calls.unwrap(),
             other => panic!("{other:?}"),
         }
     };

@@ -13,7 +13,7 @@ use crate::error::{Error, Result, refusal, refuse};
 use crate::model::Catalog;
 use crate::parent::Parent;
 use crate::store::{AgentDir, blocking};
-use crate::tree::{Exit, Spawn, Tree};
+use crate::tree::{Exit, Leftovers, Spawn, Tree};
 
 type Version = [u32; 3];
 
@@ -109,7 +109,7 @@ async fn ask_version(command: &[String], parent: &Parent) -> Result<Printed> {
     drop(pipes.stdin);
     let end = async {
         let exit = timeout(VERSION_PATIENCE, tree.exited()).await;
-        tree.end(false).await;
+        tree.end(Leftovers::End).await;
         exit.map_err(|_| refusal!("`{name} --version` did not end within {VERSION_PATIENCE:?}."))
     };
     let (exit, stdout, stderr) = tokio::join!(end, start_of(pipes.stdout), start_of(pipes.stderr));

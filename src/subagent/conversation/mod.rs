@@ -119,6 +119,10 @@ async fn follow(
         if conversation.takes_steering() {
             conversation.steer(run.take_steering());
         }
+        // The collector reads ahead. A reply's cost must not count against the request that it answers.
+        if child.collector().signals.is_empty() {
+            conversation.count_cost(child.collector().activity.cost());
+        }
         conversation.advance(&child.collector().activity);
         let (state, waiting_for) = conversation.state();
         run.enter(state);

@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::protocol::{Connection, Notice, notice_folder};
-use crate::error::{FileContext, Result, refusal};
+use crate::error::{Result, refusal};
 use crate::store::{AgentDir, Lock, blocking, create_private_dir, new_id, write_json};
 
 /// After a failed accept, such as with no file descriptor left.
@@ -79,6 +79,8 @@ impl Drop for Socket {
 /// Not in the agent folder, whose path may be too long for a socket and may lie on a network drive.
 #[cfg(unix)]
 fn new_address() -> Result<PathBuf> {
+    use crate::error::FileContext;
+
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     let folder = tempfile::Builder::new().prefix("pi-subagent-").permissions(private).tempdir();
     Ok(folder.during("create a folder in", &std::env::temp_dir())?.keep().join("socket"))

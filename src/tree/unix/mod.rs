@@ -23,7 +23,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::table::Table;
-use super::{END_DEADLINE, Exit, Pipes, Process, Spawn, own_program};
+use super::{END_DEADLINE, Exit, Leftovers, Pipes, Process, Spawn, own_program};
 #[cfg(target_os = "linux")]
 pub(super) use keeper::TRACKING_VARIABLE;
 pub use keeper::keep;
@@ -102,9 +102,8 @@ impl Tree {
         }
     }
 
-    /// With `spare_leftovers`, what [`Self::leftovers`] last reported lives on, and so do its descendants.
-    pub async fn end(mut self, spare_leftovers: bool) {
-        self.requests.send(Request::End { spare_leftovers }).await;
+    pub async fn end(mut self, leftovers: Leftovers) {
+        self.requests.send(Request::End { spare_leftovers: leftovers == Leftovers::Spare }).await;
         if timeout(END_DEADLINE, self.guard).await.is_err() {
             tracing::warn!("a child's processes are slow to end, and its keeper goes on trying");
         }

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use windows_sys::Win32::System::Threading::{CREATE_NO_WINDOW, CREATE_SUSPENDED};
 
 use super::table::{Identity, Processes, Table};
-use super::{END_DEADLINE, Exit, Pipes, Process, REPRIEVE, REPRIEVE_VARIABLE, Spawn, split_command};
+use super::{END_DEADLINE, Exit, Leftovers, Pipes, Process, REPRIEVE, REPRIEVE_VARIABLE, Spawn, split_command};
 use job::Job;
 
 /// Killing only begins a process's end, so we look again after this long.
@@ -87,8 +87,8 @@ impl Tree {
         self.table.memory_bytes(&pids)
     }
 
-    pub async fn end(mut self, spare_leftovers: bool) {
-        if !spare_leftovers {
+    pub async fn end(mut self, leftovers: Leftovers) {
+        if leftovers == Leftovers::End {
             self.reported.clear();
         }
         let _ = timeout(REPRIEVE, self.outwait_reprieve()).await;

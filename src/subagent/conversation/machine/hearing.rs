@@ -13,7 +13,6 @@ use crate::tree::Exit;
 
 impl Conversation {
     pub fn hear(&mut self, event: Event, activity: &Activity) {
-        self.meter.set_cost(activity.cost());
         match event {
             Event::Signal(signal) => self.hear_signal(signal),
             Event::Gone(exit) => self.hear_exit(&exit, activity),
@@ -21,6 +20,10 @@ impl Conversation {
             Event::Output if !self.takes_commands => self.take_task(),
             Event::Output => {}
         }
+    }
+
+    pub fn count_cost(&mut self, dollars_so_far: f64) {
+        self.meter.set_cost(dollars_so_far);
     }
 
     fn take_task(&mut self) {
@@ -32,7 +35,10 @@ impl Conversation {
     fn hear_signal(&mut self, signal: Signal<Answer>) {
         match signal {
             Signal::Response(response) => self.hear_response(&response),
-            Signal::TurnStarted { calls } => self.start_turn(calls),
+            Signal::TurnStarted { calls, cost } => {
+                self.count_cost(cost);
+                self.start_turn(calls);
+            }
             Signal::Replied(reply) => self.hear_reply(reply),
             Signal::Submission(json) => self.submit(json.as_deref()),
             Signal::Helper(HelperReport::Submission(json)) => self.submit(Some(&json)),
