@@ -41,7 +41,7 @@ const EXPANDED_CALL_CHARS = 16_384;
 
 const STATUS_LINE = /^\[(?:label=(.*?) )?status=(\w+)(.*?)(?: (?:session|dir)=(.*))?\](?:\r?\n|$)/;
 /** Ends a workflow's result. Results that arrive together have no other figures. */
-const COST_LINE = /^\[Cost: \$([\d.]+),/m;
+const COST_LINE = /\n\[Cost: \$([\d.]+),.*/;
 const SCRIPT_NAME = /\bmeta\s*=\s*\{\s*name\s*:\s*["'`]([^"'`\n]*)/;
 const RECEIPT_COLUMNS: Column[] = [
   {},
@@ -138,7 +138,7 @@ function parse(text: string, details: unknown): Receipt {
     agents: failed ? ["warning", `${failed} of ${agents} failed`] : ["muted", plural(agents, "agent")],
     cost: stats?.cost ?? Number(COST_LINE.exec(text)?.[1]),
     path,
-    body: text.slice(line.length).trimEnd(),
+    body: text.replace(COST_LINE, "").slice(line.length).trimEnd(),
     stats,
   };
 }

@@ -103,14 +103,18 @@ impl Launch {
         has_the_tools && can_have_the_model && starts_alike
     }
 
-    /// For a call that is not known yet: in the parent's folder, with every built-in tool that it might name.
-    pub(super) fn for_any_call(mut self) -> Self {
+    /// For a call that is not known yet, which will most likely be in the parent's folder.
+    pub(super) fn for_any_call(self) -> Self {
+        Self { cwd: self.pi.parent_cwd.clone(), ..self.with_any_tool() }
+    }
+
+    /// With every built-in tool that a later call might name.
+    pub(super) fn with_any_tool(mut self) -> Self {
         if self.can_be_narrowed() {
             let lacking = TOOLS_WITHOUT_A_SHELL.into_iter().chain(["bash"]).filter(|name| !self.has_tool(name));
             let lacking: Vec<_> = lacking.map(str::to_owned).collect();
             self.tools.extend(lacking);
         }
-        self.cwd.clone_from(&self.pi.parent_cwd);
         self
     }
 

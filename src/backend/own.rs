@@ -32,12 +32,15 @@ impl OwnSession {
         cancel: &CancellationToken,
     ) -> Result<Self, Failure> {
         let Opening { launch, session: file, workflow, config } = wanted;
+        // No other call works in the same worktree.
+        let may_be_reused = workflow.is_some() && config.reuse_children && !launch.is_in_our_worktree();
         let child = match standbys.take(launch, workflow, &file, cancel).await {
             Some(idle) => idle,
-            None => Idle::new(PiProcess::start_child(launch, &file, cancel).await?, launch.clone(), 0),
+            None => {
+                let launch = if may_be_reused { launch.clone().with_any_tool() } else { launch.clone() };
+                Idle::new(PiProcess::start_child(&launch, &file, cancel).await?, launch, 0)
+            }
         };
-        // No other call works in the same worktree.
-        let may_be_reused = config.reuse_children && !launch.is_in_our_worktree();
         let workflow = workflow.map(str::to_owned);
         Ok(Self { child, wanted: launch.clone(), file, workflow, may_be_reused, standbys: Arc::clone(standbys) })
     }

@@ -13,7 +13,7 @@ use crate::delivery::Report;
 use crate::error::{FileContext, Result, refuse};
 use crate::store::blocking;
 use crate::subagent::Task;
-use crate::tools::subagent;
+use crate::tools::{Work, subagent};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -77,8 +77,8 @@ pub async fn run(args: Args, standalone: &Standalone) -> Result<ExitCode> {
         isolation,
         background: false,
     };
-    let work = subagent::prepare(standalone.call().await?, args, |name| standalone.resolve(name, Vec::new())).await?;
-    let report = progress::follow(work, &standalone.cancel_on_signal(), &progress).await;
+    let child = subagent::plan(standalone.call().await?, args, |name| standalone.resolve(name, Vec::new())).await?;
+    let report = progress::follow(Work::child(child), &standalone.cancel_on_signal(), &progress).await;
     let code = report.stats().status.exit_code();
     blocking(move || if json { print_as_json(report) } else { print({ report }.render(usize::MAX)) }).await?;
     Ok(code.into())

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::context::{Caller, Tools};
 use super::lifecycle::{Starter, can_keep};
 use super::names::Target;
+use super::work::Work;
 use super::worktrees::WorktreeAction;
 use super::{progress, subagent};
 use crate::error::{Result, refusal, refuse};
@@ -83,7 +84,7 @@ impl Tools {
     pub(super) async fn start_for_person(self: &Arc<Self>, args: subagent::Args, caller: &Caller) -> Result<String> {
         let starter = Starter::Person(args.task.clone());
         let call = Arc::new(Call::load(&self.host, caller.parent.clone()).await?);
-        let reply = self.in_background(self.prepare_child(call, args).await?, caller, starter).await?;
+        let reply = self.in_background(Work::child(self.plan_child(call, args).await?), caller, starter).await?;
         Ok(reply.texts.concat())
     }
 

@@ -9,7 +9,7 @@ use super::context::{Invocation, Tools, arguments, given};
 use super::lifecycle::Starter;
 use super::names::{self, Target};
 use super::reply::Reply;
-use super::work::Work;
+use super::work::{PlannedChild, Work};
 use crate::error::Result;
 use crate::subagent::{Call, Request, Task};
 
@@ -34,11 +34,11 @@ pub struct Args {
 }
 
 /// `resolve` says which child a name in `resume` or `fork` means.
-pub async fn prepare<F: Future<Output = Result<Target>>>(
+pub async fn plan<F: Future<Output = Result<Target>>>(
     call: Arc<Call>,
     args: Args,
     resolve: impl Fn(String) -> F,
-) -> Result<Work> {
+) -> Result<PlannedChild> {
     let Args { task, label, agent, model, thinking, tools, cwd, timeout_ms, resume, fork, isolation, .. } = args;
     let task = Task::new(task, "task")?;
     call.check_depth()?;
@@ -64,20 +64,21 @@ pub async fn prepare<F: Future<Output = Result<Target>>>(
         ..Request::default()
     };
     let plan = call.plan(request).await?;
-    Ok(Work::child(call, id_of(plan.session.path()), plan, task))
+    Ok(PlannedChild { call, id: id_of(plan.session.path()), plan, task })
 }
 
 impl Tools {
     pub async fn subagent(self: &Arc<Self>, args: Value, invocation: &Invocation) -> Result<Reply> {
-        let preparing = async {
+        let planning = async {
             let call = Arc::new(Call::load(&self.host, invocation.caller.parent.clone()).await?);
             let member = self.join_batch(invocation, &call.config);
             let args: Args = arguments(args)?;
             let is_background = args.background;
-            self.prepare_child(call, args).await.map(|work| (work, member, is_background))
+            self.plan_child(call, args).await.map(|child| (child, member, is_background))
         };
-        let (in_order, prepared) = tokio::join!(biased; self.call_order.lock(), preparing);
-        let (work, member, is_background) = prepared?;
+        let (in_order, planned) = tokio::join!(biased; self.call_order.lock(), planning);
+        let (child, member, is_background) = planned?;
+        let work = Work::child(child);
         if is_background {
             return self.in_background(work, &invocation.caller, Starter::Model).await;
         }
@@ -85,7 +86,7 @@ impl Tools {
         Ok(self.in_foreground(work, invocation, member).await)
     }
 
-    pub(super) async fn prepare_child(&self, call: Arc<Call>, args: Args) -> Result<Work> {
-        prepare(call, args, |name| async move { self.resolve(&name).await }).await
+    pub(super) async fn plan_child(&self, call: Arc<Call>, args: Args) -> Result<PlannedChild> {
+        plan(call, args, |name| async move { self.resolve(&name).await }).await
     }
 }

@@ -22,13 +22,21 @@ pub struct Work {
     pub(super) future: BoxFuture<'static, (Run, Finished)>,
 }
 
+/// A child that has been checked, and is in no list yet.
+pub struct PlannedChild {
+    pub(super) call: Arc<Call>,
+    pub(super) id: String,
+    pub(super) plan: Plan,
+    pub(super) task: Task,
+}
+
 pub(super) enum Finished {
     Child(Box<Ending>, Answer),
     Workflow(WorkflowResult),
 }
 
 impl Work {
-    pub(super) fn child(call: Arc<Call>, id: String, plan: Plan, task: Task) -> Self {
+    pub fn child(PlannedChild { call, id, plan, task }: PlannedChild) -> Self {
         let run = call.host.runs.register(NewRun { id, ..plan.new_run(&task, Waiter::Foreground) });
         let session = Some(plan.session.path().to_owned());
         let child = Ending { label: plan.label.clone(), session, ..Ending::default() };

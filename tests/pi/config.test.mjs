@@ -89,7 +89,8 @@ scene(
 );
 
 scene("piCommand chooses the child's Pi, and offlineChildren adds --offline", async (world) => {
-  addExtension(world, "spy", `if (isChild) fs.writeFileSync("argv.json", JSON.stringify(process.argv));`);
+  const note = `fs.writeFileSync("argv.json", JSON.stringify(process.argv))`;
+  addExtension(world, "spy", `if (isChild) pi.on("agent_start", () => ${note});`);
   const pi = world.rpc();
   const childArguments = async (config) => {
     world.config(config);

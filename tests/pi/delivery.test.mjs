@@ -401,6 +401,8 @@ scene("a background workflow is delivered and counted once", async (world) => {
 });
 
 scene("a background workflow cannot be steered, and once stopped is not sent again", async (world) => {
+  // A worker would stay for the next child.
+  world.config({ shareProcesses: false });
   const { pi, id } = await withWorkflow(world);
   assertIncludes(only(await pi.call(control("steer", id, "hurry"))).text, `${id}/<label or number>`);
   assert.equal(only(await pi.call(control("stop", id))).status, "aborted");

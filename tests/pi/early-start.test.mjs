@@ -140,7 +140,7 @@ scene("the child that started early is the one that works, and its tree ends on 
   watchStarts(world);
   const call = afterEarlyStart(world, { task: "go", timeoutMs: 3000 });
   const [{ results }, tree] = await Promise.all([
-    world.rpc().call(call, bash("echo $PPID > worker.txt; setsid sleep 300")),
+    world.rpc().call(call, bash("echo $PPID > worker.txt; setsid --wait sleep 300")),
     sleepers(world, 1),
   ]);
   assert.deepEqual(started(world), [Number(world.read("worker.txt"))]);

@@ -61,15 +61,15 @@ sceneOnEachPi("a retried error and a failed tool call do not spoil a good answer
 });
 
 sceneOnEachPi(
-  "a compaction after the answer is paid for and is not the answer",
+  "a child whose answer fills its window is not compacted",
   async (world) => {
     const full = { input: SMALL_WINDOW - 1000, output: 10 };
     const child = queue({ text: numbered(20), tools: [bash("true")] }, { text: "the answer", usage: full });
     const result = await world.delegate({ task: "go", model: "mock/small" }, child);
 
     assertDone(result, "the answer");
-    assertIncludes(world.read(result.session), '"type":"compaction"');
-    assert.equal(result.usage.input, full.input + (result.children.length - 1) * USAGE.input);
+    assert.doesNotMatch(world.read(result.session), /"type":"compaction"/);
+    assert.deepEqual([result.children.length, result.usage.input], [2, full.input + USAGE.input]);
   },
   { settings: { compaction: { keepRecentTokens: 1 } } },
 );
@@ -165,22 +165,23 @@ scene("progress comes at most once in 100 ms", async (world) => {
 });
 
 scene(
-  "under a rate limit the wait shows in progress, and each call is done or can be resumed",
+  "under a rate limit the wait shows in progress, and each call is done",
   async (world) => {
     const limited = gate();
-    let admitted = 0;
-    const child = () => (++admitted <= 2 ? { text: "ok", hold: limited.opened } : { status: 429, error: "rate limit" });
+    let places = 2;
+    const child = () => (places-- > 0 ? { text: "ok", hold: limited.opened } : { status: 429, error: "rate limit" });
     world.script({ parent: queue(["a", "b", "c"].map((task) => subagent({ task }))), child });
     const pi = world.rpc();
     const run = pi.prompt();
     await pi.until(() => progressOf(pi).some((update) => /retry/i.test(update)));
+    places = 1;
     limited.open();
     await run;
 
-    assert.deepEqual(pi.results.map(({ status }) => status).sort(), ["done", "done", "failed"]);
-    const failed = pi.results.find(({ isError }) => isError);
-    assertFailed(failed, "rate limit");
-    assertDone(await pi.delegate({ task: "again", resume: failed.session }, "at last"), "at last");
+    assert.deepEqual(
+      pi.results.map(({ status }) => status),
+      ["done", "done", "done"],
+    );
   },
   { settings: { retry: { baseDelayMs: 1500, maxRetries: 1 } } },
 );

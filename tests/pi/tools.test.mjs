@@ -67,7 +67,8 @@ scene("an extension's tool is inherited, and one that only the parent has is lef
 sceneOnEachPi("a child can delegate when subagent is named in its tools", async (world) => {
   const child = byTask({ outer: steps(subagent({ task: "inner" }), echoResult), inner: "from the grandchild" });
   const result = await world.delegate({ task: "outer", tools: ["read", "subagent"] }, child);
-  assertDone(receipt(result.body), "from the grandchild");
+  // The child repeats its own child's receipt, which must not pass for one of ours.
+  assert.match(result.body, /^\(status=done session=.*\)\nfrom the grandchild$/);
   assert.deepEqual(toolsByTask(result.children), { outer: ["read", "subagent"], inner: ["read"] });
   assert.equal(result.usage.input, 3 * USAGE.input);
 });

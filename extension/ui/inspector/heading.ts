@@ -7,12 +7,13 @@ import { clipName, clipStart, joined, oneLine, type Pen, type Span } from "../la
 const WAITERS = { foreground: "", script: "", background: "in the background", kept: "kept" };
 /** Room that the name leaves for the mark and the state. */
 const STATE_COLUMNS = 10;
+const MIN_NAME_COLUMNS = 8;
 const ERROR_LINES = 3;
 /** A pane lower than this gives its few lines to the run itself. */
 const ROOMY_HEIGHT = 12;
 
 export function titleLine(pen: Pen, run: Row): string {
-  const name = clipName(oneLine(run.name), Math.max(pen.width - STATE_COLUMNS, STATE_COLUMNS));
+  const name = clipName(oneLine(run.name), Math.max(pen.width - STATE_COLUMNS, MIN_NAME_COLUMNS));
   const title = joined([mark(run.state), ["title", name], stateWord(run.state)], " ");
   return pen.fitting(title, [["accent", run.waiter ? WAITERS[run.waiter] : ""], ...figures(run)]);
 }
