@@ -1,7 +1,7 @@
 //! Whatever ends a call, and whichever process dies, the child's tree goes with it and nothing else does.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufReader, Write};
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
@@ -118,8 +118,8 @@ fn a_call_that_the_parent_cancels_is_aborted_and_its_tree_ends() {
         let cancel = json!({ "id": 2, "request": { "method": "cancel", "id": 1 } });
         writeln!(host.0.stdin.as_ref().unwrap(), "{cancel}").unwrap();
 
-        let lines = BufReader::new(host.0.stdout.as_mut().unwrap()).lines();
-        let mut messages = lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        let output = BufReader::new(host.0.stdout.as_mut().unwrap());
+        let mut messages = serde_json::Deserializer::from_reader(output).into_iter::<Value>().map(Result::unwrap);
         let reply = messages.find(|message| message["id"] == 1 && message["type"] != "progress").unwrap();
         assert!(reply.to_string().contains("[status=aborted "), "{reply}");
         case.expect_gone(&HARD_TREE_MARKS);
