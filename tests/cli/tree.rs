@@ -61,8 +61,9 @@ impl Case {
     }
 
     fn grow_hard_tree(&self) -> Running {
-        let host = self.run(HARD_TREE);
-        self.pi();
+        let (mut host, pi) = (self.run(HARD_TREE), self.marked("pi"));
+        wait_until("the tree has grown", || !pi.pids().is_empty() || host.0.try_wait().unwrap().is_some());
+        assert!(!pi.pids().is_empty(), "the host exited first: {:#?}", host.finish());
         host
     }
 
