@@ -8,14 +8,27 @@ import { collector } from "./peers/collector.mjs";
 import { CONTENDERS, chooseUser, installPeers, USERS } from "./peers/contenders.mjs";
 import { crowd, stall } from "./peers/crowd.mjs";
 import { declarations, growth, leftovers } from "./peers/footprint.mjs";
-import { fanout, firstUse, idle, latency, siblings, warmUp } from "./peers/speed.mjs";
+import { fanout, firstUse, idle, latency, laterFanout, siblings, warmUp } from "./peers/speed.mjs";
 import { printRows } from "./peers/table.mjs";
 import { choose, readArguments, setUp } from "./support/command.mjs";
 import { printMachine } from "./support/report.mjs";
 
 const USAGE = "node benches/peers.mjs [PART...] [CONTENDER...] [USER] [--rounds N]";
 /** Each takes the contenders and a number of rounds, for which it has a default, and gives rows of the table. */
-const PARTS = { declarations, growth, leftovers, idle, collector, latency, firstUse, siblings, fanout, crowd, stall };
+const PARTS = {
+  declarations,
+  growth,
+  leftovers,
+  idle,
+  collector,
+  latency,
+  firstUse,
+  siblings,
+  fanout,
+  laterFanout,
+  crowd,
+  stall,
+};
 
 const { words, rounds } = readArguments(USAGE, { rounds: undefined });
 const [parts, contenders, [user]] = choose(words, PARTS, CONTENDERS, USERS);

@@ -126,17 +126,29 @@ async function fanOut({ count, task }) {
   return results.find((result) => !result.ok)?.error ?? results[0].output;
 }
 
-export async function fanout(contenders, rounds = 3) {
-  const medians = await interleave(contenders, rounds, (contender) =>
+const timeFanout = (contenders, rounds, { isFirstUse }) =>
+  interleave(contenders, rounds, (contender) =>
     withContender(contender, {}, async (world) => {
+      const parent = await startedParent(world);
+      if (!isFirstUse) await timeCalls(world, parent, [contender.delegate(1)], { children: 1 });
       const messages =
         contender === OURS
           ? [[workflow(fanOut, { count: AGENTS, task: TASK })]]
           : Array(AGENTS / CONCURRENCY).fill(contender.delegate(CONCURRENCY));
-      return { seconds: (await timeCalls(world, await startedParent(world), messages, { children: AGENTS })) / 1000 };
+      return { seconds: (await timeCalls(world, parent, messages, { children: AGENTS })) / 1000 };
     }),
   );
-  return [row(`${AGENTS} children, ${CONCURRENCY} at a time`, medians, "seconds", "s", ofInProcess(1.25))];
+
+export async function fanout(contenders, rounds = 3) {
+  const medians = await timeFanout(contenders, rounds, { isFirstUse: true });
+  const title = `${AGENTS} children, ${CONCURRENCY} at a time, as the first use`;
+  return [row(title, medians, "seconds", "s", ofInProcess(1.25))];
+}
+
+export async function laterFanout(contenders, rounds = 3) {
+  const medians = await timeFanout(contenders, rounds, { isFirstUse: false });
+  const title = `${AGENTS} children, ${CONCURRENCY} at a time, after an earlier call`;
+  return [row(title, medians, "seconds", "s", ofInProcess(1.25))];
 }
 
 export async function idle(contenders, rounds = 41) {
