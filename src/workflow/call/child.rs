@@ -29,7 +29,10 @@ pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &Task, mu
             slot = context.slot_for(&run).await;
         }
         let child = match slot {
-            Some(_) if !context.closing.is_cancelled() => work(context, &mut line.call, task, plan, &run).await?,
+            Some(_) if !context.closing.is_cancelled() => {
+                // Boxed, so that the hundreds of calls that only wait do not each hold a running child's state.
+                Box::pin(work(context, &mut line.call, task, plan, &run)).await?
+            }
             _ => never_started(&run),
         };
         if child.outcome != Outcome::Stopped(Stop::Restart) {
