@@ -55,7 +55,7 @@ async fn ask(notice: &Notice, ask: &Ask, patience: Duration) -> Result<(Answer, 
 
 /// Each host's kept runs, or the reason why it could not be asked.
 async fn survey(agent_dir: &AgentDir) -> Vec<(Notice, Result<Vec<KnownRun>>)> {
-    let visit = async |notice: Notice| {
+    let visit = |notice: Notice| async move {
         let runs = ask(&notice, &Ask::Runs, LIST_PATIENCE).await.map(|(answer, _)| answer.runs);
         (notice, runs)
     };
