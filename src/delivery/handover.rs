@@ -138,7 +138,7 @@ impl Deliveries {
         Handover {
             ids: records.iter().map(|record| record.id.clone()).collect(),
             texts,
-            single: if let [report] = &reports[..] { Some((report.name(), report.stats())) } else { None },
+            single: if let [report] = &reports[..] { Some((report.name().await, report.stats())) } else { None },
             unreported: (records.iter().zip(&reports))
                 .filter(|(record, _)| !self.seen.has(record))
                 .map(|(record, report)| (record.id.clone(), report.usage()))

@@ -10,8 +10,9 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::parent::Parent;
 use crate::runs::Stats;
+use crate::store::sessions::Session;
 use crate::store::{AgentDir, Answer, blocking};
-use crate::subagent::{BatchMember, Ending, Receipt, isolation};
+use crate::subagent::{BatchMember, Ending, LastRun, Receipt, isolation};
 use crate::usage::Usage;
 use crate::workflow::WorkflowView;
 
@@ -56,9 +57,14 @@ impl Report {
         }
     }
 
-    pub fn name(&self) -> Option<String> {
+    /// A child with no label is called what the inspector calls it.
+    pub async fn name(&self) -> Option<String> {
         match self {
-            Self::Child(receipt) => receipt.ending.label.as_ref().map(ToString::to_string),
+            Self::Child(receipt) if let Some(label) = &receipt.ending.label => Some(label.to_string()),
+            Self::Child(receipt) => {
+                let session = Session::at(receipt.ending.session.as_ref()?);
+                blocking(move || LastRun::read(&session)).await.map(|run| run.name)
+            }
             Self::Workflow(WorkflowResult { view, .. }) => Some(view.name.clone()),
         }
     }
