@@ -1,4 +1,4 @@
-//! `workflow`, `workflow-list` and `workflow-show`.
+//! `workflow` and `workflow-show`.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;

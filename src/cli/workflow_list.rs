@@ -2,12 +2,11 @@
 
 use std::cmp::Reverse;
 use std::process::ExitCode;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::inspect::ListArgs;
 use super::output::{print, print_json};
 use crate::error::Result;
-use crate::inspect::listing::Filter;
+use crate::inspect::listing::{Filter, timestamp};
 use crate::store::AgentDir;
 use crate::workflow::{self, PhaseView, WorkflowView};
 
@@ -35,9 +34,7 @@ fn passes(run: &WorkflowView, Filter { statuses, project, min_cost }: &Filter) -
 /// The fourth column is how many of the calls succeeded.
 fn line(run: &WorkflowView, name_width: usize) -> String {
     let WorkflowView { id, name, phases, .. } = run;
-    // The formatter fails on a time past the year 9999, which a damaged file may claim.
-    let started = (UNIX_EPOCH + Duration::from_millis(run.started_at)).min(SystemTime::now());
-    let started = humantime::format_rfc3339_seconds(started);
+    let started = timestamp(run.started_at);
     let status = run.status.to_string();
     let count = |of: fn(&PhaseView) -> usize| phases.iter().map(of).sum::<usize>();
     let calls = format!("{}/{}", count(|phase| phase.ok), count(PhaseView::total));

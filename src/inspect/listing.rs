@@ -48,9 +48,7 @@ pub fn as_text(sessions: &[StoredChild]) -> String {
 
 /// Scripts count on the first four columns, and on the path being last.
 fn line(session: &StoredChild, title_width: usize) -> String {
-    // The formatter fails on a time past the year 9999, which a damaged file may claim.
-    let time = (UNIX_EPOCH + Duration::from_millis(session.modified_ms)).min(SystemTime::now());
-    let time = humantime::format_rfc3339_seconds(time);
+    let time = timestamp(session.modified_ms);
     let size = HumanBytes(session.bytes).to_string();
     let model = session.model.as_deref().unwrap_or("-");
     let title = &session.title;
@@ -59,4 +57,10 @@ fn line(session: &StoredChild, title_width: usize) -> String {
     let project = session.project.as_deref().unwrap_or("-");
     let path = &session.path;
     printable(&format!("{time}  {size:>10}  {model}  {title:title_width$}  {status:11}  {cost:>8}  {project}  {path}"))
+}
+
+/// Never later than now: the formatter fails on a time past the year 9999, which a damaged file may claim.
+pub fn timestamp(ms_since_1970: u64) -> String {
+    let time = (UNIX_EPOCH + Duration::from_millis(ms_since_1970)).min(SystemTime::now());
+    humantime::format_rfc3339_seconds(time).to_string()
 }
