@@ -1,44 +1,41 @@
-"""Serves a SmolLM2 model to Pi on loopback, as much of the chat completions API as the benchmark needs.
+"""Serves a Hugging Face chat model to Pi on loopback, with as much of the chat completions API as the benchmark needs.
 
-    python3 benches/evidence/serve.py FOLDER PORT
+    python3 benches/evidence/serve.py MODEL PORT
 
-FOLDER holds the model as CTranslate2 converted it, and its tokenizer.json. Decoding is greedy.
+MODEL is a name on the hub, or a folder. Decoding is greedy.
 """
 
 import json
-import os
 import sys
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import ctranslate2
-import tokenizers
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 MAX_OUTPUT_TOKENS = 80
 
-folder, port = sys.argv[1], int(sys.argv[2])
-threads = len(os.sched_getaffinity(0))
-model = ctranslate2.Generator(folder, compute_type="int8", intra_threads=threads)
-tokenizer = tokenizers.Tokenizer.from_file(os.path.join(folder, "tokenizer.json"))
+name, port = sys.argv[1], int(sys.argv[2])
+tokenizer = AutoTokenizer.from_pretrained(name)
+# The weights as published: in 8-bit arithmetic, a small model miscopies numbers.
+model = AutoModelForCausalLM.from_pretrained(name, dtype="auto")
 
 
-def turn(message):
+def as_text(message):
     content = message["content"]
     text = content if isinstance(content, str) else "".join(part["text"] for part in content)
-    return f"<|im_start|>{message['role']}\n{text}<|im_end|>\n"
+    return {"role": message["role"], "content": text}
 
 
 class Completions(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        system, *rest = [tokenizer.encode(turn(message)).tokens for message in request["messages"]]
-        prompt = sum(rest, []) + tokenizer.encode("<|im_start|>assistant\n").tokens
-        [result] = model.generate_batch(
-            [prompt], static_prompt=system, max_length=MAX_OUTPUT_TOKENS, include_prompt_in_result=False
-        )
-        [output] = result.sequences_ids
+        messages = [as_text(message) for message in request["messages"]]
+        prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True, return_tensors="pt")
+        prompt_tokens = prompt["input_ids"].shape[1]
+        output = model.generate(**prompt, max_new_tokens=MAX_OUTPUT_TOKENS, do_sample=False)[0, prompt_tokens:]
         reason = "length" if len(output) >= MAX_OUTPUT_TOKENS else "stop"
-        choice = {"index": 0, "delta": {"content": tokenizer.decode(output)}, "finish_reason": reason}
-        usage = {"prompt_tokens": len(system) + len(prompt), "completion_tokens": len(output)}
+        text = tokenizer.decode(output, skip_special_tokens=True)
+        choice = {"index": 0, "delta": {"content": text}, "finish_reason": reason}
+        usage = {"prompt_tokens": prompt_tokens, "completion_tokens": len(output)}
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
