@@ -112,7 +112,7 @@ pub async fn discard(session: &Path, cancel: &CancellationToken) -> Result<Strin
 async fn finished_worktree(session: &Path) -> Result<(Worktree, Lock)> {
     let worktree = worktree_of(session).await?;
     let lock = Session::at(session).lock().await?;
-    // A model may ask for `diff` and `apply` in one message, and the second should wait for the first.
+    // This is brief, so a resume or another program's action should wait for it.
     lock.announce_release();
     Ok((worktree, lock))
 }

@@ -33,6 +33,8 @@ pub struct Tools {
     pub(super) endings: watch::Sender<u64>,
     /// Sibling calls are planned side by side. This fair lock then lets them queue in the order of the message.
     pub(super) call_order: tokio::sync::Mutex<()>,
+    /// The same for actions on worktrees, so that a `discard` cannot overtake the `apply` before it.
+    pub(super) worktree_order: tokio::sync::Mutex<()>,
     state: Mutex<State>,
 }
 
@@ -76,6 +78,7 @@ impl Tools {
             session_id,
             endings: watch::Sender::default(),
             call_order: tokio::sync::Mutex::default(),
+            worktree_order: tokio::sync::Mutex::default(),
             state: Mutex::default(),
         })
     }

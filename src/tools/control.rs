@@ -50,9 +50,17 @@ enum Action {
 
 impl Tools {
     pub async fn control(&self, args: Value, invocation: &Invocation) -> Result<Reply> {
+        let args = arguments::<Args>(args);
+        // Before any other wait, while the calls are still in the order of the message.
+        let turn = match args {
+            Ok(Args { action: Action::Diff | Action::Apply | Action::Discard, .. }) => {
+                Some(self.worktree_order.lock().await)
+            }
+            _ => None,
+        };
         let deliveries = self.deliveries(&invocation.caller).await?;
         let member = self.join_batch(invocation, &deliveries.config);
-        let Args { action, id, message } = arguments(args)?;
+        let Args { action, id, message } = args?;
         let target = match (action, given(id)) {
             (Action::Status, _) => {
                 let runs = self.host.runs.clone();
@@ -78,6 +86,8 @@ impl Tools {
         };
         let session = target.into_session()?;
         let text = on_worktree.perform(&session, &invocation.cancel).await?;
+        // The share is known only when the calls behind this one have had their turn.
+        drop(turn);
         within_share(text, session, member, &deliveries.config).await.map(Reply::text)
     }
 

@@ -120,15 +120,18 @@ scene("three writers' work comes home to a checkout with uncommitted work, and i
   assertIncludes(children[0].system, `git worktree of ${world.project}`, "missing from it: debug.log.");
 
   const ids = results.map(({ text }) => /, id (\S+)\]/.exec(text)[1]);
-  const taken = await pi.call([control("diff", "add"), ...ids.map((id) => control("apply", id))]);
-  assertIncludes(taken.results[0].text, "+exports.add = (a) => a + 1;");
-  for (const { text } of taken.results.slice(1)) assertIncludes(text, "Applied", "lib.js");
+  // All in one message, where a `discard` must not overtake its `apply`.
+  const actions = names.map((name, n) => [control("diff", name), control("apply", name), control("discard", ids[n])]);
+  const taken = await pi.call(actions.flat());
+  for (const [n, name] of names.entries()) {
+    const [diff, applied, discarded] = taken.results.slice(3 * n);
+    assertIncludes(diff.text, `+exports.${name} = ${bodies[n]};`);
+    assertIncludes(applied.text, "Applied", "lib.js");
+    assertIncludes(discarded.text, "To get it back: git branch");
+  }
   assert.equal(world.read("lib.js"), library(bodies));
   assert.equal((await world.start(NODE, ["test.js", ...names]).ended()).stdout, "tests pass\n");
   assert.deepEqual(users(), before);
-
-  const discarded = await pi.call(names.map((name) => control("discard", name)));
-  for (const { text } of discarded.results) assertIncludes(text, "To get it back: git branch");
   assert.deepEqual([worktrees(git), git("branch", "--list", "pi-subagent*")], [[], ""]);
 });
 
