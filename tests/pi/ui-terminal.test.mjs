@@ -45,8 +45,9 @@ for (const [pi, columns] of [
     assert.equal(timeEnds[0], timeEnds[1]);
 
     await terminal.submit("/subagents");
-    await terminal.shows(/→ ● 审查认证模块:0/);
+    // A screen that is still being drawn has parts of both views.
     await terminal.hides(/64 subagents/);
+    assert.doesNotMatch(await terminal.shows(/→ ● 审查认证模块:0/), /64 subagents/);
     terminal.press("Enter");
     await terminal.shows(/Task of 审查认证模块:0[\s\S]*正在阅读/);
     terminal.resize(20, 24);
@@ -125,8 +126,8 @@ test("a workflow's children sit under their run, where one is restarted and stop
   await terminal.shows(/● audit running/);
 
   terminal.press("f", "Down", "Down");
-  await terminal.shows(/→ +● stuck/);
   await terminal.hides(/good\.ts/);
+  assert.doesNotMatch(await terminal.shows(/→ +● stuck/), /good\.ts/);
   await until(() => world.model.children.length === 3);
   terminal.press("r", "y");
   await until(() => world.model.children.length === 4);

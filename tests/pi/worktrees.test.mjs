@@ -121,7 +121,7 @@ scene("three writers' work comes home to a checkout with uncommitted work, and i
 
   const ids = results.map(({ text }) => /, id (\S+)\]/.exec(text)[1]);
   // All in one message, where a `discard` must not overtake its `apply`.
-  const actions = names.map((name, n) => [control("diff", name), control("apply", name), control("discard", ids[n])]);
+  const actions = names.map((name, n) => [control("diff", name), control("apply", ids[n]), control("discard", name)]);
   const taken = await pi.call(actions.flat());
   for (const [n, name] of names.entries()) {
     const [diff, applied, discarded] = taken.results.slice(3 * n);
