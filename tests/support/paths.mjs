@@ -16,6 +16,6 @@ export const binary = (profile) =>
 
 const pi = (version, name) => ({ version, cli: join(ROOT, "node_modules", name, "dist/bundle/cli.js") });
 
-export const PI = pi("1.10.0", "@earendil-works/pi-coding-agent");
+export const PI = pi("1.11.0", "@earendil-works/pi-coding-agent");
 export const OLD_PI = pi("0.99.1", "pi-0.99");
 export const PIS = [PI, OLD_PI];
