@@ -2,10 +2,10 @@
 // All else loads when first needed, and no host starts until there is work for one.
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { isOwedResults, unfinishedInFork } from "./history.ts";
-import type { Relay } from "./relay.ts";
-import { parkedHosts } from "./reload.ts";
-import { declareTools, drawHistory } from "./tools.ts";
+import { isOwedResults, unfinishedInFork } from "./parent/history.ts";
+import type { Relay } from "./parent/relay.ts";
+import { parkedHosts } from "./parent/reload.ts";
+import { declareTools, drawHistory } from "./parent/tools.ts";
 import type { Command } from "./wire.ts";
 
 const COMMANDS: [Command, string][] = [
@@ -23,7 +23,7 @@ export default async function subagentHost(pi: ExtensionAPI): Promise<void> {
   let session: ExtensionContext | undefined;
 
   function relay(ctx: ExtensionContext): Promise<Relay> {
-    loading ??= import("./relay.ts").then(({ Relay }) => new Relay(pi, session ?? ctx));
+    loading ??= import("./parent/relay.ts").then(({ Relay }) => new Relay(pi, session ?? ctx));
     return loading;
   }
 
@@ -39,7 +39,9 @@ export default async function subagentHost(pi: ExtensionAPI): Promise<void> {
   // A program that embeds Pi need not start its sessions.
   pi.on("before_agent_start", open);
   pi.on("session_shutdown", async (event) => (await loading)?.close(event));
-  pi.on("before_provider_request", async (event, ctx) => (await import("./conversation.ts")).beforeRequest(event, ctx));
+  pi.on("before_provider_request", async (event, ctx) =>
+    (await import("./parent/conversation.ts")).beforeRequest(event, ctx),
+  );
 
   pi.on("message_update", ({ assistantMessageEvent: event }, ctx) => {
     if (event.type !== "toolcall_start") return;

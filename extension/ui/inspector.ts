@@ -1,8 +1,8 @@
 // `/subagents` and `/workflows`: the inspector in the terminal UI, and a plain listing anywhere else.
 
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Link } from "../link.ts";
-import { tell } from "../notify.ts";
+import type { Link } from "../parent/link.ts";
+import { tell } from "../parent/notify.ts";
 import type { Row } from "../wire.ts";
 import { messageOf } from "./format.ts";
 import { ask } from "./inspector/queries.ts";

@@ -8,9 +8,9 @@ use std::time::Instant;
 use serde_json::json;
 
 use super::output::print;
-use crate::config::Config;
 use crate::error::{FileContext, Result};
 use crate::events::{Collector, Signal};
+use crate::settings::config::Config;
 use crate::store::Answer;
 
 /// What one read of a full pipe gives.

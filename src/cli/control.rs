@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use super::output::print;
 use super::standalone::Standalone;
+use crate::child::Task;
 use crate::error::{Result, refuse};
 use crate::runs::Actor;
-use crate::subagent::Task;
 use crate::tools::kept::{self, Order};
 use crate::tools::worktrees::WorktreeAction;
 

@@ -8,12 +8,12 @@ use serde_json::json;
 
 use super::output::{print, print_exact, print_json};
 use super::standalone::Standalone;
+use crate::child::offer::Offer;
 use crate::error::{FileContext, Result, refusal};
 use crate::inspect::listing::{self, Filter};
 use crate::inspect::plain;
 use crate::runs::Status;
 use crate::store::{AgentDir, expand_home, transcript};
-use crate::subagent::offer::Offer;
 use crate::tools::names::{self, Scope};
 
 #[derive(clap::Args)]

@@ -9,10 +9,10 @@ use serde_json::json;
 use super::output::{print, print_json};
 use super::progress;
 use super::standalone::Standalone;
+use crate::child::Task;
 use crate::delivery::Report;
 use crate::error::{FileContext, Result, refuse};
 use crate::store::blocking;
-use crate::subagent::Task;
 use crate::tools::{Work, subagent};
 
 #[derive(clap::Args)]

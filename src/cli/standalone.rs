@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::backend::{Launch, available_models};
+use crate::child::{Call, Host};
 use crate::error::Result;
 use crate::parent::{Parent, Trust};
-use crate::policy::Policy;
+use crate::pi::{Launch, available_models};
+use crate::settings::policy::Policy;
 use crate::store::{AgentDir, blocking};
-use crate::subagent::{Call, Host};
 use crate::tools::names::{self, KnownRun, Scope, Target};
 
 pub struct Standalone {

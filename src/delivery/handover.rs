@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use super::ledger::{Ledger, Record, Stage, Wakes};
 use super::report::Report;
-use crate::config::Config;
+use crate::child::{Batch, BatchMember};
 use crate::error::Result;
 use crate::parent::Parent;
 use crate::runs::{Stats, Status};
+use crate::settings::config::Config;
 use crate::store::{AgentDir, blocking};
-use crate::subagent::{Batch, BatchMember};
 use crate::text::some_of;
 use crate::usage::Usage;
 

@@ -5,8 +5,8 @@
 use super::handover::Deliveries;
 use super::ledger::Ledger;
 use super::report::Report;
+use crate::child::Batch;
 use crate::error::Result;
-use crate::subagent::Batch;
 
 const PREFACE: &str = "This session is a fork. These background runs belong to the session that it was forked from. \
                        What follows is their state and output, not the user's words.\n";

@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use super::ledger::{Ledger, Record, WorkflowResult};
 use crate::budget::{Claim, water_fill};
-use crate::config::Config;
+use crate::child::{BatchMember, Ending, LastRun, Receipt, isolation};
 use crate::error::Result;
 use crate::parent::Parent;
 use crate::runs::Stats;
+use crate::settings::config::Config;
 use crate::store::sessions::Session;
 use crate::store::{AgentDir, Answer, blocking};
-use crate::subagent::{BatchMember, Ending, LastRun, Receipt, isolation};
 use crate::usage::Usage;
 use crate::workflow::WorkflowView;
 

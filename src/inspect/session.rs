@@ -5,14 +5,14 @@ use std::time::UNIX_EPOCH;
 
 use serde::Serialize;
 
+use crate::child::LastRun;
 use crate::events::STRUCTURED_TOOL;
-use crate::git::Worktree;
 use crate::runs::{Outcome, Status};
 use crate::store::Metadata;
 use crate::store::sessions::{Found, Session};
 use crate::store::transcript::{self, Position, Role, Transcript};
-use crate::subagent::LastRun;
 use crate::text::one_line;
+use crate::worktree::Worktree;
 
 const TITLE_BYTES: usize = 80;
 const ERROR_BYTES: usize = 1000;

@@ -7,6 +7,7 @@
 //! 3. The owner ends it with an [`Outcome`], and puts its result where it belongs.
 //! 4. The owner drops the `Run`. Only then is it off the list, so whoever waited for that finds the result.
 
+pub mod admission;
 mod handle;
 mod registry;
 mod state;

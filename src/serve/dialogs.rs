@@ -5,7 +5,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::lines::Outbox;
 use super::wire::Outbound;
-use crate::subagent::Question;
+use crate::child::Question;
 
 /// The latest answer, with the number of its dialog, so that a late one is not taken for the next.
 #[derive(Default)]

@@ -9,8 +9,8 @@ use tokio::time::sleep;
 use super::inspector;
 use super::lines::Outbox;
 use super::wire::{self, Outbound};
+use crate::child::Host;
 use crate::runs::{Handle, PROGRESS_INTERVAL};
-use crate::subagent::Host;
 use crate::tools::Tools;
 use crate::tools::progress::Progress;
 

@@ -15,8 +15,8 @@ use super::inspector::Inspector;
 use super::lines::Outbox;
 use super::news;
 use super::wire::{Delivery, Outbound, Request, Said, Suggestion, Tool, ToolReply};
+use crate::child::Call;
 use crate::error::{Error, Result, refusal};
-use crate::subagent::Call;
 use crate::text;
 use crate::tools::{Invocation, Reply, Tools};
 

@@ -11,9 +11,9 @@ use tokio::time::timeout;
 
 use super::VERSION;
 use super::lines::Pi;
+use crate::child::Task;
 use crate::error::{Result, refusal, refuse};
 use crate::runs::{Handle, Stop, Waiter};
-use crate::subagent::Task;
 use crate::tools::Tools;
 use crate::tools::kept::{Answer, Ask, Connection, Order};
 use crate::tools::names::KnownRun;

@@ -14,10 +14,10 @@ use walkdir::WalkDir;
 
 use crate::delivery;
 use crate::error::{Error, FileContext, Result};
-use crate::git::Worktree;
 use crate::store::sessions::{self, Session};
 use crate::store::{AgentDir, Lock, is_absent};
 use crate::workflow::Folder;
+use crate::worktree::Worktree;
 
 const RUNNING: &str = "it is running";
 

@@ -10,10 +10,10 @@ use super::names::Target;
 use super::work::Work;
 use super::worktrees::WorktreeAction;
 use super::{progress, subagent};
+use crate::child::Call;
 use crate::error::{Result, refusal, refuse};
 use crate::runs::{Actor, Handle, Stop, Waiter};
 use crate::store::blocking;
-use crate::subagent::Call;
 use crate::text::{one_line, some_of};
 use crate::workflow::saved::{self, Place};
 

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use super::context::{Caller, Tools};
 use super::lifecycle::Starter;
 use super::{subagent, workflow};
-use crate::agents::Agents;
-use crate::config::Config;
+use crate::child::Call;
 use crate::error::{Result, refuse};
 use crate::parent::Parent;
 use crate::runs::Waiter;
+use crate::settings::agents::Agents;
+use crate::settings::config::Config;
 use crate::setup;
 use crate::store::{AgentDir, blocking};
-use crate::subagent::Call;
 use crate::text::one_line;
 use crate::workflow::{Params, saved};
 

@@ -10,13 +10,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::kept::{Connection, Listener};
 use super::names::{self, KnownRun, Scope, Target};
-use crate::config::Config;
+use crate::child::{Batch, BatchMember, Host};
 use crate::delivery::{Deliveries, Ledger, Seen};
 use crate::error::{Result, refusal};
 use crate::parent::Parent;
 use crate::runs::{Handle, Waiter};
+use crate::settings::config::Config;
 use crate::store::blocking;
-use crate::subagent::{Batch, BatchMember, Host};
 use crate::text::one_line;
 
 /// The tools whose results are receipts.

@@ -14,13 +14,13 @@ use super::progress;
 use super::reply::Reply;
 use super::worktrees::WorktreeAction;
 use crate::budget::{Claim, Excerpt, Keep, Limit, MARKER_BYTES};
-use crate::config::Config;
+use crate::child::{BatchMember, Task};
 use crate::delivery::{self, Deliveries, Record, Stage};
 use crate::error::{Result, refusal, refuse};
 use crate::runs::{Actor, Handle, Stop};
+use crate::settings::config::Config;
 use crate::store::sessions::Session;
 use crate::store::{Answer, blocking};
-use crate::subagent::{BatchMember, Task};
 use crate::text::without_our_framing;
 
 /// How often another host is asked whether a run is still going.

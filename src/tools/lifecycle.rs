@@ -14,12 +14,12 @@ use super::context::{Caller, Invocation, Tools};
 use super::progress;
 use super::reply::Reply;
 use super::work::{Finished, Work};
-use crate::config::Config;
+use crate::child::{BatchMember, Ending};
 use crate::delivery::{Ledger, Report, Wakes};
 use crate::error::{Result, refuse};
 use crate::runs::{Handle, Status, StatusLine, Stop, Waiter};
+use crate::settings::config::Config;
 use crate::store::blocking;
-use crate::subagent::{BatchMember, Ending};
 use crate::text::one_line;
 
 const MOVED_NOTE: &str = "[The user sent this call to the background. Its result will come as a message.]";

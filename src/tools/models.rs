@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use super::context::{Invocation, Tools, arguments, given};
 use super::reply::Reply;
-use crate::agents::Agents;
-use crate::config::Config;
+use crate::child::Call;
+use crate::child::offer::Offer;
 use crate::error::Result;
 use crate::parent::Parent;
+use crate::settings::agents::Agents;
+use crate::settings::config::Config;
 use crate::store::{AgentDir, blocking};
-use crate::subagent::Call;
-use crate::subagent::offer::Offer;
 use crate::workflow::saved;
 
 /// Saved workflows take at most this part of the reply.

@@ -13,12 +13,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::delivery::Record;
 use crate::error::{Result, refusal, refuse};
-use crate::git::Worktree;
 use crate::runs::Handle;
 use crate::store::sessions::{self, Session};
 use crate::store::{AgentDir, Metadata, expand_home, new_id};
 use crate::text::{Label, one_line, some_of};
 use crate::workflow;
+use crate::worktree::Worktree;
 
 const NAME_IN_AN_ERROR: usize = 100;
 const CANDIDATES_IN_AN_ERROR: usize = 10;

@@ -10,8 +10,8 @@ use super::lifecycle::Starter;
 use super::names::{self, Target};
 use super::reply::Reply;
 use super::work::{PlannedChild, Work};
+use crate::child::{Call, Request, Task};
 use crate::error::Result;
-use crate::subagent::{Call, Request, Task};
 
 /// What `fork` is given to start from the parent's conversation.
 pub const PARENT: &str = "parent";

@@ -9,11 +9,11 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::*;
-use crate::backend::fake::{self, seconds};
+use crate::child::testing::Scene;
 use crate::delivery::Wakes;
 use crate::error::Result;
+use crate::pi::fake::{self, seconds};
 use crate::runs::Waiter;
-use crate::subagent::testing::Scene;
 
 /// A parent session whose children answer with their last message, after as many seconds as their task's first word.
 struct Session {
@@ -215,5 +215,5 @@ async fn a_fork_hears_of_its_inherited_runs_and_takes_none_of_them() {
 fn the_extension_names_the_built_in_agents_as_the_host_would() {
     let Session { scene, caller, .. } = Session::new();
     let agents = models::Declarations::load(&scene.call.host.agent_dir, &caller.parent).agents;
-    assert!(include_str!("../../extension/tools.ts").contains(&format!("text(\"{agents}\")")), "{agents}");
+    assert!(include_str!("../../extension/parent/tools.ts").contains(&format!("text(\"{agents}\")")), "{agents}");
 }

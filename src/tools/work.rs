@@ -7,10 +7,10 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use crate::child::{Call, Ending, Plan, Receipt, Task, delegate};
 use crate::delivery::{Report, WorkflowResult};
 use crate::runs::{Handle, NewRun, Registry, Run, Waiter};
 use crate::store::{Answer, blocking};
-use crate::subagent::{Call, Ending, Plan, Receipt, Task, delegate};
 use crate::workflow::Workflow;
 
 pub struct Work {

@@ -9,10 +9,10 @@ use super::context::{Invocation, Tools, arguments, given};
 use super::lifecycle::Starter;
 use super::reply::Reply;
 use super::work::Work;
+use crate::child::Call;
 use crate::error::Result;
 use crate::parent::Mode;
 use crate::store::blocking;
-use crate::subagent::Call;
 use crate::workflow::{Params, Workflow, guide_with, saved};
 
 #[derive(Default, Deserialize)]

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 
 use super::context::Tools;
+use crate::child::isolation;
 use crate::error::Result;
 use crate::store::blocking;
-use crate::subagent::isolation;
 use crate::workflow;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,10 +14,10 @@ use super::handoff::Receiver;
 use super::monitor::Monitor;
 use super::options::{Isolation, Setup};
 use super::replay::{Earlier, repository};
-use crate::admission::Spending;
+use crate::child::{self, Call, ChildResult, Job, Plan, Request};
 use crate::error::{Result, refusal, refuse};
+use crate::runs::admission::Spending;
 use crate::runs::{Handle, Kind, NewRun, Outcome, Run, Waiter};
-use crate::subagent::{self, Call, ChildResult, Job, Plan, Request};
 use crate::text::Label;
 
 /// This many children in a row that fail on a spent quota or a refused login end the run.
@@ -175,7 +175,7 @@ impl RunContext {
                 self.note_window(model.clone(), window);
                 refuse!("It was started only to learn its model's window.")
             };
-            let result = subagent::run(&self.call, &child, self.job(plan), note).await;
+            let result = child::run(&self.call, &child, self.job(plan), note).await;
             if !self.windows().contains_key(&model) {
                 refuse!("{}", result.error.unwrap_or_default());
             }

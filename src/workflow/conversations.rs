@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::folder::Digest;
 use super::options::{Continues, Setup};
+use crate::child::Request;
 use crate::error::{Result, refuse};
-use crate::subagent::Request;
 use crate::text::one_line;
 
 const LABEL_BYTES: usize = 200;

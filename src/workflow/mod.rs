@@ -2,7 +2,7 @@
 //!
 //! 1. `params` settles the `script` and its dialect, and `run` gives it a `sandbox` and a `folder`.
 //! 2. The script asks for calls. `serving` answers each with a task from `call`, which reads its
-//!    `options`, looks for a `replay`, builds the `handoff` and hands the child to `subagent::run`.
+//!    `options`, looks for a `replay`, builds the `handoff` and hands the child to `child::run`.
 //! 3. A settled call goes to the folder before the script hears of it. The `monitor` holds the
 //!    record meanwhile.
 //! 4. The `view` and the `completion` are functions of that record, so they read the same live and from disk.

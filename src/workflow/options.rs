@@ -6,9 +6,9 @@ use serde_json::{Map, Value};
 
 use super::contract::Acceptance;
 use super::handoff::{LAYER_ADVICE, MAX_INPUTS};
+use crate::child::Request;
 use crate::error::{Result, refusal, refuse};
 use crate::model::Thinking;
-use crate::subagent::Request;
 use crate::text::{nearest, one_line};
 
 #[rustfmt::skip]

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::folder::{DialectRule, Folder, Record, stored_record};
 use super::script::{OnDoubt, Script, saved};
+use crate::child::Call;
 use crate::error::{Result, refuse};
-use crate::subagent::Call;
 
 const ARGS_MIB: usize = 8;
 

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::folder::{CallRecord, Dialect, Findings, Report};
 use crate::budget::{Excerpt, Keep, Limit};
 use crate::error::Result;
-use crate::git::Work;
 use crate::text::Label;
+use crate::worktree::Work;
 
 /// Of an answer, what a result holds. `inputs` pass on the whole of it.
 const OUTPUT_BYTES: usize = 64 * 1024;

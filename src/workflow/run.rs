@@ -18,10 +18,10 @@ use super::replay::Earlier;
 use super::sandbox::{Command, Limits, Sandbox};
 use super::script::Script;
 use super::serving::{Finished, ScriptEnd, Server};
+use crate::child::Call;
 use crate::error::{Result, refuse};
 use crate::runs::{Handle, Kind, NewRun, Outcome, Run, State, Status, Stop, Waiter};
 use crate::store::{Lock, blocking};
-use crate::subagent::Call;
 use crate::text::one_line;
 
 const ARGS_PREVIEW_BYTES: usize = 400;

@@ -85,7 +85,7 @@ const USES = new Map([...MODULES.keys()].map((module) => [module, usedBy(module)
 
 test("the checks can fail", () => {
   assert.deepEqual(circles(new Map(Object.entries({ a: ["b"], b: ["c", "a"] }))), ["a > b > a"]);
-  assert.ok(USES.get("subagent::run").includes("runs::registry"));
+  assert.ok(USES.get("child::run").includes("runs::registry"));
 });
 
 test("each Rust module uses only its own layer and those below", () => {
@@ -116,7 +116,7 @@ test("no files of the extension import each other in a circle", () => {
 test("only the edges know a wire format", () => {
   const derives = [...MODULES].filter(([, code]) => code.includes("ts_rs")).map(([module]) => module);
   assert.deepEqual(
-    derives.filter((module) => !/^(serve|backend)\b/.test(module)),
+    derives.filter((module) => !/^(serve|pi)\b/.test(module)),
     [],
   );
 });

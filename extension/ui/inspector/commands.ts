@@ -2,7 +2,7 @@
 
 import { copyToClipboard } from "@earendil-works/pi-coding-agent";
 import type { KeyId } from "@earendil-works/pi-tui";
-import type { Action } from "../../link.ts";
+import type { Action } from "../../parent/link.ts";
 import type { Row, RowAction } from "../../wire.ts";
 import { messageOf } from "../format.ts";
 import { oneLine, printable } from "../layout.ts";

@@ -1,6 +1,6 @@
 // The stretch of a conversation that is in memory. It grows at either end a page at a time, and is cut back.
 
-import type { Link } from "../../link.ts";
+import type { Link } from "../../parent/link.ts";
 import type { Direction, Message, Page, Position } from "../../wire.ts";
 import { printable } from "../layout.ts";
 import { ask } from "./queries.ts";

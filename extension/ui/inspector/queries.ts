@@ -1,6 +1,6 @@
 // Asks the host, and gives each query the type of its reply.
 
-import type { Link } from "../../link.ts";
+import type { Link } from "../../parent/link.ts";
 import type { Overview, Page, Position, Query, RunPage } from "../../wire.ts";
 
 interface Replies {

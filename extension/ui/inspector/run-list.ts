@@ -2,7 +2,7 @@
 
 import { basename } from "node:path";
 import { visibleWidth } from "@earendil-works/pi-tui";
-import type { Link } from "../../link.ts";
+import type { Link } from "../../parent/link.ts";
 import type { Overview, Row } from "../../wire.ts";
 import { age, dollars, duration, hasGap, mark, stateWord } from "../format.ts";
 import { clipName, joined, oneLine, type Pen, padded, type Span } from "../layout.ts";

@@ -2,7 +2,7 @@
 
 import type { KeybindingsManager, Theme } from "@earendil-works/pi-coding-agent";
 import type { TUI } from "@earendil-works/pi-tui";
-import type { Link } from "../../link.ts";
+import type { Link } from "../../parent/link.ts";
 import type { Row } from "../../wire.ts";
 import type { Pen } from "../layout.ts";
 

@@ -1,6 +1,6 @@
 // The panes that are one long text: a workflow's page, and a worktree's changes.
 
-import type { Link } from "../../link.ts";
+import type { Link } from "../../parent/link.ts";
 import type { Phase, Row, RunPage } from "../../wire.ts";
 import { drawAnswer } from "../answer.ts";
 import { coverage, dollars, duration, mark, plural } from "../format.ts";

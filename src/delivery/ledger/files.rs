@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::child::Ending;
 use crate::error::{FileContext, Result, refusal, refuse};
 use crate::store::{AgentDir, is_absent};
-use crate::subagent::Ending;
 
 const VERSION: u32 = 1;
 pub const ID_BYTES: usize = 128;

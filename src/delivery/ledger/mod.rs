@@ -19,10 +19,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use self::files::{DELIVERED, ID_BYTES, PENDING, RecordFile, entries, ids_in, is_file_name, record_in};
 pub use self::files::{Wakes, stored};
 use crate::budget::{Keep, Limit};
+use crate::child::Ending;
 use crate::error::{Error, FileContext, Result, refusal, refuse};
 use crate::runs::Status;
 use crate::store::{AgentDir, Answer, Lock, create_private_dir, is_absent, write_atomic, write_json};
-use crate::subagent::Ending;
 use crate::text::one_line;
 use crate::workflow::{self, Completion, WorkflowView};
 

@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 use self::conversation::{Direction, Position};
 use self::overview::Overviews;
 use self::row::Row;
+use crate::child::Host;
 use crate::error::Result;
 use crate::inspect::listing::{self, Filter};
 use crate::store::blocking;
-use crate::subagent::Host;
 
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]

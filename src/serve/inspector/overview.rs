@@ -10,10 +10,10 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::row::Row;
+use crate::child::Host;
 use crate::inspect::history::History;
 use crate::runs::Handle;
 use crate::store::blocking;
-use crate::subagent::Host;
 use crate::workflow::{Monitor, WorkflowDetail};
 
 /// What other processes do shows after this long, or after `REST` times as long as the disk took to read.

@@ -7,9 +7,9 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::counts::Inputs;
+use crate::child::Host;
 use crate::error::{FileContext, Result};
 use crate::store::blocking;
-use crate::subagent::Host;
 use crate::workflow::{self, Monitor, WorkflowDetail};
 
 const REPORT_BYTES: u64 = 128 * 1024;

@@ -7,7 +7,7 @@ use std::{env, fs};
 use ts_rs::{Config, TS, TypeVisitor};
 
 use super::*;
-use crate::backend::Assignment;
+use crate::pi::Assignment;
 use crate::serve::inspector;
 use crate::tools::kept::MAX_LINE_BYTES;
 

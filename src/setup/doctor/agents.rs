@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::report::{Check, Level};
-use crate::agents::{Agent, Agents};
-use crate::config::Config;
 use crate::model::Catalog;
 use crate::parent::Parent;
-use crate::policy::{Author, Policy};
+use crate::settings::agents::{Agent, Agents};
+use crate::settings::config::Config;
+use crate::settings::policy::{Author, Policy};
 use crate::store::{AgentDir, expand_home};
 use crate::text::some_of;
 

@@ -9,10 +9,10 @@ use std::path::Path;
 
 use report::{Check, Level, Report};
 
-use crate::config::Config;
 use crate::model::Catalog;
 use crate::parent::Parent;
-use crate::policy::Policy;
+use crate::settings::config::Config;
+use crate::settings::policy::Policy;
 use crate::store::sessions::Session;
 use crate::store::{AgentDir, Lock, blocking};
 

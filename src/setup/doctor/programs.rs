@@ -7,11 +7,11 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
 use super::report::{Check, Level};
-use crate::backend::{Launch, available_models, explain_sharing, pi_command};
-use crate::config::Config;
 use crate::error::{Error, Result, refusal, refuse};
 use crate::model::Catalog;
 use crate::parent::Parent;
+use crate::pi::{Launch, available_models, explain_sharing, pi_command};
+use crate::settings::config::Config;
 use crate::store::{AgentDir, blocking};
 use crate::tree::{Exit, Leftovers, Spawn, Tree};
 

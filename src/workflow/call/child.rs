@@ -6,16 +6,16 @@ use futures_util::future::OptionFuture;
 
 use super::task::Task;
 use crate::budget::{Excerpt, Keep, Limit};
+use crate::child::{self, ChildResult, Job, Plan};
 use crate::error::Result;
-use crate::git::Work;
 use crate::runs::{Outcome, Run, Status, Stop};
 use crate::store::blocking;
-use crate::subagent::{self, ChildResult, Job, Plan};
 use crate::text::one_line;
 use crate::workflow::context::RunContext;
 use crate::workflow::folder::{CallRecord, JournalLine, LINE_BYTES, RUN_ENDED, now};
 use crate::workflow::handoff::{self, Budget, Input, Source};
 use crate::workflow::reply::Reply;
+use crate::worktree::Work;
 
 const STDERR_BYTES: usize = 400;
 
@@ -81,7 +81,7 @@ async fn work(context: &RunContext, call: &mut CallRecord, task: &Task, plan: Pl
         drop(inputs);
         Ok(prompt)
     };
-    Ok(subagent::run(&context.call, run, job, prompt).await)
+    Ok(child::run(&context.call, run, job, prompt).await)
 }
 
 async fn note_start_and_read_inputs(

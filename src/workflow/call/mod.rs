@@ -19,10 +19,10 @@ use super::folder::{CallRecord, Dialect, JournalLine, RUN_ENDED, Verdict, now};
 use super::options::{Continues, Options};
 use super::reply::Reply;
 use super::sandbox::AgentCall;
+use crate::child::Plan;
 use crate::error::{Result, refuse};
 use crate::runs::Status;
 use crate::store::blocking;
-use crate::subagent::Plan;
 
 /// The only error is a journal that cannot be written, which ends the run, since no further work could be kept.
 pub async fn perform(context: &RunContext, call: CallRecord, request: AgentCall) -> Result<Reply> {

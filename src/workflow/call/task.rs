@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::child::{Plan, Request, Structured};
 use crate::error::Result;
-use crate::subagent::{Plan, Request, Structured};
 use crate::workflow::context::RunContext;
 use crate::workflow::contract::Contract;
 use crate::workflow::conversations::Conversation;

@@ -4,12 +4,12 @@ use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::backend::fake::{self, Fake, seconds};
-use crate::config::Config;
+use crate::child::Call;
+use crate::child::testing::Scene;
+use crate::pi::fake::{self, Fake, seconds};
 use crate::runs::{Actor, Handle, Kind, NewRun, Run, Stop, Waiter};
+use crate::settings::config::Config;
 use crate::store::Lock;
-use crate::subagent::Call;
-use crate::subagent::testing::Scene;
 use crate::workflow::context::Prepared;
 use crate::workflow::folder::{Folder, Record};
 use crate::workflow::monitor::Monitor;

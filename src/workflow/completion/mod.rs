@@ -12,10 +12,10 @@ use summary::Summary;
 
 use super::folder::{Folder, Projection, RESULT_JSON, Record, ResultFiles, stored_record};
 use crate::budget::{Claim, Excerpt, Keep, Limit, prefix, water_fill};
-use crate::config::Config;
 use crate::error::Result;
 use crate::parent::Parent;
 use crate::runs::Status;
+use crate::settings::config::Config;
 use crate::store::AgentDir;
 use crate::text::{printable, without_our_framing};
 use crate::usage::Usage;

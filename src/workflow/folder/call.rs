@@ -6,10 +6,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 use super::handoff::Report;
-use crate::git::Work;
 use crate::runs::Status;
 use crate::text::{Label, one_line};
 use crate::usage::Usage;
+use crate::worktree::Work;
 
 /// Of a log line or an error.
 pub const LINE_BYTES: usize = 1000;

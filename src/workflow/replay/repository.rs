@@ -7,10 +7,10 @@ use std::time::SystemTime;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::git::{self, Git, bulk};
 use crate::store::AgentDir;
 use crate::store::blocking;
 use crate::workflow::folder::Digest;
+use crate::worktree::{self, Git, bulk};
 
 /// A larger changed file is told by its size and time, so that a data set is not read whole.
 const HASHED_FILE_BYTES: u64 = 4 << 20;
@@ -28,7 +28,7 @@ pub async fn fingerprint(root: &Path, agent_dir: &AgentDir) -> Option<Digest> {
 
 /// Whether HEAD and every file that is not ignored are as they were at `time`. False when that cannot be told.
 pub async fn is_untouched_since(root: &Path, time: SystemTime, agent_dir: &AgentDir) -> bool {
-    git::is_untouched_since(root, time, left_out(root, agent_dir).await).await.unwrap_or(false)
+    worktree::is_untouched_since(root, time, left_out(root, agent_dir).await).await.unwrap_or(false)
 }
 
 /// Sessions and run folders change all the time, and may lie inside the repository.

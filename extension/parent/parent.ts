@@ -1,0 +1,117 @@
+// Reads what only this Pi knows. The host decides what it means.
+
+import {
+  DefaultPackageManager,
+  type ExtensionAPI,
+  type ExtensionContext,
+  getAgentDir,
+  hasTrustRequiringProjectResources,
+  parseArgs,
+  SettingsManager,
+} from "@earendil-works/pi-coding-agent";
+import type { Model, Parent, Process, Trust } from "../wire.ts";
+import { otherExtensions } from "../worker/extensions.ts";
+import { conversationOf } from "./conversation.ts";
+import { commandKeys } from "./keys.ts";
+
+type PiModel = NonNullable<ExtensionContext["model"]>;
+
+/** What is quick to read. It is enough for any request that starts no child. */
+export function outline(pi: ExtensionAPI, ctx: ExtensionContext): Parent {
+  const flags = parseArgs(process.argv.slice(2));
+  const usage = ctx.getContextUsage();
+  return {
+    sessionId: ctx.sessionManager.getSessionId(),
+    mode: ctx.mode,
+    cwd: ctx.cwd,
+    env: process.env as Record<string, string>,
+    process: processOf(flags),
+    trust: trustOf(ctx, flags.projectTrustOverride),
+    activeTools: pi.getActiveTools(),
+    indirectTools: indirectTools(pi),
+    model: ctx.model ? modelOf(ctx.model) : null,
+    thinking: pi.getThinkingLevel(),
+    policySettings: Object(pi.getSettings()).subagent ?? null,
+    freeTokens: usage?.tokens == null ? null : Math.max(usage.contextWindow - usage.tokens, 0),
+    catalog: [],
+    conversation: null,
+    apiKeys: {},
+    commandKeys: {},
+    otherExtensions: null,
+  };
+}
+
+export async function snapshot(pi: ExtensionAPI, ctx: ExtensionContext): Promise<Parent> {
+  const available = ctx.modelRegistry.getAvailable();
+  const providers = new Set(available.map(({ provider }) => provider));
+  return {
+    ...outline(pi, ctx),
+    catalog: available.map(modelOf),
+    conversation: conversationOf(ctx),
+    apiKeys: await runtimeKeys(ctx, providers),
+    commandKeys: await commandKeys(ctx, providers),
+    otherExtensions: await loadedExtensions(ctx, parseArgs(process.argv.slice(2))),
+  };
+}
+
+function processOf(args: ReturnType<typeof parseArgs>): Process {
+  const given = Object.entries({
+    extension: args.extensions,
+    "no-extensions": args.noExtensions,
+    "no-mcp": args.noMcp,
+    skill: args.skills,
+    "no-skills": args.noSkills,
+    "prompt-template": args.promptTemplates,
+    "no-prompt-templates": args.noPromptTemplates,
+    "no-context-files": args.noContextFiles,
+  });
+  // Pi does not start with an unknown flag unless an extension has registered it.
+  const flags = [...given, ...args.unknownFlags].flatMap(([name, values]) =>
+    [values ?? []].flat().map((value) => ({ name, value: typeof value === "string" ? value : null })),
+  );
+  return { executable: process.execPath, script: process.argv[1] ?? "", startDir: process.cwd(), flags };
+}
+
+let extensions: Promise<string[] | null> | undefined;
+
+/** Pi does not say which it has loaded, so they are looked up as it did. That takes too long to do for each call. */
+function loadedExtensions(ctx: ExtensionContext, args: ReturnType<typeof parseArgs>): Promise<string[] | null> {
+  if (extensions) return extensions;
+  const place = { cwd: ctx.cwd, agentDir: getAgentDir() };
+  const settingsManager = SettingsManager.create(place.cwd, place.agentDir, { projectTrusted: ctx.isProjectTrusted() });
+  extensions = otherExtensions(new DefaultPackageManager({ ...place, settingsManager }), args).catch(() => null);
+  return extensions;
+}
+
+/** Pi also calls a folder trusted when it held nothing to ask about. */
+function trustOf(ctx: ExtensionContext, override: boolean | undefined): Trust {
+  if (!ctx.isProjectTrusted()) return "declined";
+  return override || hasTrustRequiringProjectResources(ctx.cwd) ? "approved" : "unasked";
+}
+
+function indirectTools(pi: ExtensionAPI): string[] {
+  const present = pi.getAllTools().filter(({ exposure }) => exposure === "codemode" || exposure === "deferred");
+  // Pi 0.99 does not say which servers are still connecting.
+  const coming = pi.getPendingNamespaces?.() ?? [];
+  return [...present.map(({ name }) => name), ...coming.map(({ namespace }) => `${namespace.name}__*`)];
+}
+
+function modelOf({ provider, id, contextWindow, reasoning, thinkingLevelMap }: PiModel): Model {
+  return {
+    provider,
+    id,
+    contextWindow: contextWindow > 0 ? Math.floor(contextWindow) : null,
+    reasoning: Boolean(reasoning),
+    thinkingLevelMap: thinkingLevelMap ?? {},
+  };
+}
+
+async function runtimeKeys({ modelRegistry }: ExtensionContext, providers: Set<string>): Promise<Parent["apiKeys"]> {
+  const keys: Parent["apiKeys"] = {};
+  for (const provider of providers) {
+    const isRuntime = modelRegistry.getProviderAuthStatus(provider).source === "runtime";
+    const key = isRuntime && (await modelRegistry.getApiKeyForProvider(provider));
+    if (key) keys[provider] = key;
+  }
+  return keys;
+}

@@ -1,0 +1,182 @@
+// The four tools, as the model sees them. Every word here is paid for in every request, so the host checks the
+// values, and explains when one is wrong. A test holds the declarations to their byte budget.
+
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import {
+  type AgentToolResult,
+  type AgentToolUpdateCallback,
+  type ExtensionAPI,
+  type ExtensionContext,
+  getAgentDir,
+  type ToolDefinition,
+} from "@earendil-works/pi-coding-agent";
+import type { TSchema } from "typebox";
+import type { Declarations, Tool as Method } from "../wire.ts";
+import { NAME, tell } from "./notify.ts";
+import { hasTerminalUi, rememberTerminalUi } from "./reload.ts";
+
+const USER_FILES = ["agents", join(NAME, "config.json"), join("pi-subagent-feather", "config.json")];
+const PROJECT_AGENTS = [join(".pi", "agents"), join(".agents", "agents")];
+
+export interface Invocation {
+  tool: Method;
+  id: string;
+  args: unknown;
+  signal?: AbortSignal;
+  onUpdate?: AgentToolUpdateCallback;
+  ctx: ExtensionContext;
+}
+
+interface Tool {
+  name: string;
+  method: Method;
+  description: string;
+  properties: Record<string, object>;
+  required?: string[];
+  outputSchema?: TSchema;
+}
+
+const STRING = { type: "string" };
+const text = (description: string): object => ({ ...STRING, description });
+
+const TOOLS: Tool[] = [
+  {
+    name: "subagent",
+    method: "subagent",
+    description:
+      "Delegate a task to a child agent that sees nothing else. Returns its answer and session path. " +
+      "It pays for wide searches, reviews and independent parts, not for a step or two. " +
+      "Calls in one message run in parallel.",
+    properties: {
+      task: STRING,
+      label: STRING,
+      agent: text("advisor, explorer, implementer, reviewer"),
+      model: text("provider/id"),
+      thinking: text("off|minimal|low|medium|high|xhigh|max"),
+      tools: { type: "array", items: STRING, description: "Default: yours. Names, or +name/-name" },
+      cwd: STRING,
+      timeoutMs: { type: "number" },
+      resume: text("Label, id or path of a child to continue"),
+      fork: text("parent: start from this conversation. Or a child to copy"),
+      isolation: text("Own git worktree: worktree (HEAD) or snapshot (files now)"),
+      background: { type: "boolean", description: "Return now; the result comes as a message" },
+    },
+    required: ["task"],
+    outputSchema: {
+      type: "object",
+      properties: { status: STRING, output: STRING, error: STRING, label: STRING, session: STRING, id: STRING },
+      required: ["status", "output"],
+    },
+  },
+  {
+    name: "subagent_models",
+    method: "models",
+    description: "List models, agents and saved workflows.",
+    properties: { query: STRING },
+  },
+  {
+    name: "subagent_control",
+    method: "control",
+    description: "Manage runs, and a finished child's worktree. wait without id waits for all.",
+    properties: {
+      action: { ...STRING, enum: ["status", "wait", "steer", "stop", "diff", "apply", "discard"] },
+      id: STRING,
+      message: STRING,
+    },
+    required: ["action"],
+  },
+  {
+    name: "workflow",
+    method: "workflow",
+    description: "Run a script that fans out to many agents and merges results. Call with {} first for the guide.",
+    properties: {
+      script: STRING,
+      name: text("Saved script"),
+      dialect: STRING,
+      args: text("JSON"),
+      wait: { type: "boolean" },
+      resume_from_run_id: STRING,
+    },
+  },
+];
+
+/** Models fill optional fields with blanks, which Pi would reject before the host saw them. */
+function prepareArguments(given: unknown): Record<string, unknown> {
+  const args = Object.fromEntries(Object.entries(given ?? {}).filter(([, value]) => value !== "" && value !== null));
+  return typeof args.args === "object" ? { ...args, args: JSON.stringify(args.args) } : args;
+}
+
+/** Pi lets the earlier extension have a contested name, and says nothing. */
+function warnOfRival(pi: ExtensionAPI, ctx: ExtensionContext): void {
+  const rival = pi.getAllTools().find(({ name }) => name === "subagent")?.sourceInfo;
+  if (!rival) return;
+  const remedy =
+    rival.origin === "package"
+      ? `Remove ${JSON.stringify(rival.source)} from "packages" in your ${rival.scope} settings.json`
+      : `Remove the extension ${JSON.stringify(rival.path)}`;
+  tell(ctx, `${NAME}: another extension has a subagent tool too, and only one can work. ${remedy}.`, "warning");
+}
+
+async function renderers(pi: ExtensionAPI): Promise<(name: string) => Partial<ToolDefinition>> {
+  const { drawCall, drawDelivery, drawResult } = await import("../ui/draw.ts");
+  rememberTerminalUi();
+  pi.registerMessageRenderer(NAME, drawDelivery);
+  return (name) => ({
+    renderCall: (args, theme, { expanded }) => drawCall(name, args, theme, expanded),
+    renderResult: (result, options, theme, { isError }) => drawResult(result, options, theme, isError),
+  });
+}
+
+/** After a reload or a change of session, though not at its start, Pi draws the history before tools are declared. */
+export async function drawHistory(pi: ExtensionAPI): Promise<void> {
+  if (!hasTerminalUi()) return;
+  const drawing = await renderers(pi);
+  // Pi 0.99 lacks this, and shows the earlier calls as plain text.
+  pi.registerToolRenderer?.(
+    (name, next) => next() ?? (TOOLS.some((tool) => tool.name === name) ? drawing(name) : undefined),
+  );
+}
+
+/** Whether the user has an agent or a config anywhere. If not, Pi's start is spared a process. */
+function mayChangeDeclarations(cwd: string): boolean {
+  const folders = [homedir(), cwd];
+  for (let folder = cwd; folder !== dirname(folder); folder = dirname(folder)) folders.push(dirname(folder));
+  return (
+    USER_FILES.some((path) => existsSync(join(getAgentDir(), path))) ||
+    folders.some((folder) => PROJECT_AGENTS.some((path) => existsSync(join(folder, path))))
+  );
+}
+
+function adapted(tool: Tool, { agents, allowsWorkflows }: Declarations): Partial<Tool & ToolDefinition> {
+  if (tool.method === "subagent") return { properties: { ...tool.properties, agent: text(agents) } };
+  return tool.method === "workflow" && !allowsWorkflows ? { exposure: "hidden" } : {};
+}
+
+/** Once for a session, so that a provider's cache of the request holds. */
+export async function declareTools(
+  pi: ExtensionAPI,
+  ctx: ExtensionContext,
+  call: (invocation: Invocation) => Promise<AgentToolResult>,
+): Promise<void> {
+  warnOfRival(pi, ctx);
+  const drawing = ctx.mode === "tui" ? await renderers(pi) : undefined;
+  const declare = ({ method, properties, required, ...tool }: Tool): void =>
+    pi.registerTool({
+      ...tool,
+      ...drawing?.(tool.name),
+      label: tool.name,
+      parameters: { type: "object", properties, required },
+      prepareArguments,
+      execute: (id, args, signal, onUpdate, ctx) => call({ tool: method, id, args, signal, onUpdate, ctx }),
+    });
+  TOOLS.forEach(declare);
+
+  // Pi lets none of them into most children, and then the user's files are not worth a process.
+  const present = new Set(pi.getAllTools().map(({ name }) => name));
+  const adaptable = TOOLS.filter(({ name }) => present.has(name) && ["subagent", "workflow"].includes(name));
+  if (adaptable.length === 0 || !mayChangeDeclarations(ctx.cwd)) return;
+  const declarations = await (await import("./declarations.ts")).askDeclarations(pi, ctx);
+  if (declarations) for (const tool of adaptable) declare({ ...tool, ...adapted(tool, declarations) });
+}

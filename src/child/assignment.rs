@@ -1,0 +1,32 @@
+//! What the helper in a child is told about its task.
+
+use super::{Call, Plan, Structured};
+use crate::events::STRUCTURED_TOOL;
+use crate::pi::Assignment;
+
+const BRIEFING: &str = "You are a subagent: work alone, and put all that the caller needs in your last message. \
+    If you are blocked, end with the question.";
+
+pub(super) fn assignment(call: &Call, plan: &Plan, structured: Option<&Structured>) -> Assignment {
+    let tools = plan.tools.clone();
+    let structured_tool = structured.map(|_| STRUCTURED_TOOL.to_owned());
+    let submit = structured.map(Structured::instructions);
+    let agent_prompt = plan.agent_prompt.as_deref();
+    let prompts = [Some(BRIEFING), agent_prompt.filter(|_| !plan.prompt.replaces), submit.as_deref()];
+    Assignment {
+        tools: tools.active.into_iter().chain(structured_tool).collect(),
+        indirect_tools: tools.indirect,
+        denied_tools: tools.denied,
+        expected_tools: tools.expected,
+        required_tools: tools.required,
+        system_prompt: prompts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
+        replacement_prompt: agent_prompt.filter(|_| plan.prompt.replaces).map(str::to_owned),
+        skills: plan.prompt.skills.clone(),
+        hides_skill_list: plan.prompt.hides_skill_list,
+        hides_context_files: plan.prompt.hides_context_files,
+        worktree: plan.worktree.as_ref().map(Into::into),
+        output_schema: structured.map(|structured| structured.parameters.clone()),
+        api_keys: call.parent.api_keys.clone(),
+        command_keys: call.parent.command_keys.clone(),
+    }
+}

@@ -1,0 +1,201 @@
+//! Takes in what a child says.
+
+use std::time::Duration;
+
+use super::{Conversation, End, Phase, Pi};
+use crate::child::conversation::loops::Looping;
+use crate::child::conversation::notes;
+use crate::events::{Activity, HelperReport, Reply, Response, Signal, StopReason};
+use crate::pi::{Command, Event, Order};
+use crate::runs::Stop;
+use crate::store::Answer;
+use crate::tree::Exit;
+
+impl Conversation {
+    pub fn hear(&mut self, event: Event, activity: &Activity) {
+        match event {
+            Event::Signal(signal) => self.hear_signal(signal),
+            Event::Gone(exit) => self.hear_exit(&exit, activity),
+            // A child that takes no commands gives no response. Output is its sign of having started.
+            Event::Output if !self.takes_commands => self.take_task(),
+            Event::Output => {}
+        }
+    }
+
+    pub fn count_cost(&mut self, dollars_so_far: f64) {
+        self.meter.set_cost(dollars_so_far);
+    }
+
+    fn take_task(&mut self) {
+        if let Phase::Sent { .. } = self.phase {
+            self.phase = Phase::Working;
+        }
+    }
+
+    fn hear_signal(&mut self, signal: Signal<Answer>) {
+        match signal {
+            Signal::Response(response) => self.hear_response(&response),
+            Signal::TurnStarted { calls, cost } => {
+                self.count_cost(cost);
+                self.start_turn(calls);
+            }
+            Signal::Replied(reply) => self.hear_reply(reply),
+            Signal::Submission(json) => self.submit(json.as_deref()),
+            Signal::Helper(HelperReport::Submission(json)) => self.submit(Some(&json)),
+            Signal::Helper(HelperReport::Rejection(fault)) => {
+                self.structured.iter_mut().for_each(|structured| structured.note_rejection(&fault))
+            }
+            Signal::Helper(HelperReport::Note(text)) => self.notes.add(&text),
+            Signal::Helper(report) => self.report = Some(report),
+            Signal::CompactionStarted => self.is_compacting = true,
+            Signal::CompactionEnded { will_retry } => self.end_compaction(will_retry),
+            Signal::Settled => {
+                self.pi = Pi::Settled;
+                self.pacer.drop_request();
+                self.answers.run_ended();
+            }
+            Signal::Dialog { .. } => {}
+        }
+    }
+
+    fn end_compaction(&mut self, will_retry: bool) {
+        self.is_compacting = false;
+        self.commands.extend_patience();
+        if will_retry {
+            self.answers.run_went_on();
+        }
+        if self.pi != Pi::Running {
+            self.linger();
+        }
+    }
+
+    fn start_turn(&mut self, calls: Option<u64>) {
+        self.pi = Pi::Running;
+        self.take_task();
+        // Tools that the task needs would have held it back, so these are only an agent file's.
+        if let Some(HelperReport::MissingTools(names)) = self.report.take() {
+            self.notes
+                .add(&format!("Tools of the agent file that the child does not have: {}", notes::tool_list(&names)));
+        }
+        match calls {
+            Some(_) => self.answers.run_went_on(),
+            None => self.answers.run_ended(),
+        }
+        if calls.is_some_and(|calls| self.meter.count_calls(calls) == Looping::Warn) {
+            self.send(Command::Message(notes::LOOP_WARNING.to_owned()));
+            // So that the stop, if it comes to that, is not a request late.
+            self.pace();
+        }
+        match (&self.phase, self.meter.reached()) {
+            (Phase::Working | Phase::LettingToolsFinish { .. }, Some(limit)) => self.interrupt(limit),
+            (Phase::Interrupting(_), _) => {}
+            _ => self.pacer.begin_request(),
+        }
+    }
+
+    fn hear_reply(&mut self, reply: Reply<Answer>) {
+        let (stop, error) = (reply.stop, reply.error.clone());
+        self.answers.add(reply);
+        self.last_stop = Some(stop);
+        if matches!(stop, StopReason::Stop | StopReason::ToolUse) {
+            self.nudges_in_a_row = 0;
+        }
+        if matches!(stop, StopReason::Error | StopReason::Aborted) {
+            self.last_error = error;
+            return self.hear_failed_request();
+        }
+        self.last_error = None;
+        self.pacer.succeeded();
+        self.meter.count_reply();
+        if let Phase::WrappingUp(limit) = self.phase {
+            self.end(End::Stopped(Stop::Limit(limit)));
+        }
+    }
+
+    /// The helper offers no retry where the user has turned Pi's off.
+    fn hear_failed_request(&mut self) {
+        let Some(HelperReport::AwaitsRetry { retry_after_ms }) = self.report.take() else {
+            return self.pacer.drop_request();
+        };
+        let retry_after = retry_after_ms.map(|ms| Duration::from_millis(ms as u64));
+        let verdict = self.pacer.failed(self.last_error.as_deref().unwrap_or_default(), retry_after);
+        self.send(Command::Order(Order::MayRetry(verdict == Ok(true))));
+        if let Err(cause) = verdict {
+            self.give_up(&cause);
+        }
+    }
+
+    fn submit(&mut self, json: Option<&str>) {
+        let is_wanted = !matches!(self.phase, Phase::Interrupting(_));
+        if let Some(Err(cause)) =
+            self.structured.as_mut().filter(|_| is_wanted).map(|structured| structured.submit(json))
+        {
+            self.end(End::Failed(cause));
+        }
+    }
+
+    fn hear_response(&mut self, response: &Response) {
+        let Some(pending) = self.commands.settle(response) else { return };
+        let reached_model = response.success && !response.was_handled();
+        match pending.command {
+            Command::Task { .. } if reached_model => self.take_task(),
+            Command::Task { .. } => {
+                let swallowed =
+                    || "An extension in the child took the task, and never passed it to the model.".to_owned();
+                let refusal = response.error.clone().map(End::ProviderFailed);
+                self.end(refusal.unwrap_or_else(|| End::Failed(self.helper_objection().unwrap_or_else(swallowed))));
+            }
+            Command::Message(message) if reached_model => {
+                self.pi = Pi::Running;
+                pending.author.into_iter().for_each(|author| self.note_author(author, &message));
+            }
+            Command::Message(message) if pending.author.is_some() => {
+                self.notes
+                    .message_lost(&message, response.error.as_deref().unwrap_or("an extension in the child took it."));
+            }
+            Command::Order(Order::Gate(command)) => self.finish_gate(&command, response),
+            Command::Order(order) if !response.success => {
+                let cause = response.error.as_deref().unwrap_or_default();
+                self.end(End::Failed(format!("The child refused the order {order:?}: {cause}")));
+            }
+            Command::Abort => self.wrap_up(),
+            Command::Message(_) | Command::Order(_) | Command::Ping => {}
+        }
+    }
+
+    fn finish_gate(&mut self, command: &str, response: &Response) {
+        let output = match self.report.take() {
+            Some(HelperReport::Gate { passed: true, .. }) => return self.end(End::Done),
+            Some(HelperReport::Gate { output, .. } | HelperReport::Failure(output)) => output,
+            _ => response.error.clone().unwrap_or_else(|| "the child did not run it.".to_owned()),
+        };
+        self.end(End::Failed(notes::gate_failed(command, &output)));
+    }
+
+    fn hear_exit(&mut self, exit: &Exit, activity: &Activity) {
+        // In JSON mode Pi exits as soon as it has settled, and in any mode an extension may shut it down then.
+        if self.pi != Pi::Running && self.phase == Phase::Working {
+            self.takes_commands = false;
+            return self.finish();
+        }
+        let when = match (&self.phase, &activity.tool) {
+            (Phase::Gating, _) => "during the gate".to_owned(),
+            (_, Some(tool)) => format!("during a {tool} call"),
+            (_, None) => "before it had answered".to_owned(),
+        };
+        let objection = self.helper_objection().filter(|_| self.last_stop.is_none());
+        self.end(End::Failed(objection.unwrap_or_else(|| format!("The child {exit} {when}."))));
+    }
+
+    /// Why our helper held the task back.
+    fn helper_objection(&self) -> Option<String> {
+        match self.report.as_ref()? {
+            HelperReport::MissingTools(names) => Some(format!(
+                "The child has no tool named {}. Correct `tools`; names are case-sensitive.",
+                notes::tool_list(names)
+            )),
+            HelperReport::Failure(cause) => Some(format!("The child could not be set up for its task: {cause}")),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! A child at work, from the sending of its task until we know how it ended.
+//!
+//! `machine` decides, from events and never from an exit code, and does no I/O. This file feeds it:
+//!
+//! 1. It sends the commands that the machine has queued.
+//! 2. It waits for the next thing that happens: output, a steer, a stop, a permit, a dialog's answer or a deadline.
+//! 3. Once the machine has an end, it aborts a child that is still working, which saves its text and reports its cost.
+
+mod answers;
+mod commands;
+mod limits;
+mod loops;
+mod machine;
+pub(super) mod notes;
+mod pacer;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::future::pending;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use serde_json::Value;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use self::machine::Conversation;
+pub(super) use self::machine::Terms;
+use super::host::Call;
+use super::result::ChildResult;
+use crate::events::{Dialog, Signal, TextStore};
+use crate::pi::{Assignment, ChildSession, Command, Event};
+use crate::runs::{Outcome, Run};
+
+/// Further ones are cancelled, so that a child cannot bury the person in questions.
+const MAX_OPEN_DIALOGS: usize = 8;
+const DIALOG_PATIENCE: Duration = Duration::from_secs(600);
+/// With the time that closing a child takes, this stays under the three seconds promised for a stop.
+const ABORT_PATIENCE: Duration = Duration::from_millis(700);
+const LAST_ABORT: &str = "last-abort";
+
+pub(super) async fn hold(
+    call: &Call,
+    run: &Run,
+    child: &mut dyn ChildSession,
+    terms: Terms,
+    assignment: Assignment,
+    task: String,
+) -> ChildResult {
+    child.collector().begin(call.config.event_bytes, call.config.progress_bytes, terms.structured.is_some());
+    if !terms.takes_commands {
+        run.close_inbox();
+    }
+    let mut conversation = Conversation::new(terms);
+    conversation.begin(assignment, task, run.take_steering());
+
+    let open_dialogs = follow(call, run, child, &mut conversation).await;
+    run.close_inbox();
+    conversation.steer(run.take_steering());
+    if conversation.needs_abort() {
+        // An abort waits for any dialog that is open.
+        open_dialogs.iter().for_each(|id| child.answer_dialog(id, None));
+        let _ = timeout(ABORT_PATIENCE, abort(child, &mut conversation)).await;
+    }
+
+    let draft = child.collector().take_draft();
+    let activity = child.collector().activity.clone();
+    run.show(&activity, None);
+    let mut result = conversation.conclude(draft, &activity);
+    let stderr = child.take_stderr();
+    if result.outcome == Outcome::Failed && result.answer.is_empty() {
+        result.stderr = stderr;
+    }
+    result
+}
+
+/// Returns the ids of the dialogs that are still open.
+async fn follow(
+    call: &Call,
+    run: &Run,
+    child: &mut dyn ChildSession,
+    conversation: &mut Conversation,
+) -> HashSet<String> {
+    let mut dialogs = FuturesUnordered::new();
+    let mut open_dialogs = HashSet::new();
+    while !conversation.has_ended() {
+        conversation.send_due(|id, command| child.send(id, command));
+        let deadline = conversation.next_deadline();
+        let was_asking = !dialogs.is_empty();
+        tokio::select! {
+            biased;
+            stop = run.stop_requested() => conversation.stop(stop),
+            () = until(deadline) => {}
+            () = run.steered(), if conversation.takes_steering() => {}
+            () = conversation.hear_from_admission() => {}
+            Some((id, answer)) = dialogs.next() => {
+                let id: String = id;
+                child.answer_dialog(&id, answer);
+                open_dialogs.remove(&id);
+            }
+            event = child.next() => match event {
+                Event::Signal(Signal::Dialog { id, .. }) if dialogs.len() >= MAX_OPEN_DIALOGS => child.answer_dialog(&id, None),
+                Event::Signal(Signal::Dialog { id, dialog }) => {
+                    open_dialogs.insert(id.clone());
+                    dialogs.push(ask(call, run.name(), id, dialog));
+                }
+                event => conversation.hear(event, &child.collector().activity),
+            },
+        }
+        for text in child.collector().texts() {
+            text.spill().await;
+        }
+        conversation.answers.spill().await;
+        if was_asking {
+            conversation.extend_patience();
+        }
+        // Before the end is decided, so that no message is accepted and then lost.
+        if conversation.takes_steering() {
+            conversation.steer(run.take_steering());
+        }
+        // The collector reads ahead. A reply's cost must not count against the request that it answers.
+        if child.collector().signals.is_empty() {
+            conversation.count_cost(child.collector().activity.cost());
+        }
+        conversation.advance(&child.collector().activity);
+        let (state, waiting_for) = conversation.state();
+        run.enter(state);
+        run.show(&child.collector().activity, waiting_for);
+    }
+    open_dialogs
+}
+
+async fn abort(child: &mut dyn ChildSession, conversation: &mut Conversation) {
+    child.send(LAST_ABORT, &Command::Abort);
+    loop {
+        match child.next().await {
+            Event::Signal(Signal::Dialog { id, .. }) => child.answer_dialog(&id, None),
+            Event::Signal(Signal::Replied(reply)) => conversation.keep_last_words(reply),
+            Event::Signal(Signal::Response(response)) if response.id == LAST_ABORT => return,
+            Event::Gone(_) => return,
+            Event::Signal(_) | Event::Output => {}
+        }
+    }
+}
+
+async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => sleep_until(deadline).await,
+        None => pending().await,
+    }
+}
+
+async fn ask(call: &Call, name: &str, id: String, dialog: Dialog) -> (String, Option<Value>) {
+    let own_limit = dialog.timeout.filter(|ms| *ms > 0.0).map(|ms| Duration::from_millis(ms as u64));
+    let patience = own_limit.unwrap_or(DIALOG_PATIENCE).min(DIALOG_PATIENCE);
+    (id, timeout(patience, call.ask(name.to_owned(), dialog)).await.ok().flatten())
+}

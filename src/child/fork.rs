@@ -1,0 +1,184 @@
+//! A child that starts from a copy of a conversation: its parent's, or another child's.
+//!
+//! The copy is a Pi session with an id of its own: a header, one branch of the source line for line,
+//! and a marker. `extension/child/fork.ts` reads the marker, so a resume needs nothing else.
+
+mod branch;
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Cursor, Read, Seek};
+use std::path::Path;
+use std::time::SystemTime;
+
+use serde_json::{Value, json};
+
+use self::branch::Branch;
+use crate::error::{FileContext, Result, refuse};
+use crate::model::Model;
+use crate::parent::{Parent, Transcript};
+use crate::settings::policy::Choice;
+use crate::store::sessions::Session;
+use crate::store::{blocking, new_id, write_atomic};
+
+/// The `customType` of the entry that ends the copied part.
+const MARKER: &str = "pi-subagent-host-fork";
+
+#[derive(Clone)]
+pub struct Fork {
+    source: Transcript,
+    /// The last entry to copy. Without one, the last in the source.
+    leaf: Option<String>,
+    /// Present in a fork of the parent, whose requests begin as the parent's did.
+    parent_request: Option<Value>,
+}
+
+impl Fork {
+    pub fn of_parent(parent: &Parent, choice: &Choice) -> Result<Self> {
+        let Some(conversation) = &parent.conversation else {
+            refuse!(
+                "There is no parent conversation to fork, or it is too large for a Pi that saves no session. \
+                 Put what the child needs to know in its task."
+            );
+        };
+        // The child checks too, for a size or a window that is not known here.
+        if let Some(model) = choice.model.as_deref().and_then(|name| parent.catalog.find(name))
+            && let (Some(tokens), Some(window)) = (conversation.tokens, model.context_window)
+            && tokens >= window as f64
+        {
+            refuse!(
+                "The conversation has about {tokens:.0} tokens, and does not fit the context window of {} ({window}). \
+                 Choose a larger model, or delegate without `fork`.",
+                model.name()
+            );
+        }
+        let model = parent.model.as_ref().map(Model::name);
+        Ok(Self {
+            source: conversation.transcript.clone(),
+            leaf: conversation.leaf.clone(),
+            parent_request: Some(json!({ "model": model, "systemPrompt": conversation.system_prompt })),
+        })
+    }
+
+    pub fn of_child(session: &Session) -> Self {
+        Self { source: Transcript::File(session.path().to_owned()), leaf: None, parent_request: None }
+    }
+
+    /// Makes `session` the copy. It must be there before a child opens it.
+    pub async fn write(&self, session: &Session, cwd: &Path) -> Result<()> {
+        let (fork, path, cwd) = (self.clone(), session.path().to_owned(), cwd.to_owned());
+        blocking(move || match &fork.source {
+            Transcript::File(source) => {
+                let file = File::open(source).during("read", source)?;
+                let branch = Branch::find(BufReader::new(file), fork.leaf.as_deref()).during("fork", source)?;
+                fork.write_copy(branch, &path, &cwd)
+            }
+            Transcript::Lines(lines) => {
+                let branch =
+                    Branch::find(Cursor::new(lines.as_bytes()), fork.leaf.as_deref()).during("write", &path)?;
+                fork.write_copy(branch, &path, &cwd)
+            }
+        })
+        .await
+    }
+
+    fn write_copy(&self, branch: Branch<impl BufRead + Seek>, path: &Path, cwd: &Path) -> Result<()> {
+        let now = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let marker = line(&json!({
+            "type": "custom",
+            "customType": MARKER,
+            "data": { "sourceId": branch.header.id, "parentRequest": self.parent_request },
+            "id": new_id(),
+            "parentId": branch.leaf,
+            "timestamp": now,
+        }));
+        let header = line(&json!({
+            "type": "session",
+            "version": branch.header.version,
+            "id": uuid::Uuid::new_v4().to_string(),
+            "timestamp": now,
+            "cwd": cwd.to_string_lossy(),
+            "inheritedBytes": branch.size() + marker.len() as u64,
+        }));
+        write_atomic(path, header.as_bytes().chain(branch).chain(marker.as_bytes()))
+    }
+}
+
+fn line(entry: &Value) -> String {
+    format!("{entry}\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::model::Catalog;
+    use crate::parent::Conversation;
+
+    const HEADER: &str = r#"{"type":"session","version":3,"id":"source","cwd":"/old"}"#;
+    const ROOT: &str = r#"{"type":"message","id":"a","parentId":null,"message":{"content":"half a pair: \ud83d"}}"#;
+    const LEFT: &str = r#"{"type":"message","id":"b","parentId":"a"}"#;
+    const RIGHT: &str = r#"{"type":"message","id":"c","parentId":"a"}"#;
+
+    fn parent(lines: &[&str], leaf: Option<&str>, tokens: f64) -> Parent {
+        let transcript = Transcript::Lines(lines.join("\r\n").into());
+        let model = Model { provider: "p".into(), id: "m".into(), context_window: Some(1000), ..Model::default() };
+        let conversation =
+            Conversation { transcript, leaf: leaf.map(Into::into), tokens: Some(tokens), system_prompt: None };
+        Parent { conversation: Some(conversation), catalog: Catalog(vec![model]), ..Parent::default() }
+    }
+
+    fn fork_of(lines: &[&str], leaf: Option<&str>) -> Fork {
+        Fork::of_parent(&parent(lines, leaf, 0.0), &Choice::default()).unwrap()
+    }
+
+    async fn copy(fork: Fork) -> Result<Vec<String>> {
+        let folder = tempfile::tempdir().unwrap();
+        let session = Session::at(folder.path().join("copy.jsonl"));
+        fork.write(&session, Path::new("/new")).await?;
+        Ok(fs::read_to_string(session.path()).unwrap().lines().map(Into::into).collect())
+    }
+
+    fn entry(line: &str) -> Value {
+        serde_json::from_str(line).unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_copy_has_one_branch_as_it_was_between_a_new_header_and_the_marker() {
+        let lines = copy(fork_of(&[HEADER, ROOT, LEFT, RIGHT], Some("b"))).await.unwrap();
+        let [header, root, leaf, marker] = &lines[..] else { panic!("{lines:?}") };
+        assert_eq!([root, leaf], [ROOT, LEFT]);
+        assert_ne!(entry(header)["id"], "source");
+        assert_eq!(entry(header)["cwd"], "/new");
+        assert_eq!(entry(header)["inheritedBytes"], root.len() + leaf.len() + marker.len() + 3);
+        assert_eq!(entry(marker)["parentId"], "b");
+        assert_eq!(entry(marker)["data"]["sourceId"], "source");
+    }
+
+    #[tokio::test]
+    async fn a_child_is_copied_up_to_its_last_whole_entry() {
+        let source = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&source, [HEADER, ROOT, "", LEFT, "noise", RIGHT, r#"{"id":"d","parentId":"c","mess"#].join("\n"))
+            .unwrap();
+        let lines = copy(Fork::of_child(&Session::at(source.path()))).await.unwrap();
+        assert_eq!(lines[1..3], [ROOT, RIGHT]);
+        assert_eq!(entry(&lines[3])["data"]["parentRequest"], Value::Null);
+    }
+
+    #[tokio::test]
+    async fn odd_sources_end_in_a_copy_or_a_cause() {
+        assert_eq!(copy(fork_of(&[HEADER], None)).await.unwrap().len(), 2);
+        assert_eq!(copy(fork_of(&[HEADER, r#"{"id":"a","parentId":"a"}"#], None)).await.unwrap().len(), 3);
+        for (lines, cause) in [([HEADER, ROOT], "is missing"), ([ROOT, LEFT], "session header")] {
+            assert!(copy(fork_of(&lines, Some("b"))).await.unwrap_err().to_string().contains(cause));
+        }
+    }
+
+    #[test]
+    fn a_conversation_must_fit_the_window() {
+        let choice = Choice { model: Some("p/m".into()), ..Choice::default() };
+        assert!(Fork::of_parent(&parent(&[HEADER], None, 999.0), &choice).is_ok());
+        let refusal = Fork::of_parent(&parent(&[HEADER], None, 1000.0), &choice).err().unwrap();
+        assert!(refusal.to_string().contains("does not fit the context window of p/m (1000)"));
+    }
+}

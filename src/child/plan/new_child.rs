@@ -1,0 +1,186 @@
+//! A child with a session of its own, which is empty or a fork's copy.
+//!
+//! Each choice is the call's, or else the agent's, or else that of the child that is forked, or else the parent's.
+
+use std::path::PathBuf;
+
+use super::notes::Notes;
+use super::request::NONE;
+use super::resume::Saved;
+use super::{Plan, Request, ToolSet};
+use crate::child::Call;
+use crate::child::fork::Fork;
+use crate::error::{Result, refuse};
+use crate::settings::agents::{Agent, Agents, Chosen, Settings};
+use crate::settings::policy::{Choice, Meant};
+use crate::store::blocking;
+use crate::store::sessions::Session;
+use crate::text::Label;
+use crate::worktree::{Worktree, plan_worktree};
+
+/// The conversation that the child starts from.
+enum Start {
+    Empty,
+    Parent,
+    Child(Box<Saved>),
+}
+
+/// What the request has been found to name.
+struct Draft<'a> {
+    call: &'a Call,
+    request: &'a Request,
+    chosen: Option<Chosen>,
+    start: Start,
+    notes: Notes,
+}
+
+impl Call {
+    pub(super) async fn plan_new(&self, request: &Request) -> Result<Plan> {
+        let mut draft = Draft::new(self, request).await?;
+        let label = request.label.clone().map(Label::from);
+        let choice = draft.choice().await?;
+        let (tools, settings) = draft.tools().await?;
+        let fork = draft.fork(&choice, &settings)?;
+        let (cwd, worktree) = draft.place(label.as_ref()).await?;
+
+        let source = draft.source().map(|source| &source.metadata);
+        let (agent, agent_prompt) = match &draft.chosen {
+            Some(Chosen { name, agent }) => (Some(name.clone()), Some(agent.prompt.clone())),
+            None => source.map(|source| (source.agent.clone(), source.agent_prompt.clone())).unwrap_or_default(),
+        };
+        let launch = self.launch_in(&cwd).await?;
+        Ok(Plan {
+            label,
+            agent_prompt: agent_prompt.filter(|prompt| !prompt.is_empty()),
+            agent_identity: draft.agent().map(Agent::identity),
+            notes: draft.notes.lines(agent.as_deref()),
+            agent,
+            worktree,
+            fork,
+            settings,
+            ..Plan::plain(launch, Session::fresh(&self.host.agent_dir), cwd, choice, tools)
+        })
+    }
+}
+
+impl<'a> Draft<'a> {
+    async fn new(call: &'a Call, request: &'a Request) -> Result<Self> {
+        let chosen = match &request.agent {
+            Some(name) => Some(Agents::gather(&call.host.agent_dir, &call.config, &call.parent).await.choose(name)?),
+            None => None,
+        };
+        let mut notes = Notes::default();
+        notes.extend(chosen.iter().flat_map(|chosen| chosen.agent.differences()));
+        let start = match request.fork.as_deref() {
+            Some("parent") => Start::Parent,
+            None if chosen.as_ref().is_some_and(|chosen| chosen.agent.forks_parent) => Start::Parent,
+            None | Some(NONE) => Start::Empty,
+            Some(path) => Start::Child(Box::new(Saved::load(path, "fork").await?)),
+        };
+        Ok(Self { call, request, chosen, start, notes })
+    }
+
+    fn agent(&self) -> Option<&Agent> {
+        self.chosen.as_ref().map(|chosen| &chosen.agent)
+    }
+
+    fn source(&self) -> Option<&Saved> {
+        if let Start::Child(source) = &self.start { Some(source) } else { None }
+    }
+
+    async fn choice(&mut self) -> Result<Choice> {
+        let asked = self.request.thinking.as_deref().map(str::parse).transpose()?;
+        let preferred = self.agent().and_then(|agent| agent.thinking);
+        let meant = match (self.call.named_model(self.request, self.agent()).await?, &self.start) {
+            (Some(meant), _) => meant,
+            (None, Start::Empty) => Meant::default(),
+            (None, Start::Parent) => match self.call.parents_choice(asked.or(preferred)) {
+                Some(choice) => return Ok(choice),
+                None => Meant::default(),
+            },
+            (None, Start::Child(source)) => {
+                let Choice { model, thinking, .. } = self.call.saved_choice(source).await?;
+                Meant { model, thinking, substitution: None }
+            }
+        };
+        self.call.choose_model(meant, asked, preferred, &mut self.notes)
+    }
+
+    /// The settings come with the tools, because those of an agent that is forked or that delegates limit both.
+    async fn tools(&mut self) -> Result<(ToolSet, Settings)> {
+        let parent = &self.call.parent;
+        let mut tools =
+            self.source().map_or_else(|| ToolSet::inherited(parent), |source| ToolSet::saved(&source.metadata));
+        let (denied, mut settings) = match (&self.chosen, &self.start) {
+            (Some(Chosen { agent, .. }), _) => (tools.adopt(agent, parent, &mut self.notes), agent.settings.clone()),
+            (None, Start::Child(source))
+                if source.metadata.agent.is_some() || source.metadata.agent_prompt.is_some() =>
+            {
+                (source.metadata.denied_tools.clone(), source.settings.clone())
+            }
+            (None, _) => Default::default(),
+        };
+
+        if let Some(given) = &self.request.tools {
+            tools.apply(given, parent)?;
+        }
+        if !self.request.may_delegate {
+            tools.forbid_delegation(&mut self.notes)?;
+        }
+        let withheld = tools.restrict(&denied, &settings);
+        if !withheld.is_empty() {
+            self.notes.add(format!("its restrictions withhold {}", withheld.join(", ")));
+        }
+        self.call.inherit_restrictions(&mut tools, &mut settings, &mut self.notes).await?;
+        if let (Some(Chosen { name, agent }), None) = (&self.chosen, &self.request.tools) {
+            tools.insist_on_one(name, agent.tools.as_deref().unwrap_or_default(), parent)?;
+        }
+        Ok((tools, settings))
+    }
+
+    fn fork(&mut self, choice: &Choice, settings: &Settings) -> Result<Option<Fork>> {
+        let parent = &self.call.parent;
+        match &self.start {
+            Start::Empty => Ok(None),
+            Start::Child(source) => Ok(Some(Fork::of_child(&source.session))),
+            // An agent that prefers a fork is still of use on the command line.
+            Start::Parent if self.request.fork.is_none() && parent.process.is_none() => {
+                self.notes.add("there is no parent conversation to fork, so it starts afresh".to_owned());
+                Ok(None)
+            }
+            Start::Parent => {
+                if settings.prompt.hides_context_files || settings.prompt.hides_skill_list || settings.prompt.replaces {
+                    self.notes.add("a fork on the parent's model keeps the parent's whole system prompt".to_owned());
+                }
+                Fork::of_parent(parent, choice).map(Some)
+            }
+        }
+    }
+
+    async fn place(&mut self, label: Option<&Label>) -> Result<(PathBuf, Option<Worktree>)> {
+        let isolation = match self.request.isolation.as_deref() {
+            None | Some(NONE) => self.agent().and_then(|agent| agent.isolation),
+            Some(name) => Some(name.parse()?),
+        };
+        let cwd = match (&self.request.cwd, &self.start) {
+            (None, Start::Child(source)) if source.worktree.is_some() => {
+                check_idle(&source.session).await?;
+                self.notes.add("it works in the worktree of the child that it was forked from".to_owned());
+                return Ok((source.metadata.cwd.clone(), source.worktree.clone()));
+            }
+            (None, Start::Child(source)) => source.check_folder().await.map(|()| source.metadata.cwd.clone())?,
+            (given, _) => self.call.find_folder(given.as_deref()).await?,
+        };
+        let Some(isolation) = isolation else { return Ok((cwd, None)) };
+        let (worktree, inside) = plan_worktree(&cwd, &self.call.host.agent_dir, label, isolation).await?;
+        Ok((inside, Some(worktree)))
+    }
+}
+
+async fn check_idle(session: &Session) -> Result<()> {
+    let session = session.clone();
+    if blocking(move || session.try_lock()).await?.is_none() {
+        refuse!("That child is still at work in its worktree. Stop it or wait for it, or give the fork a `cwd`.");
+    }
+    Ok(())
+}

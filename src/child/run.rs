@@ -1,0 +1,247 @@
+//! Carries out a plan.
+//!
+//! 1. Wait for admission.
+//! 2. Lock the session, and make the worktree and the fork if the plan has them.
+//! 3. Open a child, and save what a resume needs.
+//! 4. Hold the conversation.
+//! 5. Close the child, see to the worktree, and end the run.
+
+use std::mem;
+
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use super::assignment::assignment;
+use super::conversation::{self, Terms, notes};
+use super::host::Call;
+use super::isolation::{self, Occupancy};
+use super::last_run::LastRun;
+use super::plan::{Origin, Plan, Task};
+use super::receipt::Ending;
+use super::result::ChildResult;
+use super::structured::Structured;
+use crate::error::Result;
+use crate::model::Model;
+use crate::pi::{ChildSession, Closing, Failure, Opening};
+use crate::runs::admission::{Applicant, Spending, Ticket};
+use crate::runs::{Kind, Limit, NewRun, Outcome, Run, State, Stop, Waiter};
+use crate::store::{Answer, Lock, Metadata, blocking, new_id};
+use crate::text::{one_line, some_of};
+use crate::tree::Process;
+
+const LEFTOVERS_IN_A_NOTE: usize = 8;
+const PROCESS_NAME_BYTES: usize = 32;
+const MODEL_NAME_BYTES: usize = 100;
+
+pub struct Job {
+    pub plan: Plan,
+    pub structured: Option<Structured>,
+    /// A cost limit that it shares with other children.
+    pub spending: Option<Spending>,
+}
+
+impl Plan {
+    pub fn new_run(&self, task: &Task, waiter: Waiter) -> NewRun {
+        let name = self.name(task.as_str());
+        NewRun { id: new_id(), kind: Kind::Child, label: self.label.clone(), name, parent: None, waiter }
+    }
+}
+
+/// A `subagent` call, whose ending is ready for a receipt.
+pub async fn delegate(call: &Call, plan: Plan, task: Task, run: &Run) -> (Ending, Answer) {
+    let label = plan.label.clone();
+    let job = Job { plan, structured: None, spending: None };
+    let result = self::run(call, run, job, |_| Ok(task.into_string())).await;
+    Ending::of(result, label, run.snapshot().stats())
+}
+
+/// Ends `run`, and never fails. `task` is given the context window of the child's model, when that is known.
+pub async fn run(call: &Call, run: &Run, job: Job, task: impl FnOnce(Option<u64>) -> Result<String>) -> ChildResult {
+    let is_waited_for = run.parent().unwrap_or(run).waiter() == Waiter::Foreground;
+    let _lent = is_waited_for.then(|| call.host.admission.lend_own_place());
+    let mut delegation =
+        Delegation { call, run, cancel: run.cancel_token(), job, lock: None, exiting: None, occupancy: None };
+    async {
+        let (_ticket, attempted) = match delegation.admit().await {
+            Ok(ticket) => (Some(ticket), delegation.attempt(task).await),
+            Err(failure) => (None, Err(failure)),
+        };
+        let result = attempted.unwrap_or_else(|failure| match (run.stop_cause(), failure) {
+            (None, Failure::Broken { cause, stderr }) => ChildResult { stderr, ..ChildResult::failed(&cause) },
+            (cause, _) => ChildResult::of(Outcome::Stopped(cause.unwrap_or(Stop::Cancelled))),
+        });
+        delegation.conclude(result).await
+    }
+    .instrument(run.span())
+    .await
+}
+
+struct Delegation<'a> {
+    call: &'a Call,
+    run: &'a Run,
+    cancel: CancellationToken,
+    job: Job,
+    /// On the session, from step 2 until the child has gone.
+    lock: Option<Lock>,
+    /// A child that has answered. It exits while its receipt is on the way.
+    exiting: Option<(Box<dyn ChildSession>, Closing)>,
+    /// Set once there is a worktree.
+    occupancy: Option<Occupancy>,
+}
+
+impl<'a> Delegation<'a> {
+    async fn admit(&mut self) -> Result<Ticket<'a>, Failure> {
+        let (call, workflow) = (self.call, self.run.parent());
+        let applicant = if workflow.is_some() { Applicant::WorkflowChild } else { Applicant::Call };
+        let admitted = async {
+            loop {
+                let Some(workflow) = workflow else { return call.host.admission.admit(applicant, &call.config).await };
+                workflow.until(|workflow| !workflow.is_paused).await;
+                let ticket = call.host.admission.admit(applicant, &call.config).await?;
+                if !workflow.snapshot().is_paused {
+                    return Ok(ticket);
+                }
+            }
+        };
+        let ticket = self.cancel.run_until_cancelled(admitted).await.ok_or(Failure::Cancelled)??;
+        if let Some(spending) = self.job.spending.as_ref().filter(|spending| spending.is_used_up()) {
+            self.run.stop(Stop::Limit(Limit::WorkflowCost(spending.limit())));
+        }
+        if self.cancel.is_cancelled() { Err(Failure::Cancelled) } else { Ok(ticket) }
+    }
+
+    async fn attempt(&mut self, task: impl FnOnce(Option<u64>) -> Result<String>) -> Result<ChildResult, Failure> {
+        self.run.enter(State::Starting);
+        let saved = self.lock_session().await?;
+        let briefing = self.prepare_worktree().await?;
+        let (call, run, plan) = (self.call, self.run, &self.job.plan);
+        if let Some(fork) = &plan.fork {
+            fork.write(&plan.session, &plan.cwd).await?;
+        }
+        let workflow = run.parent().map(|workflow| workflow.id());
+        let session = plan.session.path().to_owned();
+        let wanted = Opening { launch: &plan.launch, session: session.clone(), config: &call.config, workflow };
+        let mut child = call.host.children.open(wanted, &self.cancel).await?;
+
+        let profile = child.profile();
+        let model = profile.model.as_ref();
+        run.assign(session, model.map(|model| one_line(&model.name(), MODEL_NAME_BYTES)), profile.thinking);
+        // The model that Pi resolved, not the pattern, so that a resume cannot drift to another.
+        let metadata = plan.metadata(saved, model.map(Model::name), profile.thinking);
+        let (session, last_run) = (plan.session.clone(), LastRun::of(run, &call.parent, None));
+        let save = move || session.save_metadata(&metadata).map(|()| last_run.write(&session));
+        let task = match task(model.and_then(|model| model.context_window)) {
+            Ok(task) => blocking(save).await.map(|()| task),
+            refused => refused,
+        };
+        let task = match task {
+            Ok(task) => task,
+            Err(error) => {
+                child.close(Closing::Unused).await;
+                return Err(error.into());
+            }
+        };
+
+        let mut assignment = assignment(call, plan, self.job.structured.as_ref());
+        assignment.system_prompt.extend(briefing.iter().flat_map(|briefing| ["\n\n", briefing]));
+        let terms = Terms {
+            takes_commands: profile.takes_commands,
+            limits: plan.limits,
+            spending: self.job.spending.take(),
+            throttle: call.host.admission.throttle(model.map_or("", |model| &model.provider)),
+            structured: self.job.structured.take(),
+            gate: plan.gate.clone(),
+        };
+        let mut result = tokio::select! {
+            result = conversation::hold(call, run, &mut *child, terms, assignment, task) => result,
+            never = plan.session.keep_private() => match never {},
+        };
+        self.close(child, &mut result).await;
+        Ok(result)
+    }
+
+    /// Returns the metadata of a session that is being resumed.
+    async fn lock_session(&mut self) -> Result<Option<Metadata>> {
+        if let Origin::Resumed { lock, metadata } = mem::replace(&mut self.job.plan.origin, Origin::New) {
+            self.lock = Some(lock);
+            return Ok(Some(*metadata));
+        }
+        let session = self.job.plan.session.clone();
+        blocking(move || session.create_folder()).await?;
+        self.lock = Some(self.job.plan.session.lock().await?);
+        Ok(None)
+    }
+
+    /// Returns what the child must be told of it.
+    async fn prepare_worktree(&mut self) -> Result<Option<String>> {
+        let plan = &mut self.job.plan;
+        let Some(worktree) = &plan.worktree else { return Ok(None) };
+        let prepared = isolation::prepare(self.call, worktree, &plan.cwd, &self.cancel).await?;
+        self.occupancy = Some(Occupancy::Vacant);
+        plan.notes.extend(prepared.notes);
+        Ok(Some(prepared.briefing).filter(|briefing| !briefing.is_empty()))
+    }
+
+    async fn close(&mut self, mut child: Box<dyn ChildSession>, result: &mut ChildResult) {
+        let is_done = result.outcome == Outcome::Done;
+        let has_run_commands = result.tool_calls > 0 || self.job.plan.gate.is_some();
+        let leftovers = if is_done && has_run_commands { child.leftovers().await } else { Vec::new() };
+        let closing = match () {
+            () if is_done && leftovers.is_empty() => Closing::Clean,
+            () if is_done && !self.call.config.kill_leftovers => Closing::SparingLeftovers,
+            () => Closing::Unclean,
+        };
+        if closing == Closing::SparingLeftovers {
+            result.notes.push(leftovers_note(&leftovers));
+            self.occupancy = self.occupancy.map(|_| Occupancy::InUse);
+        }
+        if closing == Closing::Unclean || self.occupancy.is_some() {
+            child.close(closing).await;
+        } else {
+            self.exiting = Some((child, closing));
+        }
+    }
+
+    async fn conclude(self, mut result: ChildResult) -> ChildResult {
+        let Self { call, run, cancel, job: Job { mut plan, .. }, lock, exiting, occupancy } = self;
+        let mut lines = Vec::from_iter(notes::of_outcome(result.outcome));
+        if let Some((worktree, occupancy)) = plan.worktree.as_ref().zip(occupancy) {
+            let concluded = isolation::conclude(worktree, run.id(), occupancy, &cancel).await;
+            lines.push(concluded.note);
+            result.worktree = Some(concluded.work);
+        }
+        result.notes = [lines, mem::take(&mut plan.notes), result.notes].concat();
+        run.end(result.outcome);
+
+        let (session, last_run) = (plan.session.clone(), LastRun::of(run, &call.parent, result.error.clone()));
+        let had_task = run.snapshot().session.is_some();
+        let (has_transcript, lock) = blocking(move || {
+            let has_transcript = session.make_private();
+            if !has_transcript {
+                drop(lock);
+                session.remove_unused();
+                return (false, None);
+            }
+            if had_task {
+                last_run.write(&session);
+            }
+            (true, lock.inspect(Lock::announce_release))
+        })
+        .await;
+        result.session = has_transcript.then(|| plan.session.path().to_owned());
+        if let Some((child, closing)) = exiting {
+            call.host.tasks.spawn(async move {
+                child.close(closing).await;
+                drop(lock);
+            });
+        }
+        result
+    }
+}
+
+fn leftovers_note(leftovers: &[Process]) -> String {
+    let describe = |process: &Process| {
+        format!("{} {}", process.pid, one_line(&process.name, PROCESS_NAME_BYTES).replace(['[', ']'], " "))
+    };
+    format!("[Left running: {}]", some_of(leftovers.iter().map(describe), LEFTOVERS_IN_A_NOTE))
+}

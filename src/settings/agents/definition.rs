@@ -1,0 +1,33 @@
+//! One agent: what its file says, and what the config changes in it.
+
+use std::path::PathBuf;
+
+use super::settings::Settings;
+use crate::model::Thinking;
+use crate::worktree::Isolation;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Agent {
+    /// Empty for one that is built in.
+    pub path: PathBuf,
+    pub name: Option<String>,
+    pub aliases: Vec<String>,
+    /// One short line.
+    pub description: String,
+    pub full_description: String,
+    pub model: Option<String>,
+    pub thinking: Option<Thinking>,
+    /// As written, here and in `denied_tools`: [`Agent::grant`] gives Pi's names. `None` inherits the parent's.
+    pub tools: Option<Vec<String>>,
+    pub denied_tools: Vec<String>,
+    pub isolation: Option<Isolation>,
+    pub forks_parent: bool,
+    pub prompt: String,
+    pub settings: Settings,
+    pub is_disabled: bool,
+    /// What the file asks to be run by, when that is not Pi.
+    pub other_program: Option<String>,
+    pub ignored_keys: Vec<String>,
+    /// Clauses that say where a known key could not be honoured.
+    pub caveats: Vec<String>,
+}
