@@ -1,7 +1,9 @@
-// Runs every check and test. A failing step does not stop the others, so that one run shows all that is wrong.
+// Runs the checks and tests. A failing step does not stop the others, so that one run shows all that is wrong.
 //
-//   node scripts/check.mjs [STEP...]
-//   node scripts/check.mjs quick        all but clippy and the real-Pi tests, of which it runs one file
+//   node scripts/check.mjs              the full check, for every change
+//   node scripts/check.mjs quick        without clippy, and with one file of the real-Pi tests
+//   node scripts/check.mjs release      the full check, and the oldest Pi, the installs and the other platforms
+//   node scripts/check.mjs STEP...
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
@@ -19,24 +21,29 @@ const nodeTests = (files) => ({
   failed: /^ℹ (?:fail|cancelled) (\d+)/gm,
 });
 
+const CARGO_COUNTS = { passed: /^test result: .*?(\d+) passed/gm, failed: /^test result: .*?(\d+) failed/gm };
+
 /** `passed` and `failed` find a test runner's counts in its output. */
 const STEPS = {
   rustfmt: { command: ["cargo", "fmt", "--check"] },
   clippy: { command: ["cargo", "clippy", "--locked", "--all-targets", "--", "--deny", "warnings"] },
   biome: { command: [NODE, "node_modules/@biomejs/biome/bin/biome", "check", "--error-on-warnings"] },
   tsc: { command: [NODE, "node_modules/typescript/bin/tsc", "--noEmit"] },
-  rust: {
-    command: ["cargo", "test", "--locked", "--no-fail-fast"],
-    passed: /^test result: .*?(\d+) passed/gm,
-    failed: /^test result: .*?(\d+) failed/gm,
-  },
+  rust: { command: ["cargo", "test", "--locked", "--no-fail-fast"], ...CARGO_COUNTS },
   structure: nodeTests("tests/structure/*.mjs"),
   pi: nodeTests("tests/pi/*.test.mjs"),
   smoke: nodeTests("tests/pi/footprint.test.mjs"),
+  "every-pi": { ...nodeTests("tests/pi/*.test.mjs"), env: { TEST_EVERY_PI: "1" } },
+  installs: nodeTests("tests/release/install.test.mjs"),
+  platforms: { command: ["bash", "scripts/platforms.sh"], ...CARGO_COUNTS },
 };
 
-const FULL = ["rustfmt", "clippy", "biome", "tsc", "structure", "rust", "pi"];
-const QUICK = ["rustfmt", "biome", "tsc", "structure", "rust", "smoke"];
+const WITHOUT_PI = ["rustfmt", "clippy", "biome", "tsc", "structure", "rust"];
+const CHECKS = {
+  quick: ["rustfmt", "biome", "tsc", "structure", "rust", "smoke"],
+  full: [...WITHOUT_PI, "pi"],
+  release: [...WITHOUT_PI, "every-pi", "installs", "platforms"],
+};
 
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const counts = (passed, failed) => `${passed} passed, ${failed} failed`;
@@ -46,7 +53,8 @@ async function run(name) {
   const [program, ...args] = step.command;
   console.log(`\n== ${name}`);
   const started = performance.now();
-  const child = spawn(program, args, { cwd: ROOT, stdio: ["ignore", "pipe", "inherit"] });
+  const env = { ...process.env, ...step.env };
+  const child = spawn(program, args, { cwd: ROOT, env, stdio: ["ignore", "pipe", "inherit"] });
   let output = "";
   child.stdout.setEncoding("utf8").on("data", (text) => {
     output += text;
@@ -59,16 +67,16 @@ async function run(name) {
   // A runner that found no test exits 0.
   const ok = code === 0 && (!step.passed || passed > 0);
   const seconds = `${Math.round((performance.now() - started) / 1000)} s`;
-  const line = [name.padEnd(8), (ok ? "ok" : "FAILED").padEnd(6), seconds.padStart(6)];
+  const line = [name.padEnd(9), (ok ? "ok" : "FAILED").padEnd(6), seconds.padStart(6)];
   if (step.passed) line.push(` ${counts(passed, failed)}`);
   return { ok, passed, failed, line: line.join(" ") };
 }
 
-const asked = process.argv.slice(2).flatMap((name) => (name === "quick" ? QUICK : name));
-const names = asked.length > 0 ? asked : FULL;
+const asked = process.argv.slice(2).flatMap((name) => (Object.hasOwn(CHECKS, name) ? CHECKS[name] : name));
+const names = asked.length > 0 ? asked : CHECKS.full;
 const unknown = names.find((name) => !Object.hasOwn(STEPS, name));
 if (unknown !== undefined) {
-  console.error(`There is no step "${unknown}". The steps are ${Object.keys(STEPS).join(", ")} and quick.`);
+  console.error(`There is no step "${unknown}". Choose from ${Object.keys({ ...CHECKS, ...STEPS }).join(", ")}.`);
   process.exit(2);
 }
 

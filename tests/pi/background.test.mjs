@@ -11,6 +11,7 @@ import {
   byTask,
   bytes,
   control,
+  coreScene,
   forever,
   gate,
   numbered,
@@ -117,7 +118,7 @@ scene("cancelling a wait does not stop the run or lose its result", async (world
   await pi.event("message_end", ({ message }) => textOf(message.content).includes("the outcome"));
 });
 
-sceneOnEachPi(
+coreScene(
   "steer reaches the child as literal text before its next request; afterwards it points to resume",
   async (world) => {
     world.write(join(world.agentDir, "prompts", "review.md"), "The template's text");

@@ -10,6 +10,7 @@ import {
   bash,
   bytes,
   childFiles,
+  coreScene,
   echoResult,
   metadataOf,
   numbered,
@@ -20,7 +21,7 @@ import {
   tool,
 } from "../support/index.mjs";
 
-sceneOnEachPi("a child works in its own context, and the parent's model gets only the receipt", async (world) => {
+coreScene("a child works in its own context, and the parent's model gets only the receipt", async (world) => {
   world.write("notes.txt", "the tool's output");
   const child = steps({ thinking: "private thoughts", tools: [tool("read", { path: "notes.txt" })] }, "the answer");
   const { text, session, children, pi } = await world.delegate({ task: "Read the notes", label: "notes" }, child);

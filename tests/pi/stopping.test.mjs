@@ -11,6 +11,7 @@ import {
   byTask,
   childFiles,
   childPis,
+  coreScene,
   forever,
   hostOf,
   isAlive,
@@ -19,7 +20,6 @@ import {
   queue,
   scene,
   sceneInEachHosting,
-  sceneOnEachPi,
   sleepers,
   steps,
   subagent,
@@ -58,7 +58,7 @@ async function cancelAndResume(world) {
   assert.deepEqual(resumed.children[0].users, ["go", "carry on"]);
 }
 
-sceneOnEachPi("cancelling ends the tree, returns the text so far, and the session resumes", cancelAndResume, {
+coreScene("cancelling ends the tree, returns the text so far, and the session resumes", cancelAndResume, {
   baseConfig: OWN_PROCESS,
 });
 scene("cancelling does the same for a child that shares its Pi", cancelAndResume);

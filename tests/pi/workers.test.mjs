@@ -13,6 +13,7 @@ import {
   byTask,
   childPis,
   control,
+  coreScene,
   fixture,
   forever,
   gate,
@@ -32,46 +33,43 @@ const sayPid = steps(bash("echo $PPID"), (request) => request.results.at(-1).tri
 const siblings = (...tasks) => tasks.map((task) => subagent({ task }));
 const bodies = ({ results }) => results.map(({ body, text }) => body ?? text);
 
-sceneOnEachPi(
-  "a shared child's request and metadata equal a cold one's, and one worker has them all",
-  async (world) => {
-    addAgent(world, "auditor", fixture("agents/auditor.md"));
-    world.write("AGENTS.md", "The project's rules.");
-    world.write("inner/AGENTS.md", "The inner rules.");
-    world.write(".pi/APPEND_SYSTEM.md", "The trusted rule.");
-    world.write("../other/.pi/APPEND_SYSTEM.md", "The rule that nobody trusted.");
-    world.write(".pi/skills/poems/SKILL.md", "---\nname: poems\ndescription: Writes poems\n---\n");
-    const pi = world.rpc({ args: ["--approve", "--model", "mock/thinker", "--thinking", "high"] });
-    const variants = () => [
-      {},
-      { model: "mock/other", tools: ["read", "codemode"], cwd: "inner" },
-      { thinking: "minimal", tools: ["+grep", "+subagent"], cwd: "../other" },
-      { agent: "auditor" },
-      { resume: addSession(world, "feather") },
-    ];
-    const observe = async () => {
-      const calls = variants().map((options, index) => subagent({ task: `task ${index}`, ...options }));
-      const { results, children } = await pi.call(calls);
-      return results.map((result, index) => {
-        assertDone(result);
-        return [children.find(({ task }) => task === `task ${index}`).body, metadataOf(world, result.session)];
-      });
-    };
-
-    const all = gate();
-    const during = [];
-    world.script({
-      child: () => {
-        if (world.model.children.length === variants().length) all.open(during.push(...childPis(world)));
-        return { text: "the answer", hold: all.opened };
-      },
+coreScene("a shared child's request and metadata equal a cold one's, and one worker has them all", async (world) => {
+  addAgent(world, "auditor", fixture("agents/auditor.md"));
+  world.write("AGENTS.md", "The project's rules.");
+  world.write("inner/AGENTS.md", "The inner rules.");
+  world.write(".pi/APPEND_SYSTEM.md", "The trusted rule.");
+  world.write("../other/.pi/APPEND_SYSTEM.md", "The rule that nobody trusted.");
+  world.write(".pi/skills/poems/SKILL.md", "---\nname: poems\ndescription: Writes poems\n---\n");
+  const pi = world.rpc({ args: ["--approve", "--model", "mock/thinker", "--thinking", "high"] });
+  const variants = () => [
+    {},
+    { model: "mock/other", tools: ["read", "codemode"], cwd: "inner" },
+    { thinking: "minimal", tools: ["+grep", "+subagent"], cwd: "../other" },
+    { agent: "auditor" },
+    { resume: addSession(world, "feather") },
+  ];
+  const observe = async () => {
+    const calls = variants().map((options, index) => subagent({ task: `task ${index}`, ...options }));
+    const { results, children } = await pi.call(calls);
+    return results.map((result, index) => {
+      assertDone(result);
+      return [children.find(({ task }) => task === `task ${index}`).body, metadataOf(world, result.session)];
     });
-    const shared = await observe();
-    assert.equal(during.length, 1);
-    world.config({ shareProcesses: false, earlyStart: false });
-    assert.deepEqual(shared, await observe());
-  },
-);
+  };
+
+  const all = gate();
+  const during = [];
+  world.script({
+    child: () => {
+      if (world.model.children.length === variants().length) all.open(during.push(...childPis(world)));
+      return { text: "the answer", hold: all.opened };
+    },
+  });
+  const shared = await observe();
+  assert.equal(during.length, 1);
+  world.config({ shareProcesses: false, earlyStart: false });
+  assert.deepEqual(shared, await observe());
+});
 
 scene(
   "stopping a shared child ends all of its processes and none of a sibling's, whose daemon stays",

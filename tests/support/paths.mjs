@@ -2,7 +2,8 @@
 //
 //   ROOT, NODE                 // the checkout; the Node that runs Pi
 //   binary("debug")            // the built pi-subagent-host
-//   PI, OLD_PI, PIS            // { version, cli } of the newest and the oldest supported Pi, and both
+//   PI, OLD_PI                 // { version, cli } of the newest and the oldest supported Pi
+//   PIS                        // the newest, and with TEST_EVERY_PI=1, as in the release check, the oldest too
 import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
@@ -18,4 +19,4 @@ const pi = (version, name) => ({ version, cli: join(ROOT, "node_modules", name, 
 
 export const PI = pi("1.11.0", "@earendil-works/pi-coding-agent");
 export const OLD_PI = pi("0.99.1", "pi-0.99");
-export const PIS = [PI, OLD_PI];
+export const PIS = process.env.TEST_EVERY_PI ? [PI, OLD_PI] : [PI];

@@ -1,7 +1,8 @@
 // Scenes and assertions that several test files need.
 //
 //   scene(name, async (world) => .., options?)     // a test with its own world; `options` are createWorld's
-//   sceneOnEachPi(name, async (world) => .., options?)
+//   sceneOnEachPi(name, async (world) => .., options?)                // on each of PIS: the oldest only in the release check
+//   coreScene(name, async (world) => .., options?)                    // on the oldest Pi in every check; keep these few
 //   sceneInEachHosting(name, async (world) => .., options?)           // children in a shared Pi, and in their own
 //
 //   subagent(args), control(action, id?, message?), bash(command)     // tool calls
@@ -24,15 +25,18 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "node:test";
 import { play, tool } from "./model.mjs";
-import { PIS, ROOT } from "./paths.mjs";
+import { OLD_PI, PI, PIS, ROOT } from "./paths.mjs";
 import { isAlive, PROMISED_END_MS, until } from "./processes.mjs";
 import { createWorld } from "./world.mjs";
 
 export const scene = (name, body, options) => test(name, async (t) => body(await createWorld(t, options), t));
 
-export function sceneOnEachPi(name, body, options) {
-  for (const pi of PIS) scene(`${name} (Pi ${pi.version})`, body, { ...options, pi });
-}
+const sceneOn = (pis) => (name, body, options) => {
+  for (const pi of pis) scene(`${name} (Pi ${pi.version})`, body, { ...options, pi });
+};
+
+export const sceneOnEachPi = sceneOn(PIS);
+export const coreScene = sceneOn([PI, OLD_PI]);
 
 export function sceneInEachHosting(name, body, options) {
   scene(`${name} (shared)`, body, { ...options, baseConfig: { shareProcesses: true } });

@@ -2,7 +2,8 @@
 //
 //   const world = await createWorld(t, { pi, settings, config, baseConfig, env, bin, prefix });    // all optional
 //
-// It closes with the test `t`, ending whatever still runs in it. With no test, pass null and call `world.close()`.
+// It closes with the test `t`, ending whatever still runs in it. With no test, pass null and call `world.close()`:
+// such a world has a path that Pi has never seen, as a benchmark of a first start needs.
 // `settings` and `env` go over the defaults, `config` is our config.json, and `prefix` starts the folder's name.
 // `baseConfig` lies under every config.json of the world. TEST_SHARE_PROCESSES=true or false sets one for a whole run.
 // The models are mock/main (the default), mock/other, mock/thinker (reasoning) and mock/small (a window of SMALL_WINDOW).
@@ -58,9 +59,25 @@ const { TEST_SHARE_PROCESSES } = process.env;
 const BASE_CONFIG = TEST_SHARE_PROCESSES ? { shareProcesses: JSON.parse(TEST_SHARE_PROCESSES) } : undefined;
 
 export async function createWorld(t, options = {}) {
-  const world = new World(await startModel(), options);
+  const prefix = join(tmpdir(), options.prefix ?? "pi-world-");
+  const world = new World(await startModel(), t ? firstFreeFolder(prefix) : mkdtempSync(prefix), options);
   t?.after(() => world.close());
   return world;
+}
+
+/**
+ * Pi caches a compiled extension by its path. An empty folder at the path of an earlier world spares a test's
+ * first child from compiling the helper, which costs more than starting Pi.
+ */
+function firstFreeFolder(prefix) {
+  for (let number = 0; ; number++) {
+    try {
+      mkdirSync(prefix + number, { mode: 0o700 });
+      return prefix + number;
+    } catch (error) {
+      if (error.code !== "EEXIST") throw error;
+    }
+  }
 }
 
 class World {
@@ -68,13 +85,10 @@ class World {
   #programs = [];
   #scripts = { parent: "ok", child: "the answer" };
 
-  constructor(
-    model,
-    { pi = PI, settings, config, baseConfig = BASE_CONFIG, env, bin = binary("debug"), prefix = "pi-world-" },
-  ) {
+  constructor(model, folder, { pi = PI, settings, config, baseConfig = BASE_CONFIG, env, bin = binary("debug") }) {
     Object.assign(this, { model, pi, bin });
     model.script = (request) => play(this.#scripts[request.isParent ? "parent" : "child"], request);
-    this.root = realpathSync(mkdtempSync(join(tmpdir(), prefix)));
+    this.root = realpathSync(folder);
     this.home = join(this.root, "home");
     this.agentDir = join(this.home, ".pi", "agent");
     this.project = join(this.root, "project");

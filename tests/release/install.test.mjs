@@ -2,7 +2,7 @@
 // They run in order, and share one folder of compiled dependencies.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { cpSync, existsSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { homedir, tmpdir } from "node:os";
 import { delimiter, join } from "node:path";
 import { after, before, test } from "node:test";
@@ -201,10 +201,4 @@ test("cargo install --git gives a working command line", async (t) => {
   const url = pathToFileURL(checkout).href;
   await succeed(world, "cargo", ["install", "--locked", "--root", world.home, "--git", url], { env: RUST });
   await assertRuns(world, join(world.home, "bin", PROGRAM));
-});
-
-test("the package, its lock and the crate have one version", () => {
-  const read = (file) => readFileSync(join(ROOT, file), "utf8");
-  const crate = /^version = "(.*)"/m.exec(read("Cargo.toml"))[1];
-  for (const file of ["package.json", "package-lock.json"]) assert.equal(JSON.parse(read(file)).version, crate, file);
 });
