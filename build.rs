@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use walkdir::WalkDir;
 
-const CARRIED: [&str; 2] = ["child", "worker"];
+const CARRIED: [&str; 3] = ["child", "pi-internals", "worker"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let extension = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("extension");

@@ -11,9 +11,9 @@ import {
   estimateTokens,
   type SessionEntry,
 } from "@earendil-works/pi-coding-agent";
+import { sessionOf, setCacheKey, wrapRequests } from "../pi-internals/session.ts";
 import type { Child } from "./child.ts";
 import { FORK_MARKER } from "./envelope.ts";
-import { sessionOf } from "./session.ts";
 import { STRUCTURED_TOOL } from "./structured.ts";
 
 const INTRODUCTION = "You are now a subagent, forked from the conversation above. Do only the task that follows.";
@@ -22,7 +22,7 @@ const TOOL_SECTIONS = ["tools", "rules"];
 
 type Message = AgentSession["messages"][number];
 
-/** What src/subagent/fork.rs writes after the copied entries. */
+/** What src/child/fork.rs writes after the copied entries. */
 interface Marker {
   sourceId: string;
   /** Null in a fork of a child. */
@@ -154,16 +154,12 @@ function project(given: Message[], session: AgentSession): { messages: Message[]
 }
 
 function followParent(session: AgentSession, root: Seam): void {
-  const { agent } = session;
-  // Providers take the cache key, and the headers that route to a cache, from this.
-  if (isOnParentsModel(root, session)) agent.sessionId = root.marker.sourceId;
-  // Around the hooks of all extensions, and around Pi's own last changes.
-  const transform = agent.transformContext;
-  agent.transformContext = async (given, signal) => {
+  if (isOnParentsModel(root, session)) setCacheKey(session, root.marker.sourceId);
+  wrapRequests(session, (transform) => async (given, signal) => {
     const { messages, wholePrompt } = project(given, session);
-    const transformed = (await transform?.(messages, signal)) ?? messages;
+    const transformed = await transform(messages, signal);
     return wholePrompt ? withWholePrompt(transformed, wholePrompt) : transformed;
-  };
+  });
 }
 
 export function fork(pi: ExtensionAPI, child: Child): void {
@@ -175,8 +171,8 @@ export function fork(pi: ExtensionAPI, child: Child): void {
     if (last?.type !== "message") checkWindow(session);
     const [root] = seamsOf(session);
     if (!root || isFollowing) return;
-    isFollowing = true;
     followParent(session, root);
+    isFollowing = true;
   });
 
   pi.on("message_end", ({ message }) => {

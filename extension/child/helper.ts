@@ -1,7 +1,7 @@
 // The extension that runs inside every child, and does what RPC has no command for.
 //
-// The binary carries this folder and installs it in the agent folder (src/backend/helper.rs lists the files).
-// So its files may import only each other, Pi's and Node's modules, and types.
+// The binary carries this folder and installs it in the agent folder. So its files may import only those that
+// build.rs lists, Pi's and Node's modules, and types.
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment } from "../wire.ts";
@@ -60,4 +60,7 @@ const FEATURES: Feature[] = [provider, fork, structured, gitView, tools, worktre
 export default function helper(pi: ExtensionAPI): void {
   const child = openEnvelopes(pi);
   for (const feature of FEATURES) feature(pi, child);
+  child.onOrder("probe", async (_details, ctx) => {
+    child.report({ lacks: await (await import("../pi-internals/all.ts")).lacks(ctx, pi) });
+  });
 }

@@ -1,9 +1,9 @@
 // A token refresh spends the old token. A Pi that gives up or exits before it has saved the new one logs the user
 // out of every Pi. The keeper lets such a Pi live on for a while; this keeps it from ending itself.
 
-import { statSync } from "node:fs";
-import { join } from "node:path";
-import { type ExtensionAPI, getAgentDir } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { loginLockAges, needLoginLock } from "../pi-internals/login-lock.ts";
+import type { Child } from "./child.ts";
 
 /** Pi allows a refresh 15 s. */
 const REFRESH_MS = 16_000;
@@ -11,11 +11,8 @@ const POLL_MS = 50;
 /** Set on the process, since each of its sessions may load this module afresh. */
 const DEFERS_EXIT = Symbol.for("pi-subagent-host.defersExit");
 
-/** Pi holds this lock from asking for a new token until it has saved it. An older lock was left by a killed Pi. */
-function mayBeRefreshing(): boolean {
-  const lock = statSync(join(getAgentDir(), "auth.json.lock"), { throwIfNoEntry: false });
-  return lock !== undefined && Date.now() - lock.mtimeMs < REFRESH_MS;
-}
+/** An older lock was left by a killed Pi. */
+const mayBeRefreshing = (): boolean => loginLockAges().some((age) => age < REFRESH_MS);
 
 /** Pi exits without waiting for any hook when its output closes, or when it is told to end a second time. */
 function deferExit(): void {
@@ -30,8 +27,11 @@ function deferExit(): void {
   process.on("SIGTERM", () => {});
 }
 
-export function protectLogins(pi: ExtensionAPI): void {
+export function protectLogins(pi: ExtensionAPI, child: Child): void {
   deferExit();
+  child.onAssignment(async (_assignment, { model, modelRegistry }) => {
+    if (model && modelRegistry.isUsingOAuth(model)) await needLoginLock();
+  });
   // Pi 0.99 drops a refresh when the request that needed it is aborted. One asked for here belongs to no request.
   pi.on("context", async (_event, { model, modelRegistry }) => {
     if (model && modelRegistry.isUsingOAuth(model)) await modelRegistry.getApiKeyForProvider(model.provider);

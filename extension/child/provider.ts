@@ -6,11 +6,7 @@ import type { Child } from "./child.ts";
 import { loosen } from "./strict.ts";
 
 let loadingLogin: Promise<typeof import("./login.ts")> | undefined;
-
-/** Where `--api-key` puts a key. Pi offers extensions no public way there. */
-interface KeyHolder {
-  runtime: { setRuntimeApiKey(provider: string, key: string): unknown };
-}
+let loadingModels: Promise<typeof import("../pi-internals/models.ts")> | undefined;
 
 /**
  * Has Pi's client for this model load and run once, which is most of what makes a first request slow.
@@ -30,10 +26,8 @@ async function rehearse({ model }: ExtensionContext): Promise<void> {
   await client.streamSimple(model, context, options).result();
 }
 
-async function takeKeys(
-  { apiKeys, commandKeys }: Assignment,
-  { model, modelRegistry }: ExtensionContext,
-): Promise<void> {
+async function takeKeys({ apiKeys, commandKeys }: Assignment, ctx: ExtensionContext): Promise<void> {
+  const { model, modelRegistry } = ctx;
   const isHandedOver = (name: string): boolean => modelRegistry.getProviderAuthStatus(name).source === "runtime";
   const keys = { ...apiKeys };
   // A command that works here is left to run, since its key may expire during the task.
@@ -44,7 +38,8 @@ async function takeKeys(
   for (const [name, key] of Object.entries(keys)) {
     // Setting a key makes Pi look at all of the provider's models again.
     if (isHandedOver(name) && (await modelRegistry.getApiKeyForProvider(name)) === key) continue;
-    await (modelRegistry as unknown as KeyHolder).runtime.setRuntimeApiKey(name, key);
+    loadingModels ??= import("../pi-internals/models.ts");
+    await (await loadingModels).modelRuntimeOf(ctx).setRuntimeApiKey(name, key);
   }
 }
 
@@ -59,7 +54,7 @@ export function provider(pi: ExtensionAPI, child: Child): void {
   pi.on("session_start", async (_event, { modelRegistry }) => {
     if (!modelRegistry.getAvailable().some((model) => modelRegistry.isUsingOAuth(model))) return;
     loadingLogin ??= import("./login.ts");
-    (await loadingLogin).protectLogins(pi);
+    (await loadingLogin).protectLogins(pi, child);
   });
 
   // A child that waits to be reused must not spend money on its finished conversation.

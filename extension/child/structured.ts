@@ -2,6 +2,7 @@
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { TSchema } from "typebox";
+import { faultsIn } from "../pi-internals/rejection.ts";
 import type { Child } from "./child.ts";
 
 export const STRUCTURED_TOOL = "structured_output";
@@ -90,7 +91,6 @@ export function structured(pi: ExtensionAPI, child: Child): void {
 
   pi.on("tool_execution_end", ({ toolCallId, isError, result }) => {
     if (!sentArguments.delete(toolCallId) || !isError) return;
-    const [rejection] = String(result.content?.[0]?.text).split("\n\nReceived arguments:");
-    child.report({ rejection: rejection.toWellFormed() });
+    child.report({ rejection: faultsIn(String(result.content?.[0]?.text)).toWellFormed() });
   });
 }

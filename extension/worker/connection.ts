@@ -8,6 +8,7 @@ import type {
   ExtensionUIContext,
 } from "@earendil-works/pi-coding-agent";
 import { NO_UI_FLAG } from "../child/inherit.ts";
+import { prompt } from "../pi-internals/sdk.ts";
 import { type DialogAnswer, Dialogs } from "./dialogs.ts";
 import { type Scope, scopes } from "./scope.ts";
 import type { SessionFactory, SharedOpening } from "./sessions.ts";
@@ -25,7 +26,7 @@ const REPEATING_EVENTS = new Set(["message_start", "turn_end", "agent_end"]);
 export class Connection {
   readonly closed: Promise<unknown>;
   readonly #socket: Socket;
-  readonly #sessions: SessionFactory;
+  readonly #sessions: Promise<SessionFactory>;
   readonly #ui: ExtensionUIContext;
   readonly #dialogs = new Dialogs((request) => this.#send(request));
   readonly #scope: Scope = { argv: process.argv, commandPrefix: [], isClosed: false };
@@ -34,7 +35,7 @@ export class Connection {
   #closing: Promise<void> | undefined;
   #written: Promise<unknown> | undefined;
 
-  constructor(socket: Socket, sessions: SessionFactory, workersUi: ExtensionUIContext) {
+  constructor(socket: Socket, sessions: Promise<SessionFactory>, workersUi: ExtensionUIContext) {
     this.#socket = socket;
     this.#sessions = sessions;
     this.#ui = this.#dialogs.over(workersUi);
@@ -92,8 +93,7 @@ export class Connection {
         return this.#state();
       case "prompt": {
         const { message, streamingBehavior } = command;
-        const preflightResult = (disposition: string): void => accept({ disposition });
-        return void (await this.#session.prompt(message, { streamingBehavior, source: "rpc", preflightResult }));
+        return void (await prompt(this.#session, message, streamingBehavior, (disposition) => accept({ disposition })));
       }
       case "abort":
         return void (await this.#session.abort());
@@ -112,7 +112,7 @@ export class Connection {
   async #open(opening: SharedOpening): Promise<void> {
     this.#scope.argv = [...process.argv.slice(0, 2), ...opening.args];
     this.#scope.commandPrefix = opening.commandPrefix;
-    const runtime = await this.#sessions.open(opening);
+    const runtime = await (await this.#sessions).open(opening);
     this.#runtime = runtime;
     const bind = (): Promise<void> =>
       this.#bind(runtime, opening.args.includes(`--${NO_UI_FLAG}`) ? undefined : this.#ui);

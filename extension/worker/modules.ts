@@ -4,7 +4,8 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import nodeModule from "node:module";
 import { isAbsolute, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { DefaultResourceLoader, getAgentDir, getPackageDir, SettingsManager } from "@earendil-works/pi-coding-agent";
+import { getPackageDir } from "@earendil-works/pi-coding-agent";
+import { extensionCacheClearer } from "../pi-internals/sdk.ts";
 
 /** Tells the instances of a module apart in Node's cache. */
 const QUERY = "subagent-session";
@@ -13,28 +14,18 @@ const PIS_OWN = pathToFileURL(join(getPackageDir(), "dist")).href;
 const instances = new AsyncLocalStorage<string>();
 let loads = 0;
 let lastLoad: Promise<unknown> = Promise.resolve();
-let emptyLoader: DefaultResourceLoader | undefined;
+let prepared: ReturnType<typeof extensionCacheClearer> | undefined;
 
 /** Pi has one cache of extensions for the process, so sessions load one after another. */
 export function withOwnModules<T>(load: () => Promise<T>): Promise<T> {
   const loading = lastLoad.then(async () => {
+    prepared ??= extensionCacheClearer().finally(bypassNodesCache);
+    const clearPisCache = await prepared;
     await clearPisCache();
     return instances.run(String(++loads), load);
   });
   lastLoad = loading.catch(() => {});
   return loading;
-}
-
-/** Pi clears it whenever a loader loads for a second time. */
-async function clearPisCache(): Promise<void> {
-  if (!emptyLoader) {
-    bypassNodesCache();
-    const nothing = { noExtensions: true, noSkills: true, noPromptTemplates: true, noThemes: true };
-    const place = { cwd: process.cwd(), agentDir: getAgentDir(), settingsManager: SettingsManager.inMemory() };
-    emptyLoader = new DefaultResourceLoader({ ...place, ...nothing, noContextFiles: true });
-    await emptyLoader.reload();
-  }
-  await emptyLoader.reload();
 }
 
 /** Pi evaluates TypeScript itself, but leaves plain ES modules to Node, which evaluates each URL once. */

@@ -9,12 +9,7 @@ import {
   createAgentSessionFromServices,
   createAgentSessionRuntime,
   createAgentSessionServices,
-  createCodemodeExtension,
-  createMcpExtension,
-  createToolSearchExtension,
-  DefaultPackageManager,
   DefaultResourceLoader,
-  type ExtensionContext,
   getAgentDir,
   hasTrustRequiringProjectResources,
   type ModelRuntime,
@@ -23,12 +18,15 @@ import {
   SessionManager,
   type SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-import { NO_MCP_FLAG, OWN_FLAGS, projectIn, readFromProject } from "../child/inherit.ts";
+import { NO_MCP_FLAG, OWN_FLAGS, projectIn } from "../child/inherit.ts";
+import { partsOf } from "../pi-internals/loader.ts";
+import { readFromProject } from "../pi-internals/project.ts";
+import { builtInExtensions } from "../pi-internals/sdk.ts";
 import { otherExtensions } from "./extensions.ts";
 import { withOwnModules } from "./modules.ts";
 import { settingsFor, versionOf } from "./settings.ts";
 
-/** What the host says of a session. It is written in src/backend/shared/session.rs. */
+/** What the host says of a session. It is written in src/pi/shared/session.rs. */
 export interface SharedOpening {
   /** The command line that a Pi of its own would have. */
   args: string[];
@@ -49,8 +47,8 @@ export class SessionFactory {
   #modelsVersion = versionOfModelFiles();
   #refreshed: Promise<unknown> | undefined;
 
-  constructor(ctx: ExtensionContext) {
-    this.#models = Object(ctx.modelRegistry).runtime;
+  constructor(models: ModelRuntime) {
+    this.#models = models;
   }
 
   open({ args: given, cwd: folder, allowsExtensions }: SharedOpening): Promise<AgentSessionRuntime> {
@@ -73,11 +71,9 @@ export class SessionFactory {
     const resourceLoader = new DefaultResourceLoader(options);
     const project = projectIn(args.unknownFlags);
     if (project) readFromProject(resourceLoader, project);
-    const packages: unknown = Object(resourceLoader).packageManager;
-    if (!(packages instanceof DefaultPackageManager)) throw new Error("This Pi has an unknown resource loader.");
 
     const flags = new Map([...args.unknownFlags].filter(([name]) => !OWN_FLAGS.includes(name)));
-    const [other] = await otherExtensions(packages, args);
+    const [other] = await otherExtensions(partsOf(resourceLoader).packageManager, args);
     if (other === undefined && flags.size === 0) {
       await Promise.all([resourceLoader.reload(), this.#refreshModels()]);
       return { ...options, resourceLoader, modelRuntime: this.#models, diagnostics: [] };
@@ -110,7 +106,6 @@ function openFile(path: string | undefined, cwd: string): SessionManager {
 
 function loaderOptions(cwd: string, args: Args): LoaderOptions & { settingsManager: SettingsManager } {
   const agentDir = getAgentDir();
-  const builtIn = { builtin: true, replaceable: true };
   const hasMcp = !args.noMcp && !args.unknownFlags.has(NO_MCP_FLAG);
   return {
     cwd,
@@ -124,13 +119,7 @@ function loaderOptions(cwd: string, args: Args): LoaderOptions & { settingsManag
     noPromptTemplates: args.noPromptTemplates,
     noContextFiles: args.noContextFiles,
     noThemes: true,
-    extensionFactories: [
-      // Pi does not export this one. It only adds a provider, which the worker's model runtime has.
-      { name: "llama.cpp", factory: () => {}, builtin: true },
-      { name: "codemode", factory: createCodemodeExtension(), ...builtIn },
-      { name: "tool-search", factory: createToolSearchExtension(), ...builtIn },
-      { name: "mcp", factory: hasMcp ? createMcpExtension() : () => {}, ...builtIn },
-    ],
+    extensionFactories: builtInExtensions(hasMcp),
   };
 }
 

@@ -10,8 +10,7 @@ import {
   ProjectTrustStore,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-
-type Storage = Parameters<typeof SettingsManager.fromStorage>[0];
+import { type SettingsStorage, storageOf } from "../pi-internals/loader.ts";
 
 const known = new Map<string, { version: string; value: unknown }>();
 
@@ -38,8 +37,9 @@ export function settingsFor(cwd: string, decided: boolean | undefined): Settings
   return SettingsManager.fromStorage(storage, { projectTrusted: decided ?? saved() ?? byDefault() });
 }
 
-function storageFor(cwd: string): Storage {
-  const locking = (): Storage => Object(SettingsManager.create(cwd, getAgentDir(), { projectTrusted: false })).storage;
+function storageFor(cwd: string): SettingsStorage {
+  const locking = (): SettingsStorage =>
+    storageOf(SettingsManager.create(cwd, getAgentDir(), { projectTrusted: false }));
   return {
     withLock(scope, update) {
       const file = join(scope === "global" ? getAgentDir() : join(cwd, CONFIG_DIR_NAME), "settings.json");

@@ -11,6 +11,8 @@ import { rmdirSync } from "node:fs";
 import { createServer } from "node:net";
 import { dirname } from "node:path";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { modelRuntimeOf } from "../pi-internals/models.ts";
+import { needAllToHostSessions } from "../pi-internals/sdk.ts";
 import { Connection } from "./connection.ts";
 import { keepSessionsApart } from "./scope.ts";
 import { SessionFactory } from "./sessions.ts";
@@ -25,7 +27,9 @@ export default function worker(pi: ExtensionAPI): void {
   const address = (): string => String(pi.getFlag(SOCKET_FLAG));
 
   function serve(ctx: ExtensionContext): void {
-    const sessions = new SessionFactory(ctx);
+    const sessions = needAllToHostSessions(ctx, pi).then(() => new SessionFactory(modelRuntimeOf(ctx)));
+    // Each `open` reports it.
+    sessions.catch(() => {});
     server.on("connection", (socket) => {
       const connection = new Connection(socket, sessions, ctx.ui);
       connections.add(connection);

@@ -263,4 +263,20 @@ pub enum HelperReport {
     Submission(String),
     /// Why the structured answer that follows was rejected.
     Rejection(String),
+    /// The probes that failed.
+    Lacks(Vec<Lack>),
+}
+
+/// One of Pi's private internals that this Pi has changed. See `extension/pi-internals/internal.ts`.
+#[derive(Debug, Deserialize)]
+pub struct Lack {
+    pub name: String,
+    pub without: Without,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Without {
+    Refuses(String),
+    TurnsOff(String),
 }

@@ -14,6 +14,6 @@ mod unescape;
 
 pub use activity::Activity;
 pub use collector::{Collector, Reply, Signal};
-pub use event::{Dialog, HelperReport, Response, ResponseData, STRUCTURED_TOOL, StopReason};
+pub use event::{Dialog, HelperReport, Lack, Response, ResponseData, STRUCTURED_TOOL, StopReason, Without};
 pub use line_text::TextStore;
 pub use scanner::{Scanner, Shape, TextSink};

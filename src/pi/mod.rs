@@ -10,9 +10,11 @@
 //! | `shared` | A session in a worker that hosts many |
 //! | `own`, `standby` | A session in a process of its own, and such processes while they wait for one |
 //! | `start`, `process`, `link` | A Pi: its start, its tree and pipes, and its protocol |
+//! | `examine` | Questions to a Pi that gets no task |
 //! | `launch`, `program`, `flags`, `project`, `helper` | What a child is started with |
 
 mod children;
+mod examine;
 #[cfg(test)]
 pub mod fake;
 mod flags;
@@ -30,8 +32,9 @@ mod standby;
 mod start;
 
 pub use children::{Children, explain_sharing};
+pub use examine::{available_models, lacking_internals};
 pub use helper::Assignment;
 pub use launch::Launch;
 pub use program::pi_command;
 pub use session::{ChildSession, Closing, Command, Event, Failure, Opening, Order, Provider};
-pub use start::{REPLY_PATIENCE, available_models};
+pub use start::REPLY_PATIENCE;

@@ -17,11 +17,9 @@ use super::launch::{Launch, Protocol};
 use super::link::Link;
 use super::process::PiProcess;
 use super::session::{ChildSession, Closing, Event, Failure, Profile};
-use crate::error::{Result, refusal};
 use crate::events::{ResponseData, Signal};
-use crate::model::{Catalog, Model};
+use crate::model::Model;
 use crate::settings::policy::Choice;
-use crate::text::one_line;
 use crate::tree::{Exit, Spawn};
 
 /// Long, because a starting Pi installs any package that is missing.
@@ -33,7 +31,6 @@ const LOCK_RETRIES: u32 = 4;
 const LOCK_PAUSE: Duration = Duration::from_millis(150);
 const LOCK_ERRORS: [&str; 2] = ["ELOCKED", "Lock file is already being held"];
 const UNKNOWN_FLAG_ERROR: &str = "Unknown option";
-const STDERR_IN_AN_ERROR: usize = 600;
 
 pub(super) static CORES: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(1, usize::from));
 static STARTS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*CORES * STARTS_PER_CORE));
@@ -200,18 +197,4 @@ impl PiProcess {
         self.profile = profile_of(self.request(json!({ "type": "get_state" }), cancel).await?, choice)?;
         Ok(())
     }
-}
-
-/// Asks a Pi of its own which models have credentials, for when there is no parent to say.
-pub async fn available_models(launch: &Launch) -> Result<Catalog> {
-    let never = CancellationToken::new();
-    let listed = async {
-        let mut process = PiProcess::start_rpc(launch, None, &never).await?;
-        let listed = process.request(json!({ "type": "get_available_models" }), &never).await;
-        process.end(Closing::Unused).await;
-        Ok(listed?.models)
-    };
-    listed.await.map_err(|FailedStart { error, stderr }| {
-        refusal!("Pi could not list its models. {}", one_line(&format!("{error} {stderr}"), STDERR_IN_AN_ERROR))
-    })
 }

@@ -89,7 +89,7 @@ fn a_pi_command_that_does_not_run_is_a_problem() {
 #[test]
 fn a_pi_that_is_too_old_or_starts_no_child_is_a_problem() {
     for (script, words) in [
-        ("echo 0.98.7", "0.99.1 or later"),
+        ("echo 0.98.7", "older than any tested Pi: 0.99.1 or later"),
         ("echo SyntaxError >&2; exit 1", "SyntaxError"),
         (r#"[ "$0" = --version ] && echo 1.10.0 || { echo bad extension >&2; exit 1; }"#, "bad extension"),
     ] {
@@ -99,6 +99,20 @@ fn a_pi_that_is_too_old_or_starts_no_child_is_a_problem() {
             &[("problem", "pi", words)],
         );
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_pi_that_is_newer_than_any_tested_is_named_also_if_it_starts_no_child() {
+    for (version, is_newer) in [("0.99.1", false), ("1.9.0", false), ("1.100.0", true), ("20.0.0-beta", true)] {
+        let scratch = Scratch::with_config(json!({ "piCommand": ["sh", "-c", format!("echo {version}")] }));
+        assert_eq!(scratch.host(&["doctor"]).stdout.contains("is newer than any tested Pi"), is_newer, "{version}");
+    }
+}
+
+#[test]
+fn a_child_that_runs_no_probe_does_not_pass_them() {
+    assert_finds(&Scratch::new(), 0, &[("warning", "probes", "made no report")]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Checks everything that a delegation needs. No check depends on another having passed.
 
 mod agents;
+mod internals;
 mod package;
 mod programs;
 mod report;

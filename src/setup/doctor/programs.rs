@@ -1,11 +1,12 @@
 //! Runs Pi and Node as a child would find them.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
+use super::internals;
 use super::report::{Check, Level};
 use crate::error::{Error, Result, refusal, refuse};
 use crate::model::Catalog;
@@ -15,50 +16,85 @@ use crate::settings::config::Config;
 use crate::store::{AgentDir, blocking};
 use crate::tree::{Exit, Leftovers, Spawn, Tree};
 
-type Version = [u32; 3];
-
-const OLDEST_PI: Version = [0, 99, 1];
+/// The two Pis that the tests run. A test holds them to package.json, which installs them.
+const OLDEST_PI: Version = Version([0, 99, 1]);
+const NEWEST_PI: Version = Version([1, 11, 0]);
 /// What Pi's own manifest asks for.
-const OLDEST_NODE: Version = [22, 19, 0];
+const OLDEST_NODE: Version = Version([22, 19, 0]);
 const PRINTED_BYTES: u64 = 64 * 1024;
 const VERSION_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Version([u32; 3]);
+
+impl Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self([major, minor, patch]) = self;
+        write!(f, "{major}.{minor}.{patch}")
+    }
+}
+
+struct Program {
+    name: String,
+    version: Version,
+}
+
+impl Display for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (`{}`)", self.version, self.name)
+    }
+}
 
 /// Also gives the models that Pi has credentials for, if they can be known.
 pub async fn pi(agent_dir: &AgentDir, config: &Config, parent: &Parent) -> (Vec<Check>, Option<Catalog>) {
     let live = parent.process.is_some().then(|| parent.catalog.clone());
-    let (version, launch, childs) = match start_child(agent_dir, config, parent).await {
-        Ok(started) => started,
-        Err(problem) => return (vec![problem], live),
-    };
-    let catalog = live.unwrap_or(childs);
-    let check = match catalog.0.len() {
-        0 => problem(format!("{version} has credentials for no model.")).fix("Run /login in Pi, or set an API key."),
-        models => Check::new("pi", Level::Ok, format!("{version} starts a child, and has {models} model(s).")),
-    };
-    (vec![check, Check::new("sharing", Level::Ok, explain_sharing(&launch).await)], Some(catalog))
-}
-
-/// Pi's version, how the child was started, and its models.
-async fn start_child(
-    agent_dir: &AgentDir,
-    config: &Config,
-    parent: &Parent,
-) -> Result<(String, Launch, Catalog), Check> {
     let prepare = {
         let (agent_dir, config, parent) = (agent_dir.clone(), config.clone(), parent.clone());
         move || (pi_command(&config, &parent), Launch::new(&agent_dir, &config, &parent, &parent.cwd))
     };
     let (command, launch) = blocking(prepare).await;
-    let version = version_of(&command.map_err(problem)?, parent, OLDEST_PI).await;
-    let version =
-        version.map_err(|error| problem(error).fix("Install a current Pi, or correct \"piCommand\" in the config."))?;
-    let no_child = |error: Error| {
-        problem(format!("{version} starts no child: {error}"))
-            .fix("Start Pi by hand in this folder, and mend or remove what it complains of.")
+    let pi = match find_pi(command, parent).await {
+        Ok(pi) => pi,
+        Err(problem) => return (vec![problem], live),
     };
-    let launch = launch.map_err(no_child)?;
-    let catalog = available_models(&launch).await.map_err(no_child)?;
-    Ok((version, launch, catalog))
+    let mut checks = Vec::from_iter(untested(&pi));
+    let started = async {
+        let launch = launch?;
+        Ok::<_, Error>((available_models(&launch).await?, launch))
+    };
+    let (childs, launch) = match started.await {
+        Ok(started) => started,
+        Err(error) => {
+            let remedy = "Start Pi by hand in this folder, and mend or remove what it complains of.";
+            checks.push(problem(format!("{pi} starts no child: {error}")).fix(remedy));
+            return (checks, live);
+        }
+    };
+    let catalog = live.unwrap_or(childs);
+    checks.push(match catalog.0.len() {
+        0 => problem(format!("{pi} has credentials for no model.")).fix("Run /login in Pi, or set an API key."),
+        models => Check::new("pi", Level::Ok, format!("{pi} starts a child, and has {models} model(s).")),
+    });
+    let (probes, sharing) = tokio::join!(internals::check(&launch), explain_sharing(&launch));
+    checks.extend(probes);
+    checks.push(Check::new("sharing", Level::Ok, sharing));
+    (checks, Some(catalog))
+}
+
+async fn find_pi(command: Result<Vec<String>>, parent: &Parent) -> Result<Program, Check> {
+    const REMEDY: &str = "Install a current Pi, or correct \"piCommand\" in the config.";
+    let pi = version_of(&command.map_err(problem)?, parent).await.map_err(|error| problem(error).fix(REMEDY))?;
+    if pi.version < OLDEST_PI {
+        return Err(problem(format!("{pi} is older than any tested Pi: {OLDEST_PI} or later is needed.")).fix(REMEDY));
+    }
+    Ok(pi)
+}
+
+fn untested(pi: &Program) -> Option<Check> {
+    (pi.version > NEWEST_PI).then(|| {
+        Check::new("pi", Level::Warning, format!("{pi} is newer than any tested Pi. The newest is {NEWEST_PI}."))
+            .fix("If something goes wrong, update pi-subagent-host or go back to that Pi.")
+    })
 }
 
 fn problem(finding: impl Display) -> Check {
@@ -67,26 +103,21 @@ fn problem(finding: impl Display) -> Check {
 
 /// Never more than a warning: a compiled Pi needs no Node, and a running Pi lends children its own.
 pub async fn node(parent: &Parent) -> Check {
-    match version_of(&["node".to_owned()], parent, OLDEST_NODE).await {
-        Ok(version) => Check::new("node", Level::Ok, version),
-        Err(error) => {
-            Check::new("node", Level::Warning, error).fix("If Pi does not start, put a newer Node first on PATH.")
-        }
-    }
+    let fault = match version_of(&["node".to_owned()], parent).await {
+        Ok(node) if node.version >= OLDEST_NODE => return Check::new("node", Level::Ok, node),
+        Ok(node) => format!("{node} is too old: {OLDEST_NODE} or later is needed."),
+        Err(error) => error.to_string(),
+    };
+    Check::new("node", Level::Warning, fault).fix("If Pi does not start, put a newer Node first on PATH.")
 }
 
-/// The command and its version, as a phrase.
-async fn version_of(command: &[String], parent: &Parent, oldest: Version) -> Result<String> {
+async fn version_of(command: &[String], parent: &Parent) -> Result<Program> {
     let name = command.join(" ");
     let Printed { exit, stdout, stderr } = ask_version(command, parent).await?;
     let Some(version) = stdout.split_whitespace().find_map(parse).filter(|_| exit == Exit::Code(0)) else {
         refuse!("`{name} --version` gave no version: it {exit}. {stderr}");
     };
-    let dotted = |version: Version| version.map(|part| part.to_string()).join(".");
-    if version < oldest {
-        refuse!("`{name}` is version {}, and {} or later is needed.", dotted(version), dotted(oldest));
-    }
-    Ok(format!("{} (`{name}`)", dotted(version)))
+    Ok(Program { name, version })
 }
 
 struct Printed {
@@ -125,7 +156,7 @@ async fn start_of(pipe: impl AsyncRead + Unpin) -> String {
 
 fn parse(word: &str) -> Option<Version> {
     let mut parts = word.trim_start_matches('v').split(['.', '-', '+']).map(|part| part.parse().ok());
-    Some([parts.next()??, parts.next()??, parts.next()??])
+    Some(Version([parts.next()??, parts.next()??, parts.next()??]))
 }
 
 #[cfg(test)]
@@ -135,8 +166,18 @@ mod tests {
     #[test]
     fn versions_compare_as_numbers() {
         assert!(parse("0.100.0") > Some(OLDEST_PI));
-        assert_eq!(parse("v22.9.0"), Some([22, 9, 0]));
-        assert_eq!(parse("1.10.0-beta.2"), Some([1, 10, 0]));
+        assert_eq!(parse("v22.9.0"), Some(Version([22, 9, 0])));
+        assert_eq!(parse("1.10.0-beta.2"), Some(Version([1, 10, 0])));
         assert_eq!(parse("1.10"), None);
+    }
+
+    #[test]
+    fn the_tested_versions_are_those_that_the_tests_install() {
+        let manifest: serde_json::Value = serde_json::from_str(include_str!("../../../package.json")).unwrap();
+        let pis = manifest["devDependencies"].as_object().unwrap().iter();
+        let pis = pis.filter(|(name, source)| format!("{name}{source}").contains("pi-coding-agent"));
+        let mut installed: Vec<_> = pis.map(|(_, source)| parse(source.as_str()?.rsplit('@').next()?)).collect();
+        installed.sort();
+        assert_eq!(installed, [Some(OLDEST_PI), Some(NEWEST_PI)]);
     }
 }

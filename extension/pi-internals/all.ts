@@ -1,0 +1,38 @@
+// Every internal, for `doctor`.
+
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { type Internal, isPresent, type Lack } from "./internal.ts";
+import { LOADER_PARTS, SETTINGS_STORAGE } from "./loader.ts";
+import { LOGIN_LOCK } from "./login-lock.ts";
+import { MODEL_RUNTIME } from "./models.ts";
+import { PROJECT_PACKAGES } from "./project.ts";
+import { REJECTION_WORDING } from "./rejection.ts";
+import { BUILT_IN_EXTENSIONS, EXTENSION_CACHE, PROMPT_ACCEPTANCE } from "./sdk.ts";
+import { CACHE_KEY, REQUEST_HOOK, SESSION, TOOL_HOOKS } from "./session.ts";
+import { SESSION_BINDING, START_REASON } from "./session-start.ts";
+
+export const INTERNALS: Internal[] = [
+  SESSION,
+  REQUEST_HOOK,
+  CACHE_KEY,
+  TOOL_HOOKS,
+  MODEL_RUNTIME,
+  LOGIN_LOCK,
+  LOADER_PARTS,
+  SETTINGS_STORAGE,
+  PROJECT_PACKAGES,
+  SESSION_BINDING,
+  START_REASON,
+  BUILT_IN_EXTENSIONS,
+  PROMPT_ACCEPTANCE,
+  EXTENSION_CACHE,
+  REJECTION_WORDING,
+];
+
+export async function lacks(ctx: ExtensionContext, pi: ExtensionAPI): Promise<Lack[]> {
+  const found: Lack[] = [];
+  for (const internal of INTERNALS) {
+    if (!(await isPresent(internal, ctx, pi))) found.push({ name: internal.name, without: internal.without });
+  }
+  return found;
+}

@@ -1,0 +1,60 @@
+//! Questions to a Pi that is started only to answer them.
+
+use serde_json::json;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::helper;
+use super::launch::Launch;
+use super::process::PiProcess;
+use super::session::{ChildSession, Closing, Event};
+use super::start::{FailedStart, REPLY_PATIENCE, Responder, StartError};
+use crate::error::{Result, refusal};
+use crate::events::{HelperReport, Lack, Signal};
+use crate::model::Catalog;
+use crate::text::one_line;
+
+const STDERR_IN_AN_ERROR: usize = 600;
+
+/// The models that have credentials, for when there is no parent to say.
+pub async fn available_models(launch: &Launch) -> Result<Catalog> {
+    let listed = async {
+        let never = CancellationToken::new();
+        let mut process = PiProcess::start_rpc(launch, None, &never).await?;
+        let listed = process.request(json!({ "type": "get_available_models" }), &never).await;
+        process.end(Closing::Unused).await;
+        Ok(listed?.models)
+    };
+    listed.await.map_err(|failed| refusal!("Pi could not list its models. {}", describe(failed)))
+}
+
+/// Runs the probes of `extension/pi-internals/`.
+pub async fn lacking_internals(launch: &Launch) -> Result<Vec<Lack>> {
+    let probed = async {
+        let mut process = PiProcess::start_rpc(launch, None, &CancellationToken::new()).await?;
+        let lacks = timeout(REPLY_PATIENCE, probe(&mut process)).await.unwrap_or(Err(StartError::Silent));
+        process.end(Closing::Unused).await;
+        Ok(lacks?)
+    };
+    probed.await.map_err(|failed| refusal!("Pi's internals could not be probed. {}", describe(failed)))
+}
+
+async fn probe(process: &mut PiProcess) -> Result<Vec<Lack>, StartError> {
+    let id = process.link.request(helper::order("probe", ()));
+    loop {
+        match process.next().await {
+            Event::Signal(Signal::Helper(HelperReport::Lacks(lacks))) => return Ok(lacks),
+            Event::Signal(Signal::Helper(HelperReport::Failure(cause))) => return Err(StartError::Refused(cause)),
+            Event::Signal(Signal::Response(response)) if response.id == id => {
+                return Err(StartError::Refused(response.error.unwrap_or_else(|| "it made no report.".to_owned())));
+            }
+            Event::Signal(Signal::Dialog { id, .. }) => process.answer_dialog(&id, None),
+            Event::Gone(exit) => return Err(StartError::Gone(exit)),
+            Event::Signal(_) | Event::Output => {}
+        }
+    }
+}
+
+fn describe(FailedStart { error, stderr }: FailedStart) -> String {
+    one_line(&format!("{error} {stderr}"), STDERR_IN_AN_ERROR)
+}
