@@ -67,7 +67,7 @@ impl Tools {
         let report = finished.into_report(Arc::clone(&work.call)).await;
         let (mut reports, texts) =
             Report::render_all(vec![report], member, 0, &work.call.config, &work.call.parent).await;
-        Reply { name: Some(progress::name_of(&handle)), ..reply_with(reports.remove(0), texts).await }
+        Reply { name: Some(progress::name_of(&handle)), ..reply_with(reports.remove(0), texts, invocation).await }
     }
 
     /// Refuses a background run that could not be delivered, before anything is made for it.
@@ -187,9 +187,11 @@ fn running_reply(Work { handle, child, .. }: &Work) -> Reply {
     Reply { started: Some(id.to_owned()), name: Some(progress::name_of(handle)), ..reply }
 }
 
-async fn reply_with(mut report: Report, texts: Vec<String>) -> Reply {
+async fn reply_with(mut report: Report, texts: Vec<String>, invocation: &Invocation) -> Reply {
     let (stats, usage) = (report.stats(), report.usage());
-    let structured = blocking(move || report.for_program().ok().flatten()).await;
+    // A model is never shown the value, and making it from a long answer takes several megabytes.
+    let is_from_script = invocation.siblings.is_none();
+    let structured = blocking(move || is_from_script.then(|| report.for_program().ok()?).flatten()).await;
     let is_error = stats.status == Status::Failed;
     Reply { texts, structured, is_error, usage: Some(usage), stats: Some(stats), ..Reply::default() }
 }
