@@ -48,6 +48,7 @@ pub fn printable(text: &str) -> String {
     kept
 }
 
+/// Not a terminal's parser, such as `anstream`'s: after a stray escape that drops text, up to all the rest.
 fn skip_sequence(chars: &mut Peekable<Chars>) {
     if chars.next_if_eq(&'[').is_some() {
         while chars.next_if(|c| matches!(c, ' '..='?')).is_some() {}
@@ -55,6 +56,8 @@ fn skip_sequence(chars: &mut Peekable<Chars>) {
     } else if chars.next_if(|c| matches!(c, ']' | 'P' | '_' | '^')).is_some() {
         // An unterminated string must not swallow more than its own line.
         while chars.next_if(|c| !matches!(*c, BELL | ESCAPE | '\n')).is_some() {}
+    } else if chars.next_if(|c| matches!(c, '(' | ')')).is_some() {
+        chars.next_if(char::is_ascii_alphanumeric);
     } else {
         chars.next_if_eq(&'\\');
     }
@@ -136,6 +139,7 @@ mod tests {
     fn control_sequences_vanish_and_text_stays() {
         let hostile = "\x1b[2J\x1b[31mred\x1b]52;c;aGk=\x07 \x1b]0;t\x1b\\ok\u{9b}\r\n\tend\rx\x1b]open\nnext";
         assert_eq!(printable(hostile), "red ok\r\n\tend\nx\nnext");
+        assert_eq!(printable("reset\x1b(B\x1b[m \x1b漢字"), "reset 漢字");
     }
 
     #[test]
