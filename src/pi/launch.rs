@@ -194,6 +194,6 @@ fn environment(agent_dir: &AgentDir, parent: &Parent) -> BTreeMap<String, String
     // The parent's value may be relative to a folder that is not the child's.
     env.insert(AgentDir::VARIABLE.to_owned(), text(agent_dir.path()));
     // A Pi that is killed while it refreshes a login loses the new token, and the old one is spent.
-    env.insert(REPRIEVE_VARIABLE.to_owned(), text(&agent_dir.path().join("auth.json.lock")));
+    env.insert(REPRIEVE_VARIABLE.to_owned(), text(&agent_dir.path().join("auth.json")));
     env
 }

@@ -18,7 +18,7 @@ mod windows;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 use std::{env, io};
@@ -37,11 +37,16 @@ pub use windows::Tree;
 /// How long [`Tree::end`] waits for a tree to be gone, so that one process that cannot be killed holds up no receipt.
 const END_DEADLINE: Duration = Duration::from_millis(1500);
 
-/// Set it in a [`Spawn`]'s environment to a lock file that the program holds while it must not be killed.
-/// When the tree ends, all else goes on time. The program is asked to end, and has [`REPRIEVE`] while the file exists.
+/// Set it in a [`Spawn`]'s environment to a file that the program locks while it must not be killed.
+/// When the tree ends, all else goes on time. The program is asked to end, and has [`REPRIEVE`] while the lock exists.
 pub const REPRIEVE_VARIABLE: &str = "PI_SUBAGENT_REPRIEVE";
 /// Pi allows the refresh of a login 15 s.
 const REPRIEVE: Duration = Duration::from_secs(20);
+
+/// Pi's lock is `<file>.lock`. If the file is a link, newer Pis lock its target and older ones the link.
+fn is_locked(file: &Path) -> bool {
+    [file.to_owned()].into_iter().chain(file.canonicalize()).any(|file| file.with_added_extension("lock").exists())
+}
 
 /// What becomes of the processes that [`Tree::leftovers`] last reported, and of their descendants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 // Keys and logins that a child must neither lack nor spoil. Every key and token here is made up.
 import assert from "node:assert/strict";
+import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import {
   APIS,
@@ -51,9 +52,12 @@ async function endDuringRefresh(world, end) {
      const models = [${JSON.stringify(model)}];
      pi.registerProvider("plan", { baseUrl: "${world.model.url}", api: "${APIS.completions}", models, oauth });`,
   );
-  const auth = world.write(join(world.agentDir, "auth.json"), {
+  // Behind a link, as among dotfiles. The two Pis lock different ends of it.
+  const auth = world.write(join(world.home, "dotfiles/auth.json"), {
     plan: { type: "oauth", access: "old", refresh: "old", expires: 1 },
   });
+  const link = join(world.agentDir, "auth.json");
+  symlinkSync(auth, link);
   world.script({ parent: queue(subagent({ task: "a", model: "plan/m" })) });
   const parent = world.rpc();
   await parent.start();
@@ -61,7 +65,8 @@ async function endDuringRefresh(world, end) {
   end(parent, world);
   world.write("stopped", "");
 
-  await until(() => !world.exists(`${auth}.lock`) || world.processes().length === 0, "the refresh to end");
+  const isLocked = () => [auth, link].some((file) => world.exists(`${file}.lock`));
+  await until(() => !isLocked() || world.processes().length === 0, "the refresh to end");
   assert.equal(JSON.parse(world.read(auth)).plan.refresh, "new");
   parent.kill();
   await nothingIsLeft(world);

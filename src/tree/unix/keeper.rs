@@ -27,7 +27,7 @@ use super::tracker::{MARKER_VARIABLE, Tracker};
 use super::wire::{self, Report, Request, SOCKET_VARIABLE};
 use crate::tree::table::{Identity, Processes, Table, children};
 use crate::tree::tag::Tag;
-use crate::tree::{Exit, Process, REPRIEVE, REPRIEVE_VARIABLE, split_command};
+use crate::tree::{Exit, Process, REPRIEVE, REPRIEVE_VARIABLE, is_locked, split_command};
 
 /// Makes a keeper on Linux work as it must on macOS, so that tests can run that code.
 #[cfg(target_os = "linux")]
@@ -205,9 +205,9 @@ impl Keeper {
     }
 
     async fn end(&mut self, spared: &HashSet<Identity>) {
-        let lock = env::var_os(REPRIEVE_VARIABLE);
+        let file = env::var_os(REPRIEVE_VARIABLE);
         let deadline = Instant::now() + REPRIEVE;
-        let is_reprieved = || Instant::now() < deadline && lock.as_ref().is_some_and(|lock| Path::new(lock).exists());
+        let is_reprieved = || Instant::now() < deadline && file.as_ref().is_some_and(|file| is_locked(Path::new(file)));
         let mut is_first_look = true;
         let mut was_reprieved = false;
         sweep(|| {

@@ -13,11 +13,14 @@ use std::time::Duration;
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate};
 use tokio::process::Child;
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use windows_sys::Win32::System::Threading::{CREATE_NO_WINDOW, CREATE_SUSPENDED};
 
 use super::table::{Identity, Processes, Table};
-use super::{END_DEADLINE, Exit, Leftovers, Pipes, Process, REPRIEVE, REPRIEVE_VARIABLE, Spawn, split_command};
+use super::{
+    END_DEADLINE, Exit, Leftovers, Pipes, Process, REPRIEVE, REPRIEVE_VARIABLE, Spawn, is_locked, split_command,
+};
 use job::Job;
 
 /// Killing only begins a process's end, so we look again after this long.
@@ -104,8 +107,9 @@ impl Tree {
 
     /// Meanwhile all else is killed. Behind a shim, Pi is the child of the process that we started.
     async fn outwait_reprieve(&mut self) {
-        let Some(lock) = self.reprieve.clone() else { return };
-        while tokio::fs::try_exists(&lock).await.unwrap_or(false) && matches!(self.child.try_wait(), Ok(None)) {
+        let Some(file) = self.reprieve.clone() else { return };
+        let look = |file: PathBuf| spawn_blocking(move || is_locked(&file));
+        while look(file.clone()).await.unwrap_or(false) && matches!(self.child.try_wait(), Ok(None)) {
             let others = members(&self.job, &mut self.table)
                 .without_family(|process| self.reported.contains(&Identity::of(process)));
             let is_shim = others
