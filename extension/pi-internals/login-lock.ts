@@ -1,7 +1,6 @@
 // The lock that Pi holds from asking for a new token until it has saved it. The keeper looks for the same one.
 
 import { existsSync, mkdtempSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { getAgentDir, ModelRuntime } from "@earendil-works/pi-coding-agent";
 import { type Internal, need } from "./internal.ts";
@@ -31,7 +30,7 @@ export async function needLoginLock(): Promise<void> {
 
 /** Has Pi refresh a made-up login in a scratch folder. Nothing leaves the process. */
 async function isLockedInRefresh(): Promise<boolean> {
-  const folder = mkdtempSync(join(tmpdir(), "pi-subagent-login-"));
+  const folder = mkdtempSync(join(getAgentDir(), ".subagent-probe-"));
   const authPath = join(folder, "auth.json");
   const expired = { type: "oauth", access: "-", refresh: "-", expires: 0 };
   let isLocked = false;

@@ -1,0 +1,36 @@
+// Pi's private parts are reached only from extension/pi-internals/, and what the binary carries is complete.
+
+import assert from "node:assert/strict";
+import { readdirSync, readFileSync } from "node:fs";
+import { join, posix, sep } from "node:path";
+import test from "node:test";
+import { ROOT } from "../support/paths.mjs";
+
+const SOURCES = readdirSync(join(ROOT, "extension"), { recursive: true })
+  .filter((file) => file.endsWith(".ts"))
+  .map((file) => [file.replaceAll(sep, "/"), readFileSync(join(ROOT, "extension", file), "utf8")]);
+
+test("only pi-internals/ patches a class or casts its way past a type", () => {
+  const reaching = SOURCES.filter(([, code]) => /as unknown as|\bprototype\b/.test(code)).map(([file]) => file);
+  assert.ok(reaching.includes("pi-internals/session.ts"));
+  // The worker's scope patches Node, and nothing of Pi's.
+  assert.deepEqual(
+    reaching.filter((file) => !/^(pi-internals\/|worker\/scope\b)/.test(file)),
+    [],
+  );
+});
+
+test("a file that the binary carries loads only others that it carries", () => {
+  const folders = JSON.parse(/CARRIED.* = (\[.*\]);/.exec(readFileSync(join(ROOT, "build.rs"), "utf8"))[1]);
+  const isCarried = (file) => folders.includes(file.split("/")[0]);
+  const loaded = SOURCES.filter(([file]) => isCarried(file)).flatMap(([file, code]) =>
+    [...code.replace(/^import type [^;]*;/gm, "").matchAll(/(?:from |import\()"(\.[^"]+)"/g)].map(([, path]) =>
+      posix.join(posix.dirname(file), path),
+    ),
+  );
+  assert.ok(loaded.includes("pi-internals/all.ts"));
+  assert.deepEqual(
+    loaded.filter((file) => !isCarried(file)),
+    [],
+  );
+});
