@@ -18,6 +18,7 @@ import {
   savedForms,
   scene,
   sceneOnEachPi,
+  sharedScene,
   subagent,
 } from "../support/index.mjs";
 
@@ -29,16 +30,14 @@ const addFeatherConfig = (world, content) =>
 
 const ends = ({ body }) => ({ head: body.includes("line 1 "), tail: body.includes("line 100 ") });
 
-scene("feather's config applies, and ours goes over it key by key", async (world) => {
-  const pi = world.rpc();
+sharedScene("feather's config applies, and ours goes over it key by key", async (world, pi) => {
   addFeatherConfig(world, FEATHER);
   assert.deepEqual(ends(await pi.delegate({ task: "go" }, ANSWER)), { head: false, tail: true });
   world.config({ resultKeep: "head" });
   assert.deepEqual(ends(await pi.delegate({ task: "go" }, ANSWER)), { head: true, tail: false });
 });
 
-scene("a config reads the same however it was saved, and an empty one is none", async (world) => {
-  const pi = world.rpc();
+sharedScene("a config reads the same however it was saved, and an empty one is none", async (world, pi) => {
   for (const form of savedForms(FEATHER)) {
     world.config(form);
     assert.deepEqual(ends(await pi.delegate({ task: "go" }, ANSWER)), { head: false, tail: true });
@@ -75,11 +74,11 @@ scene("a bad config is refused with the file and the cause, and nothing starts",
   assert.deepEqual(childFiles(world), []);
 });
 
-scene(
+sharedScene(
   "defaultTimeoutMs applies unless the call has its own",
-  async (world) => {
+  async (_world, pi) => {
     const calls = [subagent({ task: "default" }), subagent({ task: "own", timeoutMs: DEADLINE_MS })];
-    const { results } = await world.call(calls, { text: "slow", streamMs: 1500 });
+    const { results } = await pi.call(calls, { text: "slow", streamMs: 1500 });
     assert.deepEqual(
       results.map(({ status }) => status),
       ["timeout", "done"],

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { statSync } from "node:fs";
 import { dirname } from "node:path";
-import { assertDone, bytes, childFiles, numbered, scene, sceneOnEachPi, USAGE } from "../support/index.mjs";
+import { assertDone, bytes, childFiles, numbered, sharedScene, USAGE } from "../support/index.mjs";
 
 const TRUNCATED = "[Truncated; full text is in the child session.]";
 const EXACT = /\n\[Exact answer: (.*) \((\d+) bytes, (\d+) lines\); omitted part starts at line (\d+)\.\]/;
@@ -18,9 +18,9 @@ function exactOf({ body }) {
   return { path, size, lines, omittedFrom };
 }
 
-sceneOnEachPi("a 200 KB multibyte answer keeps its verdict, and its exact file is identical", async (world) => {
+sharedScene("a 200 KB multibyte answer keeps its verdict, and its exact file is identical", async (world, pi) => {
   const answer = `${numbered(3000, "证据 👩‍👩‍👧")}\nVERDICT: 通过`;
-  const result = await world.delegate({ task: "go" }, answer);
+  const result = await pi.delegate({ task: "go" }, answer);
   const { path, size, lines, omittedFrom } = exactOf(result);
 
   assertDone(result);
@@ -39,8 +39,7 @@ sceneOnEachPi("a 200 KB multibyte answer keeps its verdict, and its exact file i
   );
 });
 
-scene("resultKeep chooses the head, the tail or both, within resultLines", async (world) => {
-  const pi = world.rpc();
+sharedScene("resultKeep chooses the head, the tail or both, within resultLines", async (world, pi) => {
   for (const [resultKeep, hasHead, hasTail] of [
     ["head", true, false],
     ["tail", false, true],
@@ -53,10 +52,9 @@ scene("resultKeep chooses the head, the tail or both, within resultLines", async
   }
 });
 
-scene(
+sharedScene(
   "an answer that just fits is whole and has no file, and one byte more is cut",
-  async (world) => {
-    const pi = world.rpc();
+  async (world, pi) => {
     assertDone(await pi.delegate({ task: "go" }, "x".repeat(1000)), "x".repeat(1000));
     assert.equal(childFiles(world).filter((file) => world.read(file).startsWith("xxx")).length, 0);
     assert.equal(exactOf(await pi.delegate({ task: "go" }, "x".repeat(1001))).size, 1001);
@@ -64,24 +62,26 @@ scene(
   { config: { resultBytes: 1000 } },
 );
 
-scene("a line too long for Pi's read tool gets a wrapped copy, and is cut between grapheme clusters", async (world) => {
-  const family = "👩‍👩‍👧";
-  const answer = family.repeat(10_000);
-  const result = await world.delegate({ task: "go" }, answer);
-  const { path } = exactOf(result);
-  const wrapped = childFiles(world).find(
-    (file) => ![path, result.session].includes(file) && result.body.includes(file),
-  );
+sharedScene(
+  "a line too long for Pi's read tool gets a wrapped copy, and is cut between grapheme clusters",
+  async (world, pi) => {
+    const family = "👩‍👩‍👧";
+    const answer = family.repeat(10_000);
+    const result = await pi.delegate({ task: "go" }, answer);
+    const { path } = exactOf(result);
+    const wrapped = childFiles(world).find(
+      (file) => ![path, result.session].includes(file) && result.body.includes(file),
+    );
 
-  assert.doesNotMatch(kept(result).replaceAll(family, ""), /[\u200d\ufffd]|👩|👧/u);
-  assert.equal(world.read(path), answer);
-  const lines = world.read(wrapped).split("\n");
-  assert.equal(lines.join(""), answer);
-  assert.ok(lines.every((line) => bytes(line) < READ_LIMIT));
-});
+    assert.doesNotMatch(kept(result).replaceAll(family, ""), /[\u200d\ufffd]|👩|👧/u);
+    assert.equal(world.read(path), answer);
+    const lines = world.read(wrapped).split("\n");
+    assert.equal(lines.join(""), answer);
+    assert.ok(lines.every((line) => bytes(line) < READ_LIMIT));
+  },
+);
 
-scene("a resume does not overwrite an earlier exact answer", async (world) => {
-  const pi = world.rpc();
+sharedScene("a resume does not overwrite an earlier exact answer", async (world, pi) => {
   const answers = [numbered(500, "first"), numbered(500, "second")];
   const first = await pi.delegate({ task: "go" }, answers[0]);
   const second = await pi.delegate({ task: "again", resume: first.session }, answers[1]);
@@ -91,21 +91,21 @@ scene("a resume does not overwrite an earlier exact answer", async (world) => {
   );
 });
 
-scene(
+sharedScene(
   "answerFiles: false drops the file and its line",
-  async (world) => {
-    const { body } = await world.delegate({ task: "go" }, numbered(500));
+  async (world, pi) => {
+    const { body } = await pi.delegate({ task: "go" }, numbered(500));
     assert.ok(body.endsWith(`\n${TRUNCATED}`));
     assert.equal(childFiles(world).filter((file) => world.read(file).startsWith("line 1 ")).length, 0);
   },
   { config: { answerFiles: false } },
 );
 
-scene(
+sharedScene(
   "an answer far over eventBytes keeps its status, usage, ending and exact file",
-  async (world) => {
+  async (world, pi) => {
     const answer = `${numbered(10_000)}\nthe end`;
-    const result = await world.delegate({ task: "go" }, answer);
+    const result = await pi.delegate({ task: "go" }, answer);
     assertDone(result);
     assert.equal(result.usage.input, USAGE.input);
     assert.ok(kept(result).endsWith("the end"));

@@ -13,6 +13,7 @@ import {
   savedForms,
   scene,
   sceneOnEachPi,
+  sharedScene,
   subagent,
   tool,
 } from "../support/index.mjs";
@@ -74,8 +75,7 @@ scene("settings.json wins over the allowlist, and a trusted project's settings m
   assertDone(results[1]);
 });
 
-scene("with no level given: the only one allowed, or an error that lists them", async (world) => {
-  const pi = world.rpc();
+sharedScene("with no level given: the only one allowed, or an error that lists them", async (world, pi) => {
   const allow = (levels) => addAllowlist(world, { default: "mock/thinker", allowed: [{ id: "mock/thinker", levels }] });
   allow({ minimal: {} });
   assert.equal((await pi.delegate({ task: "go" })).children[0].thinking, "minimal");
@@ -85,8 +85,7 @@ scene("with no level given: the only one allowed, or an error that lists them", 
   assert.equal((await pi.delegate({ task: "go", thinking: "medium" })).children[0].thinking, "medium");
 });
 
-scene("a broken policy refuses every call until it is mended or turned off", async (world) => {
-  const pi = world.rpc();
+sharedScene("a broken policy refuses every call until it is mended or turned off", async (world, pi) => {
   for (const broken of [
     '{"allowed": ["mock/main"',
     "[]",
@@ -111,20 +110,19 @@ scene("a broken policy in settings.json does not fall back on the allowlist", as
   assertRefused(await world.delegate({ task: "go", model: "mock/main" }), "settings.json");
 });
 
-scene("a bad entry blocks only the calls that choose it, and is listed as a problem", async (world) => {
+sharedScene("a bad entry blocks only the calls that choose it, and is listed as a problem", async (world, pi) => {
   addAllowlist(world, { allowed: ["mock/main", "mock/retired", { id: "mock/other", levels: { high: {} } }] });
   const calls = ["main", "retired", "other"].map((id) => subagent({ task: "go", model: `mock/${id}` }));
-  const [good, unknown, unsupported, list] = (await world.call([...calls, LIST])).results;
+  const [good, unknown, unsupported, list] = (await pi.call([...calls, LIST])).results;
   assertDone(good);
   assertRefused(unknown, "mock/retired");
   assertRefused(unsupported, "mock/other", "high");
   assertIncludes(list.text, /problem[\s\S]*mock\/retired/i);
 });
 
-scene(
+sharedScene(
   "a resume is refused once the policy withdraws its model or level, even if its metadata names none",
-  async (world) => {
-    const pi = world.rpc();
+  async (world, pi) => {
     for (const name of ["feather", "pi-subagent"]) {
       const resume = addSession(world, name);
       addAllowlist(world, { default: "mock/other", allowed: ["mock/other"] });
@@ -136,8 +134,7 @@ scene(
   },
 );
 
-scene("an allowlist reads the same however it was saved", async (world) => {
-  const pi = world.rpc();
+sharedScene("an allowlist reads the same however it was saved", async (world, pi) => {
   const listed = async (content) => {
     addAllowlist(world, content);
     return (await pi.call(LIST)).results[0].text;

@@ -14,6 +14,7 @@ import {
   SMALL_WINDOW,
   scene,
   sceneOnEachPi,
+  sharedScene,
   steps,
   subagent,
   tool,
@@ -28,9 +29,9 @@ function assertFailed(result, ...parts) {
   assertIncludes(result.body, /^Error: /, ...parts);
 }
 
-sceneOnEachPi(
+sharedScene(
   "the answer is every text block of the last message, and says when it is empty or cut off",
-  async (world) => {
+  async (_world, pi) => {
     const scripts = {
       blocks: steps(
         { text: "An earlier remark.", tools: [bash("true")] },
@@ -40,7 +41,7 @@ sceneOnEachPi(
       length: { text: "It stops in the mid", finish: "length" },
     };
     const calls = Object.keys(scripts).map((task) => subagent({ task }));
-    const [blocks, empty, length] = (await world.call(calls, byTask(scripts))).results;
+    const [blocks, empty, length] = (await pi.call(calls, byTask(scripts))).results;
 
     assert.match(blocks.body, /^First text\.\s*Second text\.$/);
     assertDone(empty, "(no output)");
@@ -49,15 +50,15 @@ sceneOnEachPi(
   },
 );
 
-sceneOnEachPi("a provider's permanent error is a failure with its message", async (world) => {
-  const result = await world.delegate({ task: "go" }, { status: 400, error: "the request is malformed" });
+sharedScene("a provider's permanent error is a failure with its message", async (world, pi) => {
+  const result = await pi.delegate({ task: "go" }, { status: 400, error: "the request is malformed" });
   assertFailed(result, "the request is malformed");
   assert.ok(world.exists(result.session));
 });
 
-sceneOnEachPi("a retried error and a failed tool call do not spoil a good answer", async (world) => {
+sharedScene("a retried error and a failed tool call do not spoil a good answer", async (_world, pi) => {
   const child = queue({ status: 503, error: "overloaded" }, bash("exit 3"), "the good answer");
-  assertDone(await world.delegate({ task: "go" }, child), "the good answer");
+  assertDone(await pi.delegate({ task: "go" }, child), "the good answer");
 });
 
 sceneOnEachPi(
@@ -115,9 +116,9 @@ sceneOnEachPi(
   },
 );
 
-scene("half of a surrogate pair in the answer becomes a replacement character", async (world) => {
+sharedScene("half of a surrogate pair in the answer becomes a replacement character", async (_world, pi) => {
   const child = { parts: [{ text: "whole \ud83d" }, { text: "\ude42, half \ud83d." }] };
-  assertDone(await world.delegate({ task: "go" }, child), "whole 🙂, half \ufffd.");
+  assertDone(await pi.delegate({ task: "go" }, child), "whole 🙂, half \ufffd.");
 });
 
 sceneOnEachPi("the parent's totals rise by exactly what a success, a failure and a resume spent", async (world) => {
@@ -154,12 +155,12 @@ scene(
   { config: { progressBytes: 500 } },
 );
 
-scene("progress comes at most once in 100 ms", async (world) => {
+sharedScene("progress comes at most once in 100 ms", async (_world, pi) => {
   const parts = numbered(300)
     .split("\n")
     .map((text) => ({ text }));
   const started = performance.now();
-  const { pi } = await world.delegate({ task: "go" }, { parts, streamMs: 3000 });
+  await pi.delegate({ task: "go" }, { parts, streamMs: 3000 });
   const updates = progressOf(pi).length;
   assert.ok(updates > 1 && updates <= (performance.now() - started) / 100 + 1, `${updates} updates`);
 });

@@ -18,6 +18,7 @@ import {
   receipt,
   scene,
   sceneOnEachPi,
+  sharedScene,
   steps,
   subagent,
   until,
@@ -43,28 +44,31 @@ sceneOnEachPi(
   },
 );
 
-scene("a session is private, and all that a resume needs is on disk when the model gets the task", async (world) => {
-  let modes;
-  const { session } = await world.delegate({ task: "go" }, async () => {
-    const files = childFiles(world);
-    const look = () => Object.fromEntries(files.map((file) => [file, statSync(file).mode & 0o777]));
-    await until(() => Object.values(look()).every((mode) => mode === 0o600));
-    modes = look();
-    return "ok";
-  });
-  assert.deepEqual([modes[session], modes[`${session}.subagent.json`]], [0o600, 0o600]);
-  for (const folder of [dirname(session), dirname(dirname(session))])
-    assert.equal(statSync(folder).mode & 0o777, 0o700);
-});
+sharedScene(
+  "a session is private, and all that a resume needs is on disk when the model gets the task",
+  async (world, pi) => {
+    let modes;
+    const { session } = await pi.delegate({ task: "go" }, async () => {
+      const files = childFiles(world);
+      const look = () => Object.fromEntries(files.map((file) => [file, statSync(file).mode & 0o777]));
+      await until(() => Object.values(look()).every((mode) => mode === 0o600));
+      modes = look();
+      return "ok";
+    });
+    assert.deepEqual([modes[session], modes[`${session}.subagent.json`]], [0o600, 0o600]);
+    for (const folder of [dirname(session), dirname(dirname(session))])
+      assert.equal(statSync(folder).mode & 0o777, 0o700);
+  },
+);
 
 for (const [name, label] of [
   ["pi-subagent", undefined],
   ["feather", "code-word"],
 ]) {
-  sceneOnEachPi(`a session saved by ${name} resumes on its own model`, async (world) => {
+  sharedScene(`a session saved by ${name} resumes on its own model`, async (world, pi) => {
     const resume = addSession(world, name);
     const before = world.read(resume);
-    const result = await world.delegate({ task: "Spell it", resume }, "h-e-r-o-n");
+    const result = await pi.delegate({ task: "Spell it", resume }, "h-e-r-o-n");
     const [request] = result.children;
 
     assertDone(result, "h-e-r-o-n");
@@ -75,23 +79,23 @@ for (const [name, label] of [
   });
 }
 
-sceneOnEachPi("a resume that meets a permanent error fails, with none of the old answer", async (world) => {
+sharedScene("a resume that meets a permanent error fails, with none of the old answer", async (world, pi) => {
   const resume = addSession(world, "feather");
-  const { status, text } = await world.delegate({ task: "again", resume }, { status: 400, error: "context rejected" });
+  const { status, text } = await pi.delegate({ task: "again", resume }, { status: 400, error: "context rejected" });
   assert.equal(status, "failed");
   assertIncludes(text, "context rejected");
   assert.doesNotMatch(text, /heron/);
 });
 
-scene("a session with a torn last line resumes", async (world) => {
+sharedScene("a session with a torn last line resumes", async (world, pi) => {
   const resume = addSession(world, "feather");
   appendFileSync(resume, '{"type":"message","id":"torn","mess');
-  const result = await world.delegate({ task: "again", resume });
+  const result = await pi.delegate({ task: "again", resume });
   assertDone(result);
   assertIncludes(JSON.stringify(result.children[0].body), "heron");
 });
 
-scene("a resume that cannot be faithful is refused with the cause, and changes no file", async (world) => {
+sharedScene("a resume that cannot be faithful is refused with the cause, and changes no file", async (world, pi) => {
   const edited = (changes) => (session) =>
     world.write(`${session}.subagent.json`, { ...metadataOf(world, session), ...changes });
   const cases = [
@@ -107,25 +111,25 @@ scene("a resume that cannot be faithful is refused with the cause, and changes n
     damage(resume);
     return subagent({ task: "again", resume });
   });
-  const files = world.files(join(world.agentDir, "sessions"));
+  const files = world.files(join(world.agentDir, "sessions", "subagent"));
   const contents = () => files.map((file) => world.read(file));
   const before = contents();
-  const { results, children } = await world.call(calls);
+  const { results, children } = await pi.call(calls);
 
   for (const [index, [, cause]] of cases.entries()) assertRefused(results[index], cause);
   assert.deepEqual(children, []);
   assert.deepEqual(contents(), before);
 });
 
-scene(
+sharedScene(
   "a saved pattern resumes on the model that it matched then, and a full name on that very model",
-  async (world) => {
+  async (world, pi) => {
     const calls = ["t", "mock/think:low", "mock/other"].map((model, index) => {
       const resume = addSession(world, "feather", join("subagent", `run-${index}`));
       world.write(`${resume}.subagent.json`, { ...metadataOf(world, resume), model });
       return subagent({ task: "again", resume });
     });
-    const { results } = await world.call(calls, ({ model }) => model);
+    const { results } = await pi.call(calls, ({ model }) => model);
     assert.deepEqual(
       results.map(({ body }) => body),
       ["thinker", "thinker", "other"],
@@ -133,9 +137,9 @@ scene(
   },
 );
 
-scene("of two resumes in one message, one is refused and the session is not forked", async (world) => {
+sharedScene("of two resumes in one message, one is refused and the session is not forked", async (world, pi) => {
   const resume = addSession(world, "feather");
-  const { results, children } = await world.call([subagent({ task: "a", resume }), subagent({ task: "b", resume })]);
+  const { results, children } = await pi.call([subagent({ task: "a", resume }), subagent({ task: "b", resume })]);
   assertDone(results.find(({ isError }) => !isError));
   assertRefused(
     results.find(({ isError }) => isError),

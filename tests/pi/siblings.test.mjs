@@ -14,6 +14,7 @@ import {
   SMALL_WINDOW,
   scene,
   sceneOnEachPi,
+  sharedScene,
   subagent,
   textOf,
   tool,
@@ -23,8 +24,8 @@ import {
 const total = (results) => results.reduce((sum, { text }) => sum + bytes(text), 0);
 const calls = (...tasks) => tasks.map((task) => subagent({ task }));
 
-sceneOnEachPi("siblings run at the same time, and each gets its own answer", async (world) => {
-  const { results } = await world.call(calls("a", "b", "c"), async ({ task }) => {
+sharedScene("siblings run at the same time, and each gets its own answer", async (world, pi) => {
+  const { results } = await pi.call(calls("a", "b", "c"), async ({ task }) => {
     await until(() => world.model.children.length === 3);
     return `answer to ${task}`;
   });
@@ -35,13 +36,13 @@ sceneOnEachPi("siblings run at the same time, and each gets its own answer", asy
   assert.equal(new Set(results.map(({ session }) => session)).size, 3);
 });
 
-scene(
+sharedScene(
   "calls beyond maxChildren queue, and their timeouts do not count the wait",
-  async (world) => {
+  async (world, pi) => {
     // Each task takes a third of its timeout, so the last would be late if the queue counted.
     const timeoutMs = 4500;
     let most = 0;
-    const { results } = await world.call(
+    const { results } = await pi.call(
       ["a", "b", "c", "d"].map((task) => subagent({ task, timeoutMs })),
       () => {
         most = Math.max(most, world.model.children.filter((request) => !request.closed).length);
@@ -54,11 +55,11 @@ scene(
   { config: { maxChildren: 1 } },
 );
 
-sceneOnEachPi(
+sharedScene(
   "siblings share batchBytes: short answers stay whole, and long ones split what is left",
-  async (world) => {
+  async (_world, pi) => {
     const answers = { long: numbered(2000), short: "brief", longer: numbered(4000), small: numbered(5) };
-    const { results } = await world.call(calls(...Object.keys(answers)), byTask(answers));
+    const { results } = await pi.call(calls(...Object.keys(answers)), byTask(answers));
     const [long, short, longer, small] = results;
 
     assertDone(short, answers.short);
@@ -71,13 +72,12 @@ sceneOnEachPi(
   { config: { batchBytes: 12_000 } },
 );
 
-scene(
+sharedScene(
   "a short answer returns at once, while a long one waits for its share",
-  async (world) => {
+  async (world, pi) => {
     const slow = gate();
     const child = byTask({ short: "brief", long: numbered(2000), slow: { text: "late", hold: slow.opened } });
     world.script({ parent: queue(calls("short", "long", "slow")), child });
-    const pi = world.rpc();
     const run = pi.prompt();
     await pi.event("tool_execution_end");
     await until(() => world.model.children.find(({ task }) => task === "long")?.closed);

@@ -9,7 +9,7 @@ import {
   echoResult,
   receipt,
   scene,
-  sceneOnEachPi,
+  sharedScene,
   steps,
   subagent,
   tool,
@@ -25,8 +25,8 @@ const registerTool = (name) => `pi.registerTool({
   execute: async () => ({ content: [{ type: "text", text: "it ran" }] }),
 });`;
 
-sceneOnEachPi("tools are inherited, none, exactly those named, or changes to the inherited set", async (world) => {
-  const { children } = await world.call([
+sharedScene("tools are inherited, none, exactly those named, or changes to the inherited set", async (_world, pi) => {
+  const { children } = await pi.call([
     subagent({ task: "inherited" }),
     subagent({ task: "none", tools: [] }),
     subagent({ task: "named", tools: ["read", "grep"] }),
@@ -45,8 +45,8 @@ scene("a parent with few tools passes on only those", async (world) => {
   assert.deepEqual(children[0].tools, ["ls"]);
 });
 
-sceneOnEachPi("a named tool that the child lacks is an error before any model request", async (world) => {
-  const { results, children } = await world.call([
+sharedScene("a named tool that the child lacks is an error before any model request", async (_world, pi) => {
+  const { results, children } = await pi.call([
     subagent({ task: "go", tools: ["read", "Bash"] }),
     subagent({ task: "go", tools: ["+web_search"] }),
   ]);
@@ -64,20 +64,20 @@ scene("an extension's tool is inherited, and one that only the parent has is lef
   assert.deepEqual(result.children[0].tools.toSorted(), [...DEFAULT_TOOLS, "shared"].sort());
 });
 
-sceneOnEachPi("a child can delegate when subagent is named in its tools", async (world) => {
+sharedScene("a child can delegate when subagent is named in its tools", async (_world, pi) => {
   const child = byTask({ outer: steps(subagent({ task: "inner" }), echoResult), inner: "from the grandchild" });
-  const result = await world.delegate({ task: "outer", tools: ["read", "subagent"] }, child);
+  const result = await pi.delegate({ task: "outer", tools: ["read", "subagent"] }, child);
   // The child repeats its own child's receipt, which must not pass for one of ours.
   assert.match(result.body, /^\(status=done session=.*\)\nfrom the grandchild$/);
   assert.deepEqual(toolsByTask(result.children), { outer: ["read", "subagent"], inner: ["read"] });
   assert.equal(result.usage.input, 3 * USAGE.input);
 });
 
-scene(
+sharedScene(
   "a model that always delegates twice stops at the depth limit, and is told not to retry",
-  async (world) => {
+  async (_world, pi) => {
     const again = subagent({ task: "again", tools: ["subagent"] });
-    const { results, children } = await world.call(again, steps([again, again], "finished"));
+    const { results, children } = await pi.call(again, steps([again, again], "finished"));
 
     assertDone(results[0], "finished");
     assert.equal(children.filter((request) => request.step === 0).length, 1 + 2);

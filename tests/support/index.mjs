@@ -13,4 +13,5 @@ export * from "./model.mjs";
 export * from "./paths.mjs";
 export * from "./processes.mjs";
 export * from "./scenes.mjs";
+export * from "./shared-parent.mjs";
 export * from "./world.mjs";

@@ -109,6 +109,7 @@ async function bodyOf(incoming) {
 }
 
 export async function startModel() {
+  let served = 0;
   const server = createServer(async (incoming, response) => {
     const body = await bodyOf(incoming).catch(() => undefined);
     // The client was killed while it wrote, or it is Codex trying a WebSocket first.
@@ -118,7 +119,8 @@ export async function startModel() {
     response.on("close", () => {
       request.closed = true;
     });
-    const idPrefix = `call_${model.requests.push(request) - 1}`;
+    model.requests.push(request);
+    const idPrefix = `call_${served++}`;
     const reply = normalize(await play(model.script, request));
     if (reply.status) return refuse(response, reply);
     response.writeHead(200, { "content-type": "text/event-stream" });

@@ -3,7 +3,7 @@
 //   const world = await createWorld(t, { pi, settings, config, baseConfig, env, bin, prefix });    // all optional
 //
 // It closes with the test `t`, ending whatever still runs in it. With no test, pass null and call `world.close()`:
-// such a world has a path that Pi has never seen, as a benchmark of a first start needs.
+// unless it `reusesPath`, such a world has a path that Pi has never seen, as a benchmark of a first start needs.
 // `settings` and `env` go over the defaults, `config` is our config.json, and `prefix` starts the folder's name.
 // `baseConfig` lies under every config.json of the world. TEST_SHARE_PROCESSES=true or false sets one for a whole run.
 // The models are mock/main (the default), mock/other, mock/thinker (reasoning) and mock/small (a window of SMALL_WINDOW).
@@ -58,9 +58,11 @@ const INHERITED = ["TMPDIR", "TEMP", "TMP", "SystemRoot", "ComSpec", "PATHEXT", 
 const { TEST_SHARE_PROCESSES } = process.env;
 const BASE_CONFIG = TEST_SHARE_PROCESSES ? { shareProcesses: JSON.parse(TEST_SHARE_PROCESSES) } : undefined;
 
-export async function createWorld(t, options = {}) {
-  const prefix = join(tmpdir(), options.prefix ?? "pi-world-");
-  const world = new World(await startModel(), t ? firstFreeFolder(prefix) : mkdtempSync(prefix), options);
+export const FIRST_SCRIPTS = { parent: "ok", child: "the answer" };
+
+export async function createWorld(t, { prefix = "pi-world-", reusesPath = Boolean(t), ...options } = {}) {
+  const makeFolder = reusesPath ? firstFreeFolder : mkdtempSync;
+  const world = new World(await startModel(), makeFolder(join(tmpdir(), prefix)), options);
   t?.after(() => world.close());
   return world;
 }
@@ -83,7 +85,7 @@ function firstFreeFolder(prefix) {
 class World {
   #baseConfig;
   #programs = [];
-  #scripts = { parent: "ok", child: "the answer" };
+  #scripts = FIRST_SCRIPTS;
 
   constructor(model, folder, { pi = PI, settings, config, baseConfig = BASE_CONFIG, env, bin = binary("debug") }) {
     Object.assign(this, { model, pi, bin });
