@@ -48,7 +48,11 @@ replacementPrompt: string | null,
 /**
  * The names of skills whose text goes into the prompt.
  */
-skills: Array<string>, hidesSkillList: boolean, hidesContextFiles: boolean, worktree: WorktreeBounds | null, outputSchema: JsonValue | null, apiKeys: { [key in string]: string },
+skills: Array<string>, hidesSkillList: boolean, hidesContextFiles: boolean,
+/**
+ * Those of the children that it works for, outermost first, and then its own.
+ */
+worktrees: Array<WorktreeBounds>, outputSchema: JsonValue | null, apiKeys: { [key in string]: string },
 /**
  * What each provider's `!command` gave the parent. Used only if it fails in the child.
  */
@@ -217,6 +221,8 @@ export type ToolReply = { texts: Array<string>, details: Details, usage: Usage |
 structured: JsonValue | null, };
 
 export type ToolUse = { id: string, name: string, arguments: JsonValue, };
+
+export type Touch = { "kind": "read", path: string, } | { "kind": "missed", path: string, } | { "kind": "listed", path: string, } | { "kind": "searchedNames", path: string, } | { "kind": "searched", path: string, } | { "kind": "wrote", path: string, } | { "kind": "used", tool: string, } | { "kind": "replaced", tool: string, };
 
 export type Transcript = { "file": string } | { "lines": string };
 

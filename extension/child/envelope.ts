@@ -6,7 +6,7 @@ import type { AssignmentStep, Child, OrderHandler, Verdict } from "./child.ts";
 
 const SEAL = "\u2063";
 const ORDER = `${SEAL}!`;
-const REPORT_ENTRY = "pi-subagent-host";
+export const REPORT_ENTRY = "pi-subagent-host";
 /** The `customType` of the entry that src/subagent/fork.rs puts in a fork's session. */
 export const FORK_MARKER = "pi-subagent-host-fork";
 

@@ -8,26 +8,40 @@ import type { Assignment } from "../wire.ts";
 import type { AssignmentStep, Feature } from "./child.ts";
 import { ending } from "./ending.ts";
 import { FORK_MARKER, openEnvelopes, runSteps } from "./envelope.ts";
+import type { Observer } from "./files/observer.ts";
 import { pacing } from "./pacing.ts";
 import { prompt } from "./prompt.ts";
 import { provider } from "./provider.ts";
 import { tools } from "./tools.ts";
 
+let lastLoad: Promise<unknown> = Promise.resolve();
+
+/** Loads once, and after all earlier loads, since Pi's loader would hand a second one a half-loaded module. */
+function lazily<T>(load: () => Promise<T>): () => Promise<T> {
+  let loading: Promise<T> | undefined;
+  return () => {
+    if (!loading) {
+      loading = lastLoad.then(load);
+      lastLoad = loading.catch(() => {});
+    }
+    return loading;
+  };
+}
+
 /**
  * A feature that loads with the first task that needs it. Each file adds to a child's start, and most children need
- * none of these. Sessions share one load, since Pi's loader would hand a second one the half-loaded module.
+ * none of these.
  */
 function onDemand(
   isNeeded: (task: Assignment, ctx: ExtensionContext) => unknown,
   load: () => Promise<Feature>,
 ): Feature {
-  let loading: Promise<Feature> | undefined;
+  const loaded = lazily(load);
   return (pi, child) => {
     let steps: AssignmentStep[] | undefined;
     child.onAssignment(async (assignment, ctx) => {
       if (!steps && isNeeded(assignment, ctx)) {
-        loading ??= load();
-        const feature = await loading;
+        const feature = await loaded();
         steps = [];
         feature(pi, Object.assign(Object.create(child), { onAssignment: steps.push.bind(steps) }));
       }
@@ -49,13 +63,26 @@ const gitView = onDemand(
   (task) => task.tools.includes("git_view"),
   async () => (await import("./git-view.ts")).gitView,
 );
-const worktree = onDemand(
-  (task) => task.worktree,
-  async () => (await import("./worktree.ts")).worktree,
+const instructions = onDemand(
+  (task) => task.worktrees.length > 0,
+  async () => (await import("./worktree.ts")).instructions,
 );
 
+const loadObserver = lazily(() => import("./files/observer.ts"));
+
+/** Loads with the first tool call, so that it does not delay the first request. */
+const files: Feature = (pi, child) => {
+  let observer: Observer | undefined;
+  pi.on("tool_call", async (call, ctx) => {
+    const loaded = await loadObserver();
+    observer ??= new loaded.Observer(pi, child, ctx);
+    return observer.beforeCall(call, ctx);
+  });
+  pi.on("tool_result", ({ toolCallId }) => observer?.afterCall(toolCallId));
+};
+
 /** Hooks run in this order. A feature that registers a tool comes before `tools`, which activates it. */
-const FEATURES: Feature[] = [provider, fork, structured, gitView, tools, worktree, prompt, pacing, ending];
+const FEATURES: Feature[] = [provider, fork, structured, gitView, tools, instructions, prompt, pacing, ending, files];
 
 export default function helper(pi: ExtensionAPI): void {
   const child = openEnvelopes(pi);

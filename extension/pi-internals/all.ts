@@ -1,6 +1,7 @@
 // Every internal, for `doctor`.
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { TOOL_EXECUTION } from "./execution.ts";
 import { type Internal, isPresent, type Lack } from "./internal.ts";
 import { LOADER_PARTS, SETTINGS_STORAGE } from "./loader.ts";
 import { LOGIN_LOCK } from "./login-lock.ts";
@@ -16,6 +17,7 @@ export const INTERNALS: Internal[] = [
   REQUEST_HOOK,
   CACHE_KEY,
   TOOL_HOOKS,
+  TOOL_EXECUTION,
   MODEL_RUNTIME,
   LOGIN_LOCK,
   LOADER_PARTS,

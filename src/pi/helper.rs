@@ -8,7 +8,7 @@ mod files;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub(super) use files::{compile_once, install, worker_beside};
@@ -39,7 +39,8 @@ pub struct Assignment {
     pub skills: Vec<String>,
     pub hides_skill_list: bool,
     pub hides_context_files: bool,
-    pub worktree: Option<WorktreeBounds>,
+    /// Those of the children that it works for, outermost first, and then its own.
+    pub worktrees: Vec<WorktreeBounds>,
     pub output_schema: Option<Value>,
     pub api_keys: BTreeMap<String, String>,
     /// What each provider's `!command` gave the parent. Used only if it fails in the child.
@@ -47,7 +48,7 @@ pub struct Assignment {
 }
 
 /// A child in the worktree at `path` may not write or edit in the user's `checkout`.
-#[derive(Clone, Serialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct WorktreeBounds {
     pub checkout: PathBuf,

@@ -12,6 +12,7 @@
 //! | `start`, `process`, `link` | A Pi: its start, its tree and pipes, and its protocol |
 //! | `examine` | Questions to a Pi that gets no task |
 //! | `launch`, `program`, `flags`, `project`, `helper` | What a child is started with |
+//! | `touch` | What the helper saw its tools do to files |
 
 mod children;
 mod examine;
@@ -30,11 +31,13 @@ mod shared;
 mod sharing;
 mod standby;
 mod start;
+mod touch;
 
 pub use children::{Children, explain_sharing};
 pub use examine::{available_models, lacking_internals};
-pub use helper::Assignment;
+pub use helper::{Assignment, WorktreeBounds};
 pub use launch::Launch;
 pub use program::pi_command;
 pub use session::{ChildSession, Closing, Command, Event, Failure, Opening, Order, Provider};
 pub use start::REPLY_PATIENCE;
+pub use touch::Touch;

@@ -1,10 +1,10 @@
 //! Private folders, and files that are replaced whole or not at all.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, Metadata};
 use std::io::{self, Read};
 use std::path::Path;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 use tempfile::NamedTempFile;
@@ -17,6 +17,19 @@ const RENAME_PAUSE: Duration = Duration::from_millis(50);
 
 pub fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// When a file last changed. On Unix, unlike its time of modification, no program can set this back.
+pub fn changed_at(metadata: &Metadata) -> io::Result<SystemTime> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        let seconds = metadata.ctime().try_into().map_err(io::Error::other)?;
+        let nanoseconds = metadata.ctime_nsec().try_into().map_err(io::Error::other)?;
+        Ok(SystemTime::UNIX_EPOCH + Duration::new(seconds, nanoseconds))
+    }
+    #[cfg(not(unix))]
+    metadata.modified()
 }
 
 pub fn create_private_dir(path: &Path) -> Result<()> {

@@ -38,6 +38,9 @@ pub struct Metadata {
     pub agent_settings: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Value>,
+    /// Those of the isolated children that this one was started under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outer_worktrees: Option<Value>,
     /// The id of the Pi session that last delegated to this child, within which its label names it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub parent_session: Option<String>,
@@ -52,6 +55,10 @@ impl Metadata {
     /// The record of the child's worktree, as the type that wrote it.
     pub fn worktree<T: DeserializeOwned>(&self) -> Result<Option<T>> {
         part(self.worktree.as_ref(), "worktree")
+    }
+
+    pub fn outer_worktrees<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        part(self.outer_worktrees.as_ref(), "worktree").map(Option::unwrap_or_default)
     }
 
     pub fn agent_settings<T: DeserializeOwned>(&self) -> Result<Option<T>> {

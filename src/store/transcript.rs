@@ -11,6 +11,8 @@ mod tests;
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use self::lines::Lines;
 pub use self::message::{Message, Position, Role, ToolCall};
 pub use self::reader::Transcript;
@@ -24,7 +26,10 @@ use crate::model::Thinking;
 const ENTRY_BYTES: usize = 4096;
 /// The first task follows the system prompt. A listing reads no further than this to find it.
 const OPENING_BYTES: u64 = 1024 * 1024;
+/// Enough for the longest path of any system.
+const TOUCH_BYTES: usize = 256 * 1024;
 
+static TOUCH: Shape = Fields(&[("customType", Whole), ("data", Fields(&[("touch", Whole)]))]);
 static SETTINGS: Shape = Fields(&[("type", Whole), ("provider", Whole), ("modelId", Whole), ("thinkingLevel", Whole)]);
 static TASK: Shape = Fields(&[("message", Fields(&[("role", Whole), ("content", Each(&Fields(&[("text", Whole)])))]))]);
 static ANSWER: Shape = Fields(&[("message", Fields(&[("role", Whole), ("content", TextBlocks)]))]);
@@ -52,6 +57,19 @@ pub fn history(path: &Path) -> Result<History> {
         offset = line.end;
     }
     Ok(history)
+}
+
+/// Visits what our helper has saved of the child's tool calls.
+pub fn each_touch(path: &Path, mut visit: impl FnMut(&Value)) -> Result<()> {
+    let mut lines = Lines::open(path)?;
+    let mut offset = lines.own_part_start();
+    while let Some(line) = lines.read(offset, &TOUCH, TOUCH_BYTES, &mut Vec::new())? {
+        if line.entry["customType"] == env!("CARGO_PKG_NAME") {
+            line.entry["data"].get("touch").into_iter().for_each(&mut visit);
+        }
+        offset = line.end;
+    }
+    Ok(())
 }
 
 /// The text of the last assistant message that has any.

@@ -3,16 +3,17 @@
 //! Git cannot: it does not look at ignored files, empty folders, the folder of a submodule that is
 //! not checked out, or a file that it was told to assume unchanged.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use walkdir::{DirEntry, WalkDir};
 
 use super::files::exists;
+use crate::store::changed_at;
 
 /// A hash that differs once a file at or below `path` is written, added, removed or given another mode.
 pub fn stamp(path: &Path, cancel: &CancellationToken) -> io::Result<String> {
@@ -47,17 +48,4 @@ fn add(entry: &DirEntry, hasher: &mut Sha256) -> io::Result<()> {
         io::copy(&mut File::open(entry.path())?, hasher)?;
     }
     Ok(())
-}
-
-/// When a file last changed. On Unix, unlike its time of modification, no program can set this back.
-pub fn changed_at(metadata: &Metadata) -> io::Result<SystemTime> {
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::MetadataExt;
-        let seconds = metadata.ctime().try_into().map_err(io::Error::other)?;
-        let nanoseconds = metadata.ctime_nsec().try_into().map_err(io::Error::other)?;
-        Ok(UNIX_EPOCH + std::time::Duration::new(seconds, nanoseconds))
-    }
-    #[cfg(not(unix))]
-    metadata.modified()
 }

@@ -16,6 +16,7 @@ const modules = readdirSync(FOLDER).map((file) => import(pathToFileURL(join(FOLD
 const ours = Object.assign({}, ...(await Promise.all(modules)));
 const Pi = await import("@earendil-works/pi-coding-agent");
 const { runGate } = await import("../../extension/child/gate.ts");
+const { Observer } = await import("../../extension/child/files/observer.ts");
 const { default: inherit } = await import("../../extension/child/inherit.ts");
 const { FileAuthStorageBackend } = await import(
   new URL("core/auth-storage.js", import.meta.resolve("@earendil-works/pi-coding-agent"))
@@ -71,6 +72,13 @@ const BREAKAGES = {
   REQUEST_HOOK: {
     breaks: (session) => delete session.agent.transformContext,
     refuses: ({ session }) => ours.wrapRequests(session, (inner) => inner),
+  },
+  TOOL_EXECUTION: {
+    breaks: (session) => Object.assign(session, { getToolDefinition: undefined }),
+    async refuses({ pi, ctx }) {
+      const verdict = await new Observer(pi, { report() {} }, ctx).beforeCall({ toolName: "write", input: {} }, ctx);
+      throw new Error(verdict.block && verdict.reason);
+    },
   },
   CACHE_KEY: {
     breaks: (session) => delete session.agent.sessionId,

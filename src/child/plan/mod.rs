@@ -23,7 +23,7 @@ use super::Call;
 use super::fork::Fork;
 use crate::error::{FileContext, Result, refuse};
 use crate::model::Thinking;
-use crate::pi::Launch;
+use crate::pi::{Launch, WorktreeBounds};
 use crate::settings::agents::{PromptSettings, Settings};
 use crate::settings::policy::Choice;
 use crate::store::sessions::Session;
@@ -52,6 +52,7 @@ pub struct Plan {
     pub gate: Option<String>,
     /// Whole bracketed lines for the receipt: where the child differs from what was asked.
     pub notes: Vec<String>,
+    pub(super) outer_worktrees: Vec<WorktreeBounds>,
     pub(super) settings: Settings,
     pub(super) parent_session: Option<String>,
     pub(super) launch: Launch,
@@ -83,6 +84,7 @@ impl Plan {
             limits: Limits::default(),
             gate: None,
             notes: Vec::new(),
+            outer_worktrees: Vec::new(),
             settings: Settings::default(),
             parent_session: None,
             launch,
@@ -115,6 +117,7 @@ impl Plan {
             agent_settings: (self.settings != Settings::default()).then(|| json!(self.settings)),
             // A path that is not UTF-8 fails as `cwd` when the metadata is saved.
             worktree: self.worktree.as_ref().and_then(|worktree| serde_json::to_value(worktree).ok()),
+            outer_worktrees: serde_json::to_value(&self.outer_worktrees).ok().filter(|all| *all != json!([])),
             parent_session: self.parent_session.clone(),
             unknown: Default::default(),
         }
@@ -130,6 +133,7 @@ impl Call {
             Some(path) => self.plan_resume(path, &request).await?,
             None => self.plan_new(&request).await?,
         };
+        plan.outer_worktrees = self.outer_worktrees(&plan).await?;
         plan.prompt = plan.settings.prompt.clone();
         plan.limits = Limits::settle(&request, &plan.settings, &self.config)?;
         plan.gate = request.gate;

@@ -1,12 +1,14 @@
 //! What restricts a child restricts the children that it starts.
 
-use super::ToolSet;
 use super::notes::Notes;
+use super::{Origin, Plan, ToolSet};
 use crate::child::Call;
 use crate::error::{FileContext, Result};
 use crate::parent::Transcript;
+use crate::pi::WorktreeBounds;
 use crate::settings::agents::Settings;
 use crate::store::{Metadata, blocking};
+use crate::worktree::Worktree;
 
 impl Call {
     pub(super) async fn inherit_restrictions(
@@ -22,6 +24,21 @@ impl Call {
             notes.add(format!("your own restrictions withhold {}", withheld.join(", ")));
         }
         Ok(())
+    }
+
+    /// A child stays out of the checkouts that its delegator must stay out of, wherever it works and whoever resumes it.
+    pub(super) async fn outer_worktrees(&self, plan: &Plan) -> Result<Vec<WorktreeBounds>> {
+        let mut bounds: Vec<WorktreeBounds> = Vec::new();
+        if let Some(delegator) = self.parents_metadata().await? {
+            bounds = delegator.outer_worktrees()?;
+            bounds.extend(delegator.worktree::<Worktree>()?.as_ref().map(Into::into));
+        }
+        if let Origin::Resumed { metadata, .. } = &plan.origin {
+            let saved: Vec<WorktreeBounds> = metadata.outer_worktrees()?;
+            bounds.retain(|worktree| !saved.contains(worktree));
+            bounds.extend(saved);
+        }
+        Ok(bounds)
     }
 
     /// `None` unless the parent is itself a child.

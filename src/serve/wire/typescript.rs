@@ -7,7 +7,7 @@ use std::{env, fs};
 use ts_rs::{Config, TS, TypeVisitor};
 
 use super::*;
-use crate::pi::Assignment;
+use crate::pi::{Assignment, Touch};
 use crate::serve::inspector;
 use crate::tools::kept::MAX_LINE_BYTES;
 
@@ -41,6 +41,7 @@ fn generate() -> String {
     types.visit::<Request>();
     types.visit::<Outbound>();
     types.visit::<Assignment>();
+    types.visit::<Touch>();
     let replies = [
         ("tool", types.name::<ToolReply>()),
         ("cancel prestart turnEnded hold answer keepAll", types.name::<()>()),
