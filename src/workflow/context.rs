@@ -1,6 +1,6 @@
 //! What the calls of one run have in common.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -13,7 +13,7 @@ use super::folder::{Folder, Journal, Repository};
 use super::handoff::Receiver;
 use super::monitor::Monitor;
 use super::options::{Isolation, Setup};
-use super::replay::{Earlier, repository};
+use super::replay::{Earlier, root_of};
 use crate::child::{self, Call, ChildResult, Job, Plan, Request};
 use crate::error::{Result, refusal, refuse};
 use crate::runs::admission::Spending;
@@ -137,20 +137,9 @@ impl RunContext {
     pub async fn repository_around(&self, cwd: &Path) -> Option<Repository> {
         let mut roots = self.roots.lock().await;
         if !roots.contains_key(cwd) {
-            roots.insert(cwd.to_owned(), repository::root_of(cwd).await);
+            roots.insert(cwd.to_owned(), root_of(cwd).await);
         }
         roots[cwd].clone().map(|root| Repository { root, fingerprint: None })
-    }
-
-    /// Each repository that a call has worked in, as it is now.
-    pub async fn fingerprints(&self) -> Vec<Repository> {
-        let roots: BTreeSet<_> = self.roots.lock().await.values().flatten().cloned().collect();
-        let mut repositories = Vec::new();
-        for root in roots {
-            let fingerprint = repository::fingerprint(&root, &self.call.host.agent_dir).await;
-            repositories.push(Repository { root, fingerprint });
-        }
-        repositories
     }
 
     pub fn note_window(&self, model: Option<String>, window: Option<u64>) {

@@ -1,7 +1,7 @@
 //! Reads the options of one `agent()` call. `label` and `phase` arrive apart from them.
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::contract::Acceptance;
@@ -50,13 +50,11 @@ pub struct Setup {
     pub tools: Option<Vec<String>>,
     pub cwd: Option<String>,
     pub agent: Option<String>,
-    #[serde(rename = "isolate", serialize_with = "as_in_the_first_keys")]
     pub isolation: Option<Isolation>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub fork: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Isolation {
     Worktree,
@@ -71,14 +69,6 @@ impl Isolation {
             Self::Snapshot => "snapshot",
             Self::None => "none",
         }
-    }
-}
-
-/// There was one kind of isolation then, so it was a boolean.
-fn as_in_the_first_keys<S: Serializer>(isolation: &Option<Isolation>, serializer: S) -> Result<S::Ok, S::Error> {
-    match isolation {
-        None | Some(Isolation::Worktree) => serializer.serialize_bool(isolation.is_some()),
-        Some(other) => serializer.serialize_str(other.name()),
     }
 }
 

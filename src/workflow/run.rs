@@ -14,7 +14,7 @@ use super::context::{Prepared, RunContext};
 use super::folder::{CallRecord, Folder, Record, ResultFiles, now};
 use super::monitor::Monitor;
 use super::params::{Params, Resolved};
-use super::replay::Earlier;
+use super::replay::{Earlier, note_end_state};
 use super::sandbox::{Command, Limits, Sandbox};
 use super::script::Script;
 use super::serving::{Finished, ScriptEnd, Server};
@@ -26,8 +26,8 @@ use crate::text::one_line;
 
 const ARGS_PREVIEW_BYTES: usize = 400;
 const SIGN_OF_LIFE_INTERVAL: Duration = Duration::from_secs(1);
-/// How long someone who has stopped a run waits for its fingerprints. A resume can do without them.
-const FINGERPRINT_PATIENCE: Duration = Duration::from_millis(500);
+/// How long someone who has stopped a run waits for a look at its files. A resume can do without that.
+const END_STATE_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A run whose script has compiled and whose folder exists.
 pub struct Workflow {
@@ -90,7 +90,9 @@ impl Workflow {
         let config = &context.call.config;
         let limits = Limits { concurrency: config.workflow_concurrency, max_agent_calls: config.workflow_max_calls };
         run.enter(State::Working);
-        sandbox.send(&Command::Start { args: &args, limits, dialect: script.dialect, on_doubt: script.on_doubt }).await;
+        sandbox
+            .send(&Command::Start { args: &args, limits, dialect: script.dialect, on_doubt: script.on_doubt })
+            .await;
 
         let mut tasks = JoinSet::new();
         let end = tokio::select! {
@@ -100,7 +102,7 @@ impl Workflow {
             never = show_signs_of_life(&context.folder) => match never {},
         };
         let unrecorded = stop_calls(&context, tasks).await;
-        take_fingerprints(&context).await;
+        note_files(&context).await;
         let (outcome, completion) = blocking(move || {
             let concluded = conclude(&context, end, unrecorded);
             drop(lock);
@@ -155,13 +157,15 @@ async fn stop_calls(context: &RunContext, tasks: JoinSet<Finished>) -> Option<St
     })
 }
 
-async fn take_fingerprints(context: &RunContext) {
-    let mut taking = std::pin::pin!(context.fingerprints());
-    let repositories = tokio::select! {
-        repositories = &mut taking => repositories,
-        _ = context.run.stop_requested() => timeout(FINGERPRINT_PATIENCE, taking).await.unwrap_or_default(),
+async fn note_files(context: &RunContext) {
+    let mut noting = std::pin::pin!(note_end_state(&context.folder, &context.call.host.agent_dir));
+    let noted = tokio::select! {
+        noted = &mut noting => noted,
+        _ = context.run.stop_requested() => timeout(END_STATE_PATIENCE, noting).await.unwrap_or(Ok(())),
     };
-    context.monitor.live().record.repositories = repositories;
+    if let Err(error) = noted {
+        tracing::warn!(%error, "could not note how the run left its files, so a resume will go by their times");
+    }
 }
 
 /// Writes the final state. Blocks.

@@ -1,6 +1,6 @@
-//! Tells from file times whether a repository has been left alone.
+//! The paths whose times tell whether a repository has been left alone.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -10,22 +10,55 @@ use walkdir::WalkDir;
 
 use super::command::Git;
 use super::files::{bulk, exists, paths_in};
-use super::stamp::changed_at;
 use crate::error::{FileContext, Result};
-use crate::store::is_absent;
+use crate::store::{changed_at, is_absent};
 
 /// Whether HEAD and all files that are neither ignored nor in `left_out` are as they were at `time`.
 pub async fn is_untouched_since(top: &Path, time: SystemTime, left_out: Option<PathBuf>) -> Result<bool> {
-    let mut repositories = vec![top.to_owned()];
-    while let Some(top) = repositories.pop() {
-        let listing = Listing::of(top.clone(), left_out.clone()).await?;
-        let (latest, nested) = bulk(move || (listing.latest_change(), listing.nested_repositories())).await;
-        if latest.during("read", &top)? > time {
-            return Ok(false);
+    let git = Git::at_top(top, &CancellationToken::new());
+    let mut paths = git.unignored_paths(left_out.as_deref()).await?;
+    paths.extend(git.head_records().await?);
+    let is_untouched = move || {
+        for path in paths {
+            match path.symlink_metadata() {
+                Err(error) if is_absent(&error) => {}
+                found => {
+                    if changed_at(&found?)? > time {
+                        return Ok(false);
+                    }
+                }
+            }
         }
-        repositories.extend(nested);
+        Ok(true)
+    };
+    bulk(is_untouched).await.during("read", top)
+}
+
+impl Git {
+    /// Git's folder, and each file and folder below it that is neither ignored nor in `left_out`, also in nested
+    /// repositories. A deleted file shows in the time of its folder, and is itself listed while git tracks it.
+    pub async fn unignored_paths(&self, left_out: Option<&Path>) -> Result<BTreeSet<PathBuf>> {
+        let mut paths = BTreeSet::new();
+        let mut unlisted = vec![self.clone()];
+        while let Some(git) = unlisted.pop() {
+            let listing = Listing::of(&git, left_out).await?;
+            let (found, nested) = bulk(move || (listing.paths(), listing.nested_repositories())).await;
+            paths.extend(found.during("read", git.folder())?);
+            unlisted.extend(nested.iter().map(|top| Git::at_top(top, &CancellationToken::new())));
+        }
+        Ok(paths)
     }
-    Ok(true)
+
+    /// The files that git writes when HEAD moves. Some do not exist.
+    pub async fn head_records(&self) -> Result<Vec<PathBuf>> {
+        let branch = self.output(&["symbolic-ref", "--quiet", "HEAD"], &[]).await?.stdout;
+        let branch = String::from_utf8_lossy(&branch);
+        let mut records = Vec::new();
+        for record in ["HEAD", "logs/HEAD", "reftable/tables.list"].into_iter().chain(branch.lines()) {
+            records.push(self.path(&["rev-parse", "--git-path", record]).await?);
+        }
+        Ok(records)
+    }
 }
 
 /// All paths are whole.
@@ -35,58 +68,42 @@ struct Listing {
     files: Vec<PathBuf>,
     /// Git lists none of the folders within these, and an empty one may have lost a file.
     untracked_folders: Vec<PathBuf>,
-    /// The files that git writes when HEAD moves.
-    head_records: Vec<PathBuf>,
 }
 
 impl Listing {
-    async fn of(top: PathBuf, left_out: Option<PathBuf>) -> Result<Self> {
-        let git = Git::at_top(&top, &CancellationToken::new());
+    async fn of(git: &Git, left_out: Option<&Path>) -> Result<Self> {
         let list = async |option| {
             let paths = paths_in(&git.run(&["ls-files", "-z", "--others", "--exclude-standard", option]).await?);
-            Result::<Vec<_>>::Ok(paths.iter().map(|path| top.join(path)).collect())
+            Result::<Vec<_>>::Ok(paths.iter().map(|path| git.folder().join(path)).collect())
         };
         let files = list("--cached").await?;
         let untracked_folders = list("--directory").await?;
-        let branch = git.output(&["symbolic-ref", "--quiet", "HEAD"], &[]).await?.stdout;
-        let branch = String::from_utf8_lossy(&branch);
-        let mut head_records = Vec::new();
-        for record in ["HEAD", "logs/HEAD", "reftable/tables.list"].into_iter().chain(branch.lines()) {
-            head_records.push(git.path(&["rev-parse", "--git-path", record]).await?);
-        }
-        Ok(Self { top, left_out, files, untracked_folders, head_records })
+        Ok(Self { top: git.folder().to_owned(), left_out: left_out.map(Path::to_owned), files, untracked_folders })
     }
 
     fn counts(&self, path: &Path) -> bool {
         path.starts_with(&self.top) && self.left_out.as_ref().is_none_or(|left_out| !path.starts_with(left_out))
     }
 
-    /// A deleted file shows in the time of its folder.
-    fn latest_change(&self) -> io::Result<SystemTime> {
+    fn paths(&self) -> io::Result<BTreeSet<PathBuf>> {
         let files = self.files.iter().filter(|file| self.counts(file));
-        let mut paths: HashSet<&Path> =
-            files.flat_map(|file| file.ancestors()).filter(|path| self.counts(path)).collect();
-        paths.extend(self.head_records.iter().chain([&self.top]).map(PathBuf::as_path));
-        let mut latest = SystemTime::UNIX_EPOCH;
-        for path in paths {
-            match path.symlink_metadata() {
-                Err(error) if is_absent(&error) => {}
-                found => latest = latest.max(changed_at(&found?)?),
-            }
-        }
+        let paths: BTreeSet<_> = files.flat_map(|file| file.ancestors()).filter(|path| self.counts(path)).collect();
+        let mut paths: BTreeSet<_> = paths.into_iter().chain([self.top.as_path()]).map(Path::to_owned).collect();
         for folder in &self.untracked_folders {
             let walk = WalkDir::new(folder).follow_root_links(false).into_iter();
             for entry in walk.filter_entry(|entry| {
                 entry.file_type().is_dir() && entry.file_name() != ".git" && self.counts(entry.path())
             }) {
-                latest = latest.max(changed_at(&entry?.path().symlink_metadata()?)?);
+                paths.insert(entry?.into_path());
             }
         }
-        Ok(latest)
+        Ok(paths)
     }
 
     fn nested_repositories(&self) -> Vec<PathBuf> {
-        let is_repository = |path: &&PathBuf| self.counts(path) && exists(&path.join(".git")) && !path.is_symlink();
+        let is_repository = |path: &&PathBuf| {
+            **path != self.top && self.counts(path) && exists(&path.join(".git")) && !path.is_symlink()
+        };
         self.files.iter().filter(is_repository).cloned().collect()
     }
 }

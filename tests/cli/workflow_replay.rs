@@ -48,10 +48,7 @@ fn only_the_failed_call_and_its_dependants_run_again_whatever_the_order() {
     assert_eq!(second["usage"]["cost"]["total"], 0.75);
     let summary = message(&scratch, &second);
     assert_has(&summary, "Replayed 38 of 41 calls");
-    assert_has(
-        &summary,
-        "nothing could be checked. Not replayed: 2 new, unfinished or with changed inputs; 1 failed before.",
-    );
+    assert_has(&summary, "extension's tool). Not replayed: 2 new, unfinished or with changed inputs; 1 failed before.");
 
     fs::remove_dir_all(text(&first["dir"])).unwrap();
     let third = resume(&scratch, &second);
@@ -132,10 +129,10 @@ fn writers_run_again_once_the_repository_has_changed() {
 
     scratch.write("work", "");
     let undone = resume(&scratch, &first);
-    assert_eq!(column(&undone, "replay"), json!(["repository-changed", "replayed-stale", "replayed"]));
-    assert_has(&message(&scratch, &undone), "1 may be out of date (warning: the repository has changed since)");
+    assert_eq!(column(&undone, "replay"), json!(["repository-changed", "replayed", "replayed"]));
+    assert_has(&message(&scratch, &undone), "1 could write and the repository has changed");
 
-    assert_eq!(column(&resume(&scratch, &undone), "replay"), json!(["replayed", "replayed-stale", "replayed"]));
+    assert_eq!(column(&resume(&scratch, &undone), "replay"), json!(["replayed", "replayed", "replayed"]));
     git(&scratch, &["commit", "--allow-empty", "-m", "Move HEAD"]);
     assert_eq!(started(&resume(&scratch, &undone)), ["writer"]);
 }

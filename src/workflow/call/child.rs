@@ -14,6 +14,7 @@ use crate::text::one_line;
 use crate::workflow::context::RunContext;
 use crate::workflow::folder::{CallRecord, JournalLine, LINE_BYTES, RUN_ENDED, now};
 use crate::workflow::handoff::{self, Budget, Input, Source};
+use crate::workflow::replay::Setting;
 use crate::workflow::reply::Reply;
 use crate::worktree::Work;
 
@@ -28,6 +29,7 @@ pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &Task, mu
         if slot.is_none() {
             slot = context.slot_for(&run).await;
         }
+        let setting = Setting::of(&plan, line, &context.call.host.agent_dir);
         let child = match slot {
             Some(_) if !context.closing.is_cancelled() => {
                 // Boxed, so that the hundreds of calls that only wait do not each hold a running child's state.
@@ -37,7 +39,7 @@ pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &Task, mu
         };
         if child.outcome != Outcome::Stopped(Stop::Restart) {
             context.count_lockouts(&child);
-            return conclude(context, line, task, child).await;
+            return conclude(context, line, task, setting, child).await;
         }
         set_aside(context, &mut line.call, child);
         run = register(context, &line.call);
@@ -116,7 +118,13 @@ fn set_aside(context: &RunContext, call: &mut CallRecord, child: ChildResult) {
     }
 }
 
-async fn conclude(context: &RunContext, line: &mut JournalLine, task: &Task, child: ChildResult) -> Result<Reply> {
+async fn conclude(
+    context: &RunContext,
+    line: &mut JournalLine,
+    task: &Task,
+    setting: Setting,
+    child: ChildResult,
+) -> Result<Reply> {
     let call = &mut line.call;
     let (mut findings, objection) = task.contract.read(child.answer, child.structured);
     call.session = child.session;
@@ -138,11 +146,13 @@ async fn conclude(context: &RunContext, line: &mut JournalLine, task: &Task, chi
     }
 
     let (results, id, is_ok, dialect) = (context.folder.results(), call.id, call.is_ok(), task.dialect);
-    let (stored, reply) = blocking(move || -> Result<_> {
+    let session = call.session.clone();
+    let (basis, stored, reply) = blocking(move || -> Result<_> {
         let stored = is_ok.then(|| findings.save(&results, id)).transpose()?;
-        Ok((stored, Reply::of(findings, dialect)?))
+        Ok((setting.basis(session.as_deref()), stored, Reply::of(findings, dialect)?))
     })
     .await?;
+    line.basis = Some(basis);
     line.stored = stored;
     Ok(reply)
 }

@@ -13,7 +13,7 @@ use crate::workflow::reply::Reply;
 pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &Task) -> Option<Reply> {
     let (verdict, success) = context.earlier.as_ref()?.take(line.key.as_ref()?, task.replay);
     line.call.replay = Some(verdict);
-    let Success { line: before, results: from, .. } = success?;
+    let Success { line: before, basis, results: from, .. } = success?;
 
     let (to, id, dialect) = (context.folder.results(), line.call.id, task.dialect);
     let copied = blocking(move || {
@@ -29,6 +29,7 @@ pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &Task) ->
     line.call = CallRecord { status: Status::Done, session, notes, handoff, worktree, ..line.call.clone() };
     line.stored = Some(stored);
     line.can_write = before.can_write;
+    line.basis = Some(basis);
     Some(reply)
 }
 

@@ -10,6 +10,7 @@ use crate::workflow::conversations::Conversation;
 use crate::workflow::folder::{Dialect, Digest, JournalLine};
 use crate::workflow::options::{Options, Setup};
 use crate::workflow::refs::Upstream;
+use crate::workflow::replay::Key;
 use crate::workflow::sandbox::AgentCall;
 
 pub struct Task {
@@ -55,22 +56,23 @@ impl Task {
     /// Takes the options as given, not as resolved, so that a parent with another model or other tools can
     /// resume. The dialect is no part of it, so a run that guessed wrong is not paid for again.
     pub fn key(&self, context: &RunContext, plan: &Plan, cwd: &Path, after: Option<&Conversation>) -> Option<Digest> {
-        let definition = plan.agent_identity.as_ref().map(Digest::of);
-        let setup = Setup { cwd: Some(cwd.to_string_lossy().into_owned()), ..self.setup.clone() };
         let mut inputs: Vec<_> = self.inputs.iter().map(Upstream::digest).collect();
         inputs.sort();
-        let key = Digest::of(&(&self.prompt, setup, definition, &self.contract, inputs));
-
-        // A call with none of what follows keeps the key that it had in the first release.
-        let after = match after {
-            Some(conversation) => Some((&conversation.session, conversation.key.as_ref()?)),
-            None => None,
-        };
         let is_parents_fork = plan.fork.is_some() && self.setup.fork.as_deref().is_none_or(|fork| fork == "parent");
-        let forked_parent = is_parents_fork.then_some(&context.call.parent.session_id);
-        Some(match (&self.request.gate, after, forked_parent) {
-            (None, None, None) => key,
-            more => Digest::of(&(key, more)),
-        })
+        let key = Key {
+            prompt: &self.prompt,
+            setup: Setup { cwd: Some(cwd.to_string_lossy().into_owned()), ..self.setup.clone() },
+            agent: plan.agent_identity.as_ref().map(Digest::of),
+            contract: &self.contract,
+            inputs,
+            gate: self.request.gate.as_deref(),
+            after: match after {
+                Some(conversation) => Some((&conversation.session, conversation.key.as_ref()?)),
+                None => None,
+            },
+            forked_parent: is_parents_fork.then_some(&context.call.parent.session_id),
+        };
+        context.earlier.iter().for_each(|earlier| earlier.upgrade(&key));
+        Some(Digest::of(&key))
     }
 }

@@ -114,6 +114,8 @@ pub enum Verdict {
     Operator,
     Declined,
     RepositoryChanged,
+    FilesChanged,
+    CouldNotTell,
     WorkGone,
 }
 
@@ -127,12 +129,14 @@ impl Verdict {
         Some(match self {
             Self::Replayed => return None,
             Self::ReplayedStale => "may be out of date (warning: the repository has changed since)",
-            Self::ReplayedUnchecked => "outside git, where nothing could be checked",
+            Self::ReplayedUnchecked => "not fully checked (outside git, or through an extension's tool)",
             Self::Unmatched => "new, unfinished or with changed inputs",
             Self::FailedBefore => "failed before",
             Self::Operator => "of an operator",
             Self::Declined => "with replay: false",
             Self::RepositoryChanged => "could write and the repository has changed",
+            Self::FilesChanged => "read files that have changed",
+            Self::CouldNotTell => "whose files could not be checked (git failed, or they cannot be read)",
             Self::WorkGone => "whose result file or worktree is gone",
         })
     }
@@ -142,6 +146,6 @@ pub fn now() -> u64 {
     millis(SystemTime::now())
 }
 
-pub(super) fn millis(time: SystemTime) -> u64 {
+pub fn millis(time: SystemTime) -> u64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
 }

@@ -11,6 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::basis::Basis;
 use super::call::CallRecord;
 use super::digest::Digest;
 use super::record::Repository;
@@ -35,13 +36,24 @@ pub struct JournalLine {
     pub can_write: bool,
     /// Where the child worked. `None` outside git.
     pub repository: Option<Repository>,
+    /// `None` for a call that started no child, and in the lines of releases that recorded none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub basis: Option<Basis>,
     /// Only for a call that succeeded.
     pub stored: Option<Stored>,
 }
 
 impl JournalLine {
     pub fn new(call: CallRecord) -> Self {
-        Self { call, key: None, input_digests: Vec::new(), can_write: false, repository: None, stored: None }
+        Self {
+            call,
+            key: None,
+            input_digests: Vec::new(),
+            can_write: false,
+            repository: None,
+            basis: None,
+            stored: None,
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 //! between. The host holds a lock throughout, so a record that says `running` while nobody holds the
 //! lock belongs to a host that died. The lock file's time is the run's last sign of life.
 
+mod basis;
 mod call;
 mod dialect;
 mod digest;
@@ -23,7 +24,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::Deserialize;
 
-pub use self::call::{CallRecord, LINE_BYTES, RUN_ENDED, Verdict, now};
+pub use self::basis::{Awaited, Basis, Dependency, EndState};
+pub use self::call::{CallRecord, LINE_BYTES, RUN_ENDED, Verdict, millis, now};
 pub use self::dialect::{Dialect, DialectRule};
 pub use self::digest::Digest;
 pub use self::handoff::*;
@@ -43,6 +45,7 @@ const ARGS: &str = "args.json";
 const RECORD: &str = "workflow.json";
 /// The record as it was at the start, for when `RECORD` is damaged.
 const FIRST_RECORD: &str = "start.json";
+const END_STATE: &str = "end-state.json";
 const LOCK: &str = "lock";
 
 #[derive(Clone, Debug)]
@@ -162,6 +165,15 @@ impl Folder {
         journal::settled(&self.path)
     }
 
+    /// `None` for a run that had no chance to write it. File times decide then, as they do if it is damaged.
+    pub fn end_state(&self) -> Option<EndState> {
+        serde_json::from_slice(&fs::read(self.path.join(END_STATE)).ok()?).ok()
+    }
+
+    pub fn write_end_state(&self, left: &EndState) -> Result<()> {
+        store::write_json(&self.path.join(END_STATE), left)
+    }
+
     pub fn write_record(&self, record: &Record) -> Result<()> {
         store::write_json(&self.path.join(RECORD), record)
     }
@@ -199,7 +211,7 @@ impl Folder {
 
     fn close_after_crash(&self, record: &mut Record, trouble: &str) {
         let touched = self.lock_file().metadata().and_then(|file| file.modified()).unwrap_or(UNIX_EPOCH);
-        let signs = record.agents.iter().filter_map(|call| call.ended_at).chain([call::millis(touched)]);
+        let signs = record.agents.iter().filter_map(|call| call.ended_at).chain([millis(touched)]);
         let ended_at = signs.max().unwrap_or_default();
         let status = Outcome::HOST_DIED.status();
         for child in &mut record.unfinished {

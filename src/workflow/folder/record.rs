@@ -36,7 +36,7 @@ pub struct Record {
     /// Who or what stopped a run that was aborted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped_by: Option<Stop>,
-    /// That the script may have been run in the wrong dialect.
+    /// That the script may have been run in the wrong dialect. Only earlier releases let such a run go on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
     /// The parent's folder and session. Runs of the first release have neither.
@@ -56,7 +56,7 @@ pub struct Record {
     /// Calls past `workflowMaxCalls`, which are counted and not listed.
     pub calls_over_limit: usize,
     pub graph: Graph,
-    /// As the run left them.
+    /// As the run left them. Only releases that wrote no `end-state.json` have any.
     pub repositories: Vec<Repository>,
     pub result_files: Option<ResultFiles>,
     pub completion: Option<Projection>,

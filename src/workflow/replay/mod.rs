@@ -1,19 +1,29 @@
 //! Decides which calls of a resumed run return an earlier run's result.
 //!
-//! A call's key covers all that its child would be given and nothing about when it was made, so
-//! the order of calls does not matter, and a changed result changes the keys of its dependants.
-//!
-//! No call waits for a look at its repository. A run takes fingerprints once, as it ends. One that had
-//! no chance to is judged by time: what changed while it lived is its own work, finished or not.
+//! 1. A call's `key` covers all that its child would be given and nothing about when it was made, so the order of
+//!    calls does not matter, and a changed result changes the keys of its dependants.
+//! 2. As a call ends, `recording` lists what it depends on. As the run ends, `end_state` notes the `state` of all that.
+//! 3. Before a resume starts any child, `judge` finds the calls whose dependencies someone else has changed.
 
-pub mod repository;
+mod end_state;
+mod judge;
+mod key;
+mod recording;
+mod repository;
+mod state;
+mod upgrade;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, UNIX_EPOCH};
 
-use super::folder::{Digest, Folder, JournalLine, Record, Report, Verdict, stored_record};
+pub use self::end_state::note_end_state;
+use self::judge::{Freshness, Judge, Shift};
+pub use self::key::Key;
+pub use self::recording::Setting;
+pub use self::repository::root_of;
+use self::upgrade::OldKeys;
+use super::folder::{Basis, Digest, EndState, Folder, JournalLine, Record, Report, Verdict, stored_record};
 use crate::error::{Result, refuse};
 use crate::runs::Status;
 use crate::store::{AgentDir, blocking};
@@ -24,20 +34,26 @@ const MAX_ANCESTORS: usize = 16;
 /// The settled calls of the run that is resumed.
 #[derive(Default)]
 pub struct Earlier {
-    /// For each key, its unused successes in call order.
-    successes: Mutex<HashMap<Digest, VecDeque<Success>>>,
-    failures: HashSet<Digest>,
+    calls: Mutex<Calls>,
     handoffs: Vec<Report>,
+}
+
+#[derive(Default)]
+struct Calls {
+    /// For each key, its unused successes in call order.
+    successes: HashMap<Digest, VecDeque<Success>>,
+    failures: HashSet<Digest>,
+    old_keys: OldKeys,
 }
 
 pub struct Success {
     pub line: JournalLine,
+    pub basis: Basis,
     /// Where its files are.
     pub results: PathBuf,
-    /// Whether its repository has changed since its child worked there.
-    is_stale: bool,
-    /// Whether it left work in a worktree that is no longer there.
-    is_work_gone: bool,
+    freshness: Freshness,
+    /// Whether it left work in a worktree, which has gone without being applied.
+    is_work_lost: bool,
 }
 
 struct StoredRun {
@@ -45,16 +61,21 @@ struct StoredRun {
     record: Record,
     /// In the order in which they settled.
     lines: Vec<JournalLine>,
-    /// The ids of the calls whose kept worktree is no longer there.
+    left: EndState,
+    shifts: Vec<Shift>,
+    /// The ids of the calls whose work is lost.
     without_work: HashSet<usize>,
 }
 
 impl StoredRun {
     fn read(folder: Folder, record: Record) -> Result<Self> {
         let lines = folder.journal()?;
-        let is_gone = |line: &&JournalLine| line.call.kept_work().is_some_and(|work| !work.path.is_dir());
-        let without_work = lines.iter().filter(is_gone).map(|line| line.call.id).collect();
-        Ok(Self { folder, record, lines, without_work })
+        let left = folder
+            .end_state()
+            .unwrap_or_else(|| EndState { awaited: end_state::work_in_worktrees(&lines), ..EndState::default() });
+        let is_lost = |line: &&JournalLine| line.call.kept_work().is_some_and(|work| !work.path.is_dir());
+        let without_work = lines.iter().filter(is_lost).map(|line| line.call.id).collect();
+        Ok(Self { shifts: Shift::all_of(&record, &lines), folder, record, lines, left, without_work })
     }
 
     /// A resume that stopped early has not reached all that it could have replayed. Its own earlier
@@ -70,22 +91,6 @@ impl StoredRun {
         }
         Ok(runs)
     }
-
-    /// The roots of the repositories that someone else has changed since, or of which git cannot tell.
-    async fn changed_repositories(&self, agent_dir: &AgentDir) -> HashSet<PathBuf> {
-        let seen = self.lines.iter().flat_map(|line| &line.repository).chain(&self.record.repositories);
-        let last_seen: HashMap<_, _> = seen.map(|seen| (&seen.root, &seen.fingerprint)).collect();
-        let ended_at = UNIX_EPOCH + Duration::from_millis(self.record.ended_at.unwrap_or_default());
-        let mut changed = HashSet::new();
-        for (root, fingerprint) in last_seen {
-            let is_same = fingerprint.is_some() && *fingerprint == repository::fingerprint(root, agent_dir).await;
-            let is_final = self.record.repositories.iter().any(|seen| seen.root == *root && seen.fingerprint.is_some());
-            if !is_same && (is_final || !repository::is_untouched_since(root, ended_at, agent_dir).await) {
-                changed.insert(root.clone());
-            }
-        }
-        changed
-    }
 }
 
 impl Earlier {
@@ -94,38 +99,31 @@ impl Earlier {
             refuse!("Run {} is still in progress. Wait for it, or stop it, before you resume it.", folder.id);
         }
         let own_dir = agent_dir.clone();
-        let mut earlier = Self::default();
-        for run in blocking(move || StoredRun::with_ancestors(folder, record, &own_dir)).await? {
-            let changed = run.changed_repositories(agent_dir).await;
-            earlier.add(run, &changed);
+        let (mut calls, mut handoffs, mut shifts) = (Calls::default(), Vec::new(), Vec::new());
+        for mut run in blocking(move || StoredRun::with_ancestors(folder, record, &own_dir)).await? {
+            let recorded: HashSet<_> =
+                run.lines.iter().filter(|line| line.basis.is_some()).map(|line| line.call.id).collect();
+            upgrade::presume_bases(&mut run.lines, &run.record, agent_dir).await;
+            shifts.extend(run.shifts);
+            let mut judge = Judge::new(&run.record, run.left, &shifts, agent_dir).await;
+            run.lines.sort_by_key(|line| line.call.id);
+            let mut successes: HashMap<_, VecDeque<_>> = HashMap::new();
+            for mut line in run.lines {
+                let (Some(key), Some(basis), Some(_)) = (line.key.clone(), line.basis.take(), &line.stored) else {
+                    calls.failures.extend(line.key);
+                    continue;
+                };
+                handoffs.extend(line.call.handoff.clone());
+                let freshness = match recorded.contains(&line.call.id) {
+                    true => judge.freshness(&line, &basis).await,
+                    false => Freshness::of(Some(!basis.is_stale)),
+                };
+                let (results, is_work_lost) = (run.folder.results(), run.without_work.contains(&line.call.id));
+                successes.entry(key).or_default().push_back(Success { line, basis, results, freshness, is_work_lost });
+            }
+            successes.into_iter().for_each(|(key, found)| calls.add_older(key, found));
         }
-        Ok(earlier)
-    }
-
-    fn add(&mut self, mut run: StoredRun, changed: &HashSet<PathBuf>) {
-        run.lines.sort_by_key(|line| line.call.id);
-        let mut successes: HashMap<_, Vec<_>> = HashMap::new();
-        for line in run.lines {
-            let Some(key) = line.key.clone().filter(|_| line.stored.is_some()) else {
-                self.failures.extend(line.key);
-                continue;
-            };
-            self.handoffs.extend(line.call.handoff.clone());
-            let is_stale = line.call.replay == Some(Verdict::ReplayedStale)
-                || line.repository.as_ref().is_some_and(|repository| changed.contains(&repository.root));
-            let is_work_gone = run.without_work.contains(&line.call.id);
-            successes.entry(key).or_default().push(Success {
-                line,
-                results: run.folder.results(),
-                is_stale,
-                is_work_gone,
-            });
-        }
-        for (key, found) in successes {
-            // A later run's lines stand for the first of these.
-            let known = self.successes.get_mut().unwrap_or_else(PoisonError::into_inner).entry(key).or_default();
-            known.extend(found.into_iter().skip(known.len()));
-        }
+        Ok(Self { calls: Mutex::new(calls), handoffs })
     }
 
     /// What each successful call was shown, whether or not it has been replayed.
@@ -133,22 +131,54 @@ impl Earlier {
         &self.handoffs
     }
 
+    /// Makes the lines that hold an old spelling of `key` answer to today's.
+    pub fn upgrade(&self, key: &Key) {
+        let mut calls = self.calls.lock().unwrap_or_else(PoisonError::into_inner);
+        let old = calls.old_keys.of(key);
+        if let Some(found) = calls.successes.remove(&old) {
+            calls.add_older(Digest::of(key), found);
+        }
+        if calls.failures.remove(&old) {
+            calls.failures.insert(Digest::of(key));
+        }
+    }
+
     /// Uses up the next line that has `key`, and returns it if it may be replayed.
     /// `wish` is the call's `replay` option.
     pub fn take(&self, key: &Digest, wish: Option<bool>) -> (Verdict, Option<Success>) {
-        let mut successes = self.successes.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(success) = successes.get_mut(key).and_then(VecDeque::pop_front) else {
-            return (if self.failures.contains(key) { Verdict::FailedBefore } else { Verdict::Unmatched }, None);
+        let mut calls = self.calls.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(mut success) = calls.successes.get_mut(key).and_then(VecDeque::pop_front) else {
+            return (if calls.failures.contains(key) { Verdict::FailedBefore } else { Verdict::Unmatched }, None);
         };
         let verdict = match wish {
             Some(false) => Verdict::Declined,
             Some(true) => Verdict::Replayed,
-            None if success.is_work_gone => Verdict::WorkGone,
-            None if success.line.repository.is_none() => Verdict::ReplayedUnchecked,
-            None if !success.is_stale => Verdict::Replayed,
-            None if success.line.can_write => Verdict::RepositoryChanged,
-            None => Verdict::ReplayedStale,
+            None => success.verdict(),
         };
+        // The new run will note the files as they are by its end, which must not make this result look fresh.
+        success.basis.is_stale = success.freshness != Freshness::Same;
         (verdict, verdict.is_replay().then_some(success))
+    }
+}
+
+impl Calls {
+    /// A later run's lines stand for the first of `found`.
+    fn add_older(&mut self, key: Digest, found: VecDeque<Success>) {
+        let known = self.successes.entry(key).or_default();
+        known.extend(found.into_iter().skip(known.len()));
+    }
+}
+
+impl Success {
+    fn verdict(&self) -> Verdict {
+        match self.freshness {
+            _ if self.is_work_lost => Verdict::WorkGone,
+            Freshness::Same if self.basis.is_partial => Verdict::ReplayedUnchecked,
+            Freshness::Same => Verdict::Replayed,
+            _ if self.basis.is_presumed && !self.line.can_write => Verdict::ReplayedStale,
+            Freshness::Unknown => Verdict::CouldNotTell,
+            Freshness::Changed if self.line.can_write => Verdict::RepositoryChanged,
+            Freshness::Changed => Verdict::FilesChanged,
+        }
     }
 }

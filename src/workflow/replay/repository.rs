@@ -1,83 +1,95 @@
-//! Fingerprints of the git repositories that a run's children work in.
+//! What git says of the repositories that a run's children work in.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::store::AgentDir;
 use crate::store::blocking;
 use crate::workflow::folder::Digest;
-use crate::worktree::{self, Git, bulk};
+use crate::worktree::{Git, bulk};
 
-/// A larger changed file is told by its size and time, so that a data set is not read whole.
+/// A larger file is told by its size and time, so that a data set is not read whole.
 const HASHED_FILE_BYTES: u64 = 4 << 20;
 
+pub type IsLeftOut<'a> = &'a (dyn Fn(&Path) -> bool + Sync);
+
+/// `None` outside git. A repository that git refuses is one all the same, of which nothing can be told.
 pub async fn root_of(cwd: &Path) -> Option<PathBuf> {
-    let root = git_in(cwd).path(&["rev-parse", "--show-toplevel"]).await.ok()?;
-    blocking(move || dunce::canonicalize(root).ok()).await
-}
-
-/// Of HEAD and of every file that differs from it. `None` when git could not tell.
-/// Run folders keep it, so how it is computed is part of their format.
-pub async fn fingerprint(root: &Path, agent_dir: &AgentDir) -> Option<Digest> {
-    fingerprint_without(root, left_out(root, agent_dir).await.as_deref()).await
-}
-
-/// Whether HEAD and every file that is not ignored are as they were at `time`. False when that cannot be told.
-pub async fn is_untouched_since(root: &Path, time: SystemTime, agent_dir: &AgentDir) -> bool {
-    worktree::is_untouched_since(root, time, left_out(root, agent_dir).await).await.unwrap_or(false)
-}
-
-/// Sessions and run folders change all the time, and may lie inside the repository.
-async fn left_out(root: &Path, agent_dir: &AgentDir) -> Option<PathBuf> {
-    let own = agent_dir.path().to_owned();
-    blocking(move || dunce::canonicalize(own).ok()).await.filter(|own| !root.starts_with(own))
+    let said = git_in(cwd).path(&["rev-parse", "--show-toplevel"]).await.ok();
+    let cwd = cwd.to_owned();
+    blocking(move || match said {
+        Some(root) => dunce::canonicalize(root).ok(),
+        None => dunce::canonicalize(cwd).ok()?.ancestors().find(|top| top.join(".git").exists()).map(Path::to_owned),
+    })
+    .await
 }
 
 /// Its commands are cancelled by dropping them.
-fn git_in(folder: &Path) -> Git {
+pub fn git_in(folder: &Path) -> Git {
     Git::around(folder, &CancellationToken::new())
 }
 
-async fn fingerprint_without(root: &Path, left_out: Option<&Path>) -> Option<Digest> {
+/// Empty before the first commit. Here and below, `None` means that git could not tell.
+pub async fn head(root: &Path) -> Option<String> {
+    let output = git_in(root).output(&["rev-parse", "--quiet", "--verify", "HEAD"], &[]).await.ok()?;
+    matches!(output.code, 0 | 1).then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+/// The files that differ between `commit` and HEAD.
+pub async fn committed_since(root: &Path, commit: &str) -> Option<Vec<PathBuf>> {
+    let diff = ["diff-tree", "-r", "--name-only", "-z", "--end-of-options", commit, "HEAD", "--"];
+    let names = git_in(root).run(&diff).await.ok()?;
+    Some(String::from_utf8_lossy(&names).split_terminator('\0').map(|name| root.join(name)).collect())
+}
+
+/// Of the staged changes, and of the branches and tags but those of worktrees.
+pub async fn refs(root: &Path) -> Option<Digest> {
     let git = git_in(root);
+    let refs = git.line(&["for-each-ref", "refs/heads", "refs/tags", "refs/remotes"]).await.ok()?;
+    let refs: Vec<_> = refs.lines().filter(|line| !line.contains("\trefs/heads/pi-subagent")).collect();
+    Some(Digest::of(&(refs, git.line(&["diff", "--cached", "--raw", "--no-renames"]).await.ok()?)))
+}
+
+/// Of HEAD and of every file that differs from it. Run folders keep it, so how it is computed is part of their format.
+pub async fn fingerprint(root: &Path, is_left_out: IsLeftOut<'_>) -> Option<Digest> {
     // Fails before the first commit, which is a state like any other.
-    let head = git.run(&["rev-parse", "HEAD"]).await.ok();
-    let status = git.run(&["status", "--porcelain", "-z", "--untracked-files=all", "--no-renames"]).await.ok()?;
+    let head = git_in(root).run(&["rev-parse", "HEAD"]).await.ok();
+    Some(Digest::of(&(head, uncommitted(root, is_left_out).await?)))
+}
+
+/// Every file that differs from HEAD, with its content.
+pub async fn uncommitted(root: &Path, is_left_out: IsLeftOut<'_>) -> Option<Vec<(String, Option<Digest>)>> {
+    let status = ["status", "--porcelain", "-z", "--untracked-files=all", "--no-renames"];
+    let status = git_in(root).run(&status).await.ok()?;
     // Each entry is two letters of status, a space and the path.
     let names = status.split(|&byte| byte == 0).filter_map(|entry| entry.get(3..));
     let paths = names.map(|name| root.join(&*String::from_utf8_lossy(name)));
-    let paths: Vec<_> = paths.filter(|path| left_out.is_none_or(|own| !path.starts_with(own))).collect();
+    let paths: Vec<_> = paths.filter(|path| !is_left_out(path)).collect();
 
-    let describe = |path: PathBuf| (path.to_string_lossy().into_owned(), content(&path));
+    let describe = |path: PathBuf| {
+        let is_repository = !path.is_symlink() && path.join(".git").exists();
+        (path.to_string_lossy().into_owned(), (!is_repository).then(|| content(&path)))
+    };
     let contents: BTreeMap<_, _> = bulk(move || paths.into_iter().map(describe).collect()).await;
     let mut states = Vec::new();
     for (path, content) in contents {
-        states.push(match content {
-            Content::File(state) => (path, state),
-            Content::Nested => (path.clone(), Box::pin(fingerprint_without(Path::new(&path), left_out)).await),
-        });
+        let state = match content {
+            Some(content) => content,
+            None => Box::pin(fingerprint(Path::new(&path), is_left_out)).await,
+        };
+        states.push((path, state));
     }
-    Some(Digest::of(&(head, states)))
+    Some(states)
 }
 
-enum Content {
-    /// `None` for one that is gone or cannot be read.
-    File(Option<Digest>),
-    /// A submodule, or another repository inside this one.
-    Nested,
-}
-
-fn content(path: &Path) -> Content {
-    Content::File(match fs::symlink_metadata(path) {
-        Ok(meta) if meta.is_dir() && path.join(".git").exists() => return Content::Nested,
-        Ok(meta) if meta.is_file() && meta.len() <= HASHED_FILE_BYTES => File::open(path).and_then(Digest::read).ok(),
-        Ok(meta) => Some(Digest::of(&format!("{} {:?}", meta.len(), meta.modified().ok()))),
-        Err(_) => None,
-    })
+/// `None` for a file that is gone or cannot be read. Blocks.
+pub fn content(path: &Path) -> Option<Digest> {
+    match fs::symlink_metadata(path).ok()? {
+        meta if meta.is_file() && meta.len() <= HASHED_FILE_BYTES => File::open(path).and_then(Digest::read).ok(),
+        meta => Some(Digest::of(&format!("{} {:?}", meta.len(), meta.modified().ok()))),
+    }
 }
 
 #[cfg(all(test, unix))]
@@ -98,7 +110,9 @@ mod tests {
 
         let abc = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
         let text = format!(r#"[{head},[["{0}/gone",null],["{0}/new","{abc}"]]]"#, root.display());
-        let agent_dir = AgentDir::at(&root.join("agent")).unwrap();
-        assert_eq!(fingerprint(&root, &agent_dir).await, Digest::read(text.as_bytes()).ok());
+        assert_eq!(
+            fingerprint(&root, &|path| path.starts_with(root.join("agent"))).await,
+            Digest::read(text.as_bytes()).ok()
+        );
     }
 }
