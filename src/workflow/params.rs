@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::folder::{DialectRule, Folder, Record, stored_record};
-use super::script::{OnDoubt, Script, saved};
+use super::script::{Script, saved};
 use crate::child::Call;
 use crate::error::{Result, refuse};
 
@@ -66,7 +66,7 @@ impl Params {
             && record.dialect_rule == DialectRule::Given
             && (!script.declares_its_dialect || folder.script().is_ok_and(|before| before == text))
         {
-            script = Script { dialect: record.dialect, on_doubt: OnDoubt::Proceed, ..script };
+            script = Script { dialect: record.dialect, is_certain: true, ..script };
             rule = DialectRule::Given;
         }
 

@@ -91,7 +91,7 @@ impl Workflow {
         let limits = Limits { concurrency: config.workflow_concurrency, max_agent_calls: config.workflow_max_calls };
         run.enter(State::Working);
         sandbox
-            .send(&Command::Start { args: &args, limits, dialect: script.dialect, on_doubt: script.on_doubt })
+            .send(&Command::Start { args: &args, limits, dialect: script.dialect, is_certain: script.is_certain })
             .await;
 
         let mut tasks = JoinSet::new();

@@ -84,7 +84,6 @@ impl Server<'_> {
                 self.answer(question, rollup::plan_layer(Arc::clone(self.context), request))
             }
             Message::Compiled => {}
-            Message::Doubt(warning) => monitor.live().record.warning = Some(warning),
             Message::Phase(title) => monitor.live().record.announce_phase(&title, ""),
             Message::Log(line) => monitor.live().record.logs.push(&line),
             Message::Dropped(line) => {

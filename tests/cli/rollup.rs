@@ -119,7 +119,7 @@ fn a_resume_pays_only_for_the_groups_that_changed_whatever_the_budget_is_now() {
 }
 
 #[test]
-fn a_run_from_before_packing_is_replayed_in_its_groups_of_eight() {
+fn a_run_from_before_packing_keeps_its_calls_and_is_merged_anew() {
     let scratch = scratch(128);
     let script =
         format!("{SCANS} return (await rollup(scans, '<<say merged>>', args ?? {{ groupSize: 8 }})).coverage;");
@@ -129,9 +129,7 @@ fn a_run_from_before_packing_is_replayed_in_its_groups_of_eight() {
     fs::write(&journal, fs::read_to_string(&journal).unwrap().replace("\"shownBytes\"", "\"unknown\"")).unwrap();
 
     let second = resume(&scratch, &first, &["--args", "{}"]);
-    let third = resume(&scratch, &second, &[]);
-    assert_eq!([started(&second), started(&third), reports(&third).len()], [0, 0, 3]);
-    assert_eq!(third["result"], first["result"]);
+    assert_eq!((started(&second), &second["result"]), (reports(&second).len(), &coverage(12, 0, 0)));
 }
 
 #[test]

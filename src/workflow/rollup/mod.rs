@@ -71,17 +71,8 @@ struct Input {
     bytes: usize,
 }
 
-/// A plan without `groups` tells the script to use groups of a fixed size.
 pub async fn plan_layer(context: Arc<RunContext>, request: String) -> Value {
-    if earlier_reports(&context).iter().any(|report| report.shown_bytes.is_none()) {
-        // The resumed run is from before packing by size. Only the groups that it formed can be replayed.
-        return json!({});
-    }
-    match plan(context, &request).await {
-        Ok(plan) => json!(plan),
-        // Whatever is wrong will fail the calls that it concerns, and no others.
-        Err(error) => json!({ "note": format!("rollup() could not pack by size, and used groups of 8: {error}") }),
-    }
+    plan(context, &request).await.map_or_else(|error| json!({ "error": error.to_string() }), |plan| json!(plan))
 }
 
 async fn plan(context: Arc<RunContext>, request: &str) -> Result<Plan> {

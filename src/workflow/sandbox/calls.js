@@ -20,13 +20,17 @@ export class Calls {
     this.send = send;
   }
 
-  /** `scope` has the `dialect` and the current `phase` of the calling script, and its `phaseTitle` function. */
-  make(prompt, options, scope) {
+  /**
+   * `scope` has the `dialect` and the current `phase` of the calling script, and its `phaseTitle` function.
+   * A call with a `refusal` fails with that.
+   */
+  make(prompt, options, scope, refusal) {
     const call = { id: ++this.made, phase: scope.phase, dialect: scope.dialect };
     try {
       if (typeof (options ?? {}) !== "object") throw new TypeError("The options of agent() must be an object.");
       const { label, phase, inputs, ...rest } = options ?? {};
       Object.assign(call, { label: optionalLine(label), phase: scope.phaseTitle(phase) ?? scope.phase });
+      if (refusal) throw new Error(refusal);
       if (typeof prompt !== "string" || !prompt.trim()) throw new TypeError("The prompt must be a string, not blank.");
       checkSize("The prompt", prompt, PROMPT_MIB);
       const json = toJson({ ...rest, inputs: Array.isArray(inputs) ? inputs.map(this.brief, this) : inputs });

@@ -3,8 +3,8 @@
 // JavaScript reads a missing field as `undefined` and prints any object as "[object Object]". Without
 // the guards such a script would run to its end, and report that nothing was found.
 //
-// A `guard` belongs to one script. Its `fail(problem)` ends the run, and its `doubt(problem)` does what
-// the script's `onDoubt` says.
+// A `guard` belongs to one script. Its `fail(problem)` ends the run, and its `doubt(problem)` does so
+// unless the script's dialect is certain.
 
 const RESULT_FIELDS = new Set(
   "ok label output truncated structured acceptance ref error session handoff worktree notes coverage".split(" "),

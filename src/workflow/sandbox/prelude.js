@@ -78,14 +78,12 @@ class Run {
 
 /** One script of a run. Only a nested one has a `name` and its `code`. */
 class Scope {
-  hasDoubted = false;
-
-  constructor(run, { dialect, onDoubt, name, code }) {
-    Object.assign(this, { run, dialect, onDoubt, name, code, phase: name });
+  constructor(run, { dialect, isCertain, name, code }) {
+    Object.assign(this, { run, dialect, name, code, phase: name });
     this.guard = {
-      isCertain: onDoubt === "proceed",
+      isCertain,
       fail: (problem) => this.#fail(problem),
-      doubt: (problem) => this.#doubt(problem),
+      doubt: (problem) => (isCertain ? undefined : this.#fail(problem)),
     };
   }
 
@@ -126,6 +124,7 @@ class Scope {
     const caller = { dialect: this.dialect, phase: this.phase, phaseTitle: (title) => this.phaseTitle(title) };
     const host = {
       agent: (prompt, options) => run.calls.make(prompt, options, caller),
+      refuse: (reason, options) => run.calls.make("", options, caller, reason),
       planLayer: (prompt, options, layer) => run.planLayer(prompt, options, layer),
       callsRemaining: () => run.usage().limits.callsRemaining,
     };
@@ -160,12 +159,6 @@ class Scope {
     this.run.send({ wrongDialect: reason });
     throw new TypeError(reason);
   }
-
-  #doubt(problem) {
-    if (this.onDoubt === "fail") this.#fail(problem);
-    if (this.onDoubt === "warn" && !this.hasDoubted) this.run.send({ doubt: this.#describe(problem) });
-    this.hasDoubted = true;
-  }
 }
 
 function describe(meta) {
@@ -177,9 +170,9 @@ function describe(meta) {
 
 export function start(body, startLine, natives) {
   countBytesWith(natives.byteLength);
-  const { args, limits, dialect, onDoubt } = JSON.parse(startLine);
+  const { args, limits, dialect, isCertain } = JSON.parse(startLine);
   const run = new Run(natives, limits);
-  const globals = new Scope(run, { dialect, onDoubt }).globals(JSON.parse(args) ?? undefined);
+  const globals = new Scope(run, { dialect, isCertain }).globals(JSON.parse(args) ?? undefined);
   Object.assign(globalThis, run.globals(), globals);
   const exports = {
     set meta(meta) {

@@ -6,7 +6,6 @@ use serde_json::Value;
 use crate::usage::Usage;
 use crate::workflow::folder::{Dialect, Returned, Text};
 use crate::workflow::reply::Reply;
-use crate::workflow::script::OnDoubt;
 
 /// From the host, in this order.
 #[derive(Serialize)]
@@ -20,7 +19,7 @@ pub enum Command<'a> {
         args: &'a str,
         limits: Limits,
         dialect: Dialect,
-        on_doubt: OnDoubt,
+        is_certain: bool,
     },
     Settle {
         id: usize,
@@ -50,8 +49,6 @@ pub enum Message {
     Failed(String),
     /// The script took what `agent()` gave for what the other dialect gives.
     WrongDialect(String),
-    /// It may have done so.
-    Doubt(String),
     #[serde(skip_serializing)]
     Meta(Meta),
     Phase(String),

@@ -3,7 +3,7 @@
 // Without `groupSize`, the host decides each layer's groups (`rollup/mod.rs`). What is here makes the calls, and
 // follows each original result, a leaf, on its way up.
 
-const GROUP_SIZE = { default: 8, min: 2, max: 64 };
+const GROUP_SIZE = { min: 2, max: 64 };
 /** How well a result reached a report, from best to worst. */
 const COVERAGE = ["included", "partial", "omitted", "failed"];
 
@@ -74,9 +74,10 @@ async function callPlannedLayer(job, layer, nodes) {
   const calls = Math.max(host.callsRemaining() - others, 0);
   const plan = await host.planLayer(prompt, options, { inputs, layer, lightest, calls });
   if (plan.note) job.notes.add(plan.note);
-  if (!plan.groups) {
-    job.groupSize = GROUP_SIZE.default;
-    return callLayer(job, layer, fixedGroups(nodes, job.groupSize));
+  if (plan.error) {
+    // As a failed call, it is counted and shown like any other.
+    const result = await host.refuse(plan.error, { phase: options.phase, label: job.label });
+    return [{ result, leaves: leavesUnder(nodes, () => "omitted"), isReport: true }];
   }
   job.lightest = plan.lightest;
   reserved.set(job, plan.laterCalls);
@@ -110,7 +111,7 @@ function check(results, prompt, groupSize, options) {
   }
 }
 
-/** `host` has `agent`, `planLayer` and `callsRemaining`. */
+/** `host` has `agent`, `refuse`, `planLayer` and `callsRemaining`. */
 export async function rollup(host, results, prompt, settings) {
   const { groupSize, label = "rollup", ...options } = settings ?? {};
   check(results, prompt, groupSize, options);

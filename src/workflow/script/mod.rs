@@ -22,21 +22,11 @@ pub struct Script {
     /// With no code fence around it. Every line has the number that it had inside one.
     pub code: String,
     pub dialect: Dialect,
-    pub on_doubt: OnDoubt,
+    /// If not, the script fails where it does something that has a different meaning in each dialect, such as
+    /// reading `.ok` of a result whose structured value has an `ok` too.
+    pub is_certain: bool,
     #[serde(skip)]
     pub declares_its_dialect: bool,
-}
-
-/// What happens when a script does something that has a different meaning in each dialect, such as
-/// reading `.ok` of a result whose structured value has an `ok` too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum OnDoubt {
-    /// The dialect is certain.
-    Proceed,
-    /// The dialect is a guess, and the script may be one that has always run this way.
-    Warn,
-    Fail,
 }
 
 impl Script {
@@ -49,11 +39,11 @@ impl Script {
         let tokens = Tokens::of(&code);
         let meta = Meta::find(&tokens);
         let declared = meta.as_ref().map(declared_dialect).transpose()?.flatten();
-        let (dialect, on_doubt) = match given.or(declared) {
-            Some(dialect) => (dialect, OnDoubt::Proceed),
+        let (dialect, is_certain) = match given.or(declared) {
+            Some(dialect) => (dialect, true),
             None => guess(&Signs::of(&tokens.list), meta.as_ref(), rule),
         };
-        Ok(Self { code, dialect, on_doubt, declares_its_dialect: declared.is_some() })
+        Ok(Self { code, dialect, is_certain, declares_its_dialect: declared.is_some() })
     }
 }
 
@@ -66,16 +56,18 @@ fn declared_dialect(meta: &Meta) -> Result<Option<Dialect>> {
     }
 }
 
+/// Also says whether that is certain.
+///
 /// The strongest sign decides. `.ok` is a weaker one than `agentType`, since scripts give their own objects an `ok`.
-fn guess(signs: &Signs, meta: Option<&Meta>, rule: DialectRule) -> (Dialect, OnDoubt) {
+fn guess(signs: &Signs, meta: Option<&Meta>, rule: DialectRule) -> (Dialect, bool) {
     let is_saved = rule == DialectRule::Saved;
     let leans_to_answers = signs.resumes_by_label || (meta.is_some() && (is_saved || signs.has_agent_type_key));
     if signs.uses_results_api {
-        (Dialect::Results, OnDoubt::Proceed)
+        (Dialect::Results, true)
     } else if signs.uses_answers_api || (leans_to_answers && !signs.reads_result_fields) {
-        (Dialect::Answers, OnDoubt::Fail)
+        (Dialect::Answers, false)
     } else {
-        (Dialect::Results, if is_saved { OnDoubt::Fail } else { OnDoubt::Warn })
+        (Dialect::Results, false)
     }
 }
 

@@ -69,12 +69,13 @@ fn an_answer_that_is_taken_for_a_result_ends_the_run_with_the_remedy() {
 }
 
 #[test]
-fn what_has_a_meaning_in_both_dialects_fails_a_saved_script_and_is_remarked_on_in_an_inline_one() {
+fn what_has_a_meaning_in_both_dialects_fails_a_script_whose_dialect_is_a_guess() {
     let opening = r#"const r = await agent('{"ok":false}', { schema: {} });"#;
     for code in ["return r.ok", "return { ...r }.ok"] {
-        assert!(misuse(opening, code, DialectRule::Saved).contains("dialect: \"answers\""), "{code}");
-        let inline = format!("{opening}{code}");
-        assert_eq!((returned(&inline), said(&play(&inline).unwrap(), "doubt").len()), (json!(true), 1));
+        for rule in [DialectRule::Saved, DialectRule::Inline] {
+            assert!(misuse(opening, code, rule).contains("dialect: \"answers\""), "{code}");
+        }
+        assert_eq!(returned(&format!("export const meta = {{ dialect: 'results' }}; {opening}{code}")), true);
         assert_eq!(misuse(opening, &format!("r.structured; {code}"), DialectRule::Saved), "");
     }
     assert_eq!(misuse(opening, "return [r]", DialectRule::Saved), "");

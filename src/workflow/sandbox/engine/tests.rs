@@ -63,9 +63,9 @@ pub(super) fn play(script: &str) -> Result<Vec<Value>, String> {
 }
 
 pub(super) fn play_by(script: &str, rule: DialectRule) -> Result<Vec<Value>, String> {
-    let Script { code, dialect, on_doubt, .. } = Script::new(script, None, rule).unwrap();
+    let Script { code, dialect, is_certain, .. } = Script::new(script, None, rule).unwrap();
     let limits = json!({ "concurrency": 8, "maxAgentCalls": 100 });
-    let start = json!({ "args": "{\"n\":2}", "limits": limits, "dialect": dialect, "onDoubt": on_doubt });
+    let start = json!({ "args": "{\"n\":2}", "limits": limits, "dialect": dialect, "isCertain": is_certain });
     let (heard, messages) = mpsc::channel();
     let host = Host { commands: RefCell::new([json!({ "code": code }), start].into()), heard };
     thread::Builder::new().stack_size(THREAD_STACK_BYTES).spawn(|| run(host)).unwrap().join().unwrap()?;
