@@ -13,8 +13,8 @@ import {
   byTask,
   fixture,
   numbered,
-  scene,
   sceneOnEachPi,
+  sharedScene,
   steps,
   subagent,
   tool,
@@ -76,33 +76,38 @@ sceneOnEachPi("a file shapes the system prompt, also on a resume and for the chi
   assert.doesNotMatch(inner.system, HIDDEN);
 });
 
-scene("a call wins over a file, within its deny list and the policy, and what differs is said", async (world) => {
-  addAgent(world, "auditor", AUDITOR);
-  addAgent(world, "theirs", "---\ndescription: Use it: often\ntools: Read, Glob, WebFetch\nmodel: sonnet\n---\nWork.");
-  const file = addAgent(world, "broken", "---\ntools: [read\n---\nNever used.");
-  const pi = world.rpc();
-  const { results, children } = await pi.call([
-    subagent({ task: "own", agent: "auditor", model: "mock/other", thinking: "off", tools: ["ls", "bash"] }),
-    ...["theirs", "nobody", "broken"].map((agent) => subagent({ task: agent, agent })),
-    tool("subagent_models"),
-  ]);
-  const [own, theirs, unknown, broken, list] = results;
+sharedScene(
+  "a call wins over a file, within its deny list and the policy, and what differs is said",
+  async (world, pi) => {
+    addAgent(world, "auditor", AUDITOR);
+    addAgent(
+      world,
+      "theirs",
+      "---\ndescription: Use it: often\ntools: Read, Glob, WebFetch\nmodel: sonnet\n---\nWork.",
+    );
+    const file = addAgent(world, "broken", "---\ntools: [read\n---\nNever used.");
+    const { results, children } = await pi.call([
+      subagent({ task: "own", agent: "auditor", model: "mock/other", thinking: "off", tools: ["ls", "bash"] }),
+      ...["theirs", "nobody", "broken"].map((agent) => subagent({ task: agent, agent })),
+      tool("subagent_models"),
+    ]);
+    const [own, theirs, unknown, broken, list] = results;
 
-  assert.deepEqual(settingsOf(requestFor(children, "own")), ["other", undefined, ["ls"]]);
-  assertIncludes(own.text, "withhold bash");
-  assert.deepEqual(settingsOf(requestFor(children, "theirs")), ["main", undefined, ["find", "read"]]);
-  assertDone(theirs);
-  assertIncludes(theirs.text, "no model matches sonnet", "WebFetch");
-  assertRefused(unknown, "nobody", "auditor", "explorer");
-  assertRefused(broken, file);
-  assertIncludes(list.text, /auditor.*Checks the books \(审计\)/, "implementer", "broken.md");
+    assert.deepEqual(settingsOf(requestFor(children, "own")), ["other", undefined, ["ls"]]);
+    assertIncludes(own.text, "withhold bash");
+    assert.deepEqual(settingsOf(requestFor(children, "theirs")), ["main", undefined, ["find", "read"]]);
+    assertDone(theirs);
+    assertIncludes(theirs.text, "no model matches sonnet", "WebFetch");
+    assertRefused(unknown, "nobody", "auditor", "explorer");
+    assertRefused(broken, file);
+    assertIncludes(list.text, /auditor.*Checks the books \(审计\)/, "implementer", "broken.md");
 
-  addAllowlist(world, { allowed: ["mock/main"] });
-  assertRefused(await pi.delegate({ task: "go", agent: "auditor" }), "mock/thinker");
-});
+    addAllowlist(world, { allowed: ["mock/main"] });
+    assertRefused(await pi.delegate({ task: "go", agent: "auditor" }), "mock/thinker");
+  },
+);
 
-scene("four agents are built in, and a file can replace one", async (world) => {
-  const pi = world.rpc();
+sharedScene("four agents are built in, and a file can replace one", async (world, pi) => {
   const names = ["explorer", "reviewer", "advisor", "implementer"];
   const { children } = await pi.call(names.map((agent) => subagent({ task: agent, agent })));
   assert.deepEqual(
@@ -115,7 +120,7 @@ scene("four agents are built in, and a file can replace one", async (world) => {
   assertIncludes((await pi.delegate({ task: "go", agent: "reviewer" })).children[0].system, "Review it my way.");
 });
 
-sceneOnEachPi("the reviewer reads git's status, diff, log and show, and can change nothing", async (world) => {
+sharedScene("the reviewer reads git's status, diff, log and show, and can change nothing", async (world, pi) => {
   const identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"];
   const git = (...args) => execFileSync("git", [...identity, ...args], { cwd: world.project, env: world.env });
   world.write("a.txt", "before\n");
@@ -144,7 +149,7 @@ sceneOnEachPi("the reviewer reads git's status, diff, log and show, and can chan
       revision: "HEAD:long.txt",
       offset: Number(/offset (\d+)/.exec(results[3])[1]),
     });
-  const { children } = await world.delegate({ task: "go", agent: "reviewer" }, steps(views, readOn, "ok"));
+  const { children } = await pi.delegate({ task: "go", agent: "reviewer" }, steps(views, readOn, "ok"));
   const [status, diff, log, page, flag, nextPage] = children.flatMap(({ results }) => results);
 
   assertIncludes(status, " M a.txt", "?? new.txt");

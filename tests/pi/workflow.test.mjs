@@ -16,6 +16,7 @@ import {
   ROOT,
   scene,
   sceneOnEachPi,
+  sharedScene,
   steps,
   tool,
   USAGE,
@@ -29,10 +30,11 @@ const CONFIG = { workflowConcurrency: 2 };
 
 const inOnePi = (name, body, config = CONFIG) => scene(name, body, { config });
 const inEachPi = (name, body) => sceneOnEachPi(name, body, { config: CONFIG });
+const withSharedParent = (name, body) => sharedScene(name, body, { config: CONFIG });
 
-/** The result of one call of the tool, with the run's record and return value. */
-async function workflow(world, args, child, options) {
-  const result = only(await world.call(tool("workflow", args), child, options));
+/** The result of one call of the tool, with the run's record and return value. Without a `parent`, a new Pi calls. */
+async function workflow(world, args, child, { parent = world, ...options } = {}) {
+  const result = only(await parent.call(tool("workflow", args), child, options));
   const dir = /^\[status=.* dir=(.*)\]$/m.exec(result.text)?.[1];
   const read = (name) => dir && world.exists(join(dir, name)) && JSON.parse(world.read(join(dir, name)));
   return { ...result, record: read("workflow.json"), value: read("result.json") };
@@ -42,8 +44,8 @@ const handoffOf = (request) => request.task.slice(request.task.indexOf("\n\n[han
 const submit = (value) => tool("structured_output", value);
 const filler = (lines) => "a line of no interest\n".repeat(lines);
 
-inOnePi("the guide is the skill's text, and its examples run", async (world) => {
-  const guide = await workflow(world, { script: "" });
+withSharedParent("the guide is the skill's text, and its examples run", async (world, parent) => {
+  const guide = await workflow(world, { script: "" }, undefined, { parent });
   const skill = readFileSync(join(ROOT, "extension/skills/workflow/SKILL.md"), "utf8");
   assert.ok(guide.text.startsWith("# Writing a workflow") && skill.trim().endsWith(guide.text));
   assert.doesNotMatch(JSON.stringify(world.model.parents[0].body), /Writing a workflow|SKILL\.md/);
@@ -55,7 +57,7 @@ inOnePi("the guide is the skill's text, and its examples run", async (world) => 
   };
   const values = [];
   for (const [, script] of guide.text.matchAll(/```js\n(.*?)```/gs)) {
-    values.push((await workflow(world, { script, args: '{"question":"Ship it?"}' }, child)).value);
+    values.push((await workflow(world, { script, args: '{"question":"Ship it?"}' }, child, { parent })).value);
   }
   const coverage = { leaves: 10, included: 9, partial: 0, omitted: 0, failed: 1 };
   assert.deepEqual(values, [
@@ -64,36 +66,40 @@ inOnePi("the guide is the skill's text, and its examples run", async (world) => 
   ]);
 });
 
-inOnePi("a handoff shows both ends of every input, within a budget that a small window narrows", async (world) => {
-  const script = `
+withSharedParent(
+  "a handoff shows both ends of every input, within a budget that a small window narrows",
+  async (world, parent) => {
+    const script = `
     const scan = (n) => () => agent("scan " + n, { label: "scan:" + n });
     const inputs = await parallel(Array.from({ length: 16 }, (_, n) => scan(n)));
     await agent("report", { inputs, tools: [] });
     await agent("report", { inputs, tools: [], model: "small", provider: "mock" });`;
-  const answer = (name) => `HEAD ${name}.\n${filler(name.endsWith("0") ? 1 : 2000)}TAIL ${name}.`;
-  const { children, record, usage } = await workflow(world, { script }, ({ task }) => answer(task.slice(0, 7)));
+    const answer = (name) => `HEAD ${name}.\n${filler(name.endsWith("0") ? 1 : 2000)}TAIL ${name}.`;
+    const child = ({ task }) => answer(task.slice(0, 7));
+    const { children, record, usage } = await workflow(world, { script }, child, { parent });
 
-  const reports = record.agents.slice(16).map((agent) => agent.handoff);
-  assert.deepEqual(
-    reports.map((report) => report.source),
-    ["static", "window"],
-  );
-  assert.ok(reports[0].budgetBytes === HANDOFF_BYTES && reports[1].budgetBytes < HANDOFF_BYTES);
-  for (const [index, report] of reports.entries()) {
-    const handoff = handoffOf(children[16 + index]);
-    assert.equal(Buffer.byteLength(handoff), report.projectedBytes);
-    assert.ok(report.projectedBytes <= report.budgetBytes && report.projectedBytes > report.budgetBytes * 0.9);
-    assert.doesNotMatch(handoff, /file=|workflows/);
-    for (let n = 0; n < 16; n++) {
-      const heading = `label=scan:${n} status=${n % 10 === 0 ? "included" : "partial"} `;
-      assert.match(handoff, new RegExp(`${heading}.*\nHEAD scan ${n}\\.[^]*TAIL scan ${n}\\.`));
+    const reports = record.agents.slice(16).map((agent) => agent.handoff);
+    assert.deepEqual(
+      reports.map((report) => report.source),
+      ["static", "window"],
+    );
+    assert.ok(reports[0].budgetBytes === HANDOFF_BYTES && reports[1].budgetBytes < HANDOFF_BYTES);
+    for (const [index, report] of reports.entries()) {
+      const handoff = handoffOf(children[16 + index]);
+      assert.equal(Buffer.byteLength(handoff), report.projectedBytes);
+      assert.ok(report.projectedBytes <= report.budgetBytes && report.projectedBytes > report.budgetBytes * 0.9);
+      assert.doesNotMatch(handoff, /file=|workflows/);
+      for (let n = 0; n < 16; n++) {
+        const heading = `label=scan:${n} status=${n % 10 === 0 ? "included" : "partial"} `;
+        assert.match(handoff, new RegExp(`${heading}.*\nHEAD scan ${n}\\.[^]*TAIL scan ${n}\\.`));
+      }
     }
-  }
-  assert.ok(children.every((request) => !request.tools.some((name) => /subagent|workflow/.test(name))));
-  assert.equal(usage.cost.total.toFixed(9), (18 * cost(USAGE)).toFixed(9));
-});
+    assert.ok(children.every((request) => !request.tools.some((name) => /subagent|workflow/.test(name))));
+    assert.equal(usage.cost.total.toFixed(9), (18 * cost(USAGE)).toFixed(9));
+  },
+);
 
-inOnePi("a report agent that has read recovers a fact from the omitted middle", async (world) => {
+withSharedParent("a report agent that has read recovers a fact from the omitted middle", async (world, parent) => {
   const script = `return (await agent("report", { inputs: [await agent("scan")], tools: ["read"] })).output`;
   const open = ({ task }) => {
     const path = join(/file in (.*)/.exec(task)[1], /file=([^\s\]]+)/.exec(task)[1]);
@@ -101,14 +107,15 @@ inOnePi("a report agent that has read recovers a fact from the omitted middle", 
   };
   const report = steps(open, ({ results }) => results[0].split("\n")[0]);
   const scan = `${filler(3000)}The code is 7391\n${filler(3000)}`;
-  const { value, children } = await workflow(world, { script }, (r) => (r.task === "scan" ? scan : report(r)));
+  const child = (request) => (request.task === "scan" ? scan : report(request));
+  const { value, children } = await workflow(world, { script }, child, { parent });
   assert.doesNotMatch(children[1].task, /code is/);
   assert.equal(value, "The code is 7391");
 });
 
-inEachPi(
+withSharedParent(
   "a worker that never matches its schema is capped, and the report and the parent hear of it",
-  async (world) => {
+  async (world, parent) => {
     const script = `
     const schema = { type: "object", properties: { bugs: { type: "integer" } }, required: ["bugs"] };
     const inputs = await parallel(["good", "wrong", "silent"].map((label) => () => agent(label, { label, schema })));
@@ -117,7 +124,7 @@ inEachPi(
     const replies = { good: submit({ bugs: 2 }), wrong: submit({ bugs: "many" }) };
     // A fourth request may be on its way when the child is stopped. Were it needed, the run would never end.
     const child = ({ users, step }) => (step < 3 ? (replies[users[0]] ?? "words") : { hold: forever });
-    const { value, children, text } = await workflow(world, { script }, child);
+    const { value, children, text } = await workflow(world, { script }, child, { parent });
     const requests = (label) => children.filter(({ users, step }) => users[0] === label && step < 3).length;
     assert.deepEqual(value, { bugs: 2 });
     assert.deepEqual(["good", "wrong", "silent"].map(requests), [1, 3, 2]);
@@ -247,8 +254,9 @@ inEachPi("a review script in each dialect runs by name, with a gate that the use
   assertIncludes((await workflow(world, {}, child, { args: ["--approve"] })).text, "- review: Finds faults");
 });
 
-inOnePi("a script that does not parse is a tool error with its position", async (world) => {
-  const { isError, text, children } = await workflow(world, { script: 'await agent("a");\nlet b = ;' });
+withSharedParent("a script that does not parse is a tool error with its position", async (world, parent) => {
+  const script = 'await agent("a");\nlet b = ;';
+  const { isError, text, children } = await workflow(world, { script }, undefined, { parent });
   assert.deepEqual([isError, children.length], [true, 0]);
   assert.match(text, /line 2, column 9/);
 });
