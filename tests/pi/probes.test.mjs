@@ -2,9 +2,9 @@
 import assert from "node:assert/strict";
 import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { assertDone, scene, sceneOnEachPi, subagent } from "../support/index.mjs";
+import { assertDone, coreScene, scene, subagent } from "../support/index.mjs";
 
-sceneOnEachPi("a tested Pi passes every probe", async (world) => {
+coreScene("a tested Pi passes every probe", async (world) => {
   const { stdout } = await world.cli(["doctor"]);
   assert.match(stdout, /^ok +probes/m);
   assert.match(stdout, /^ok +sharing +Children share/m);
