@@ -194,26 +194,34 @@ fn after_a_crash_worktrees_are_named_and_only_later_changes_count_as_someone_els
     assert_eq!(first_verdict(), "repository-changed");
 }
 
-/// Its calls work in `/`, the one folder that every Unix has, since the folder is part of a key.
+/// The calls of each fixture work in `/`, the one folder that every Unix has, since the folder is part of a key.
 #[test]
 #[cfg(unix)]
-fn a_run_folder_of_format_1_opens_and_replays() {
+fn the_run_folder_of_each_release_opens_and_replays() {
     const ID: &str = "wf_000000000001";
-    let scratch = Scratch::new();
-    let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/workflow-1");
-    for folder in [".", "results"] {
-        for file in fs::read_dir(fixture.join(folder)).unwrap().map(Result::unwrap).filter(|file| file.path().is_file())
-        {
-            let name = format!("agent/pi-subagent-host/workflows/{ID}/{folder}/{}", file.file_name().display());
-            scratch.write(&name, fs::read(file.path()).unwrap());
+    let all_done = json!(["done", "done", "done", "done"]);
+    for (fixture, statuses, run_again) in [
+        ("workflow-1", &json!(["done", "done", "failed", "done"]), &["broken"][..]),
+        ("workflow-1-packed", &all_done, &[]),
+        ("workflow-1-observed", &all_done, &[]),
+    ] {
+        let scratch = Scratch::new();
+        let fixture = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(fixture);
+        for folder in [".", "results"] {
+            let files = fs::read_dir(fixture.join(folder)).unwrap().map(Result::unwrap);
+            for file in files.filter(|file| file.path().is_file()) {
+                let name = format!("agent/pi-subagent-host/workflows/{ID}/{folder}/{}", file.file_name().display());
+                scratch.write(&name, fs::read(file.path()).unwrap());
+            }
         }
-    }
-    let first = stored(&scratch, ID);
-    assert_eq!(column(&first, "status"), json!(["done", "done", "failed", "done"]));
-    let second = resume(&scratch, &first);
-    assert_eq!(started(&second), ["broken"]);
-    assert_eq!(second["result"], first["result"]);
+        let first = stored(&scratch, ID);
+        assert_eq!(&column(&first, "status"), statuses);
+        let second = resume(&scratch, &first);
+        assert_eq!(started(&second), run_again, "{}", fixture.display());
+        assert_eq!(second["result"], first["result"]);
+        assert_eq!(started(&resume(&scratch, &second)), run_again);
 
-    scratch.write(&format!("agent/pi-subagent-host/workflows/{ID}/workflow.json"), r#"{ "version": 2 }"#);
-    assert_has(&scratch.host(&["workflow-show", ID]).expect_code(2).stderr, "newer pi-subagent-host");
+        scratch.write(&format!("agent/pi-subagent-host/workflows/{ID}/workflow.json"), r#"{ "version": 2 }"#);
+        assert_has(&scratch.host(&["workflow-show", ID]).expect_code(2).stderr, "newer pi-subagent-host");
+    }
 }
