@@ -11,7 +11,7 @@ mod shares;
 pub use ends::{prefix, suffix};
 pub use excerpt::Excerpt;
 pub use projection::{Keep, Limit, MARKER_BYTES};
-pub use shares::{Claim, water_fill};
+pub use shares::{Claim, water_fill, water_fill_by};
 
 /// Lower than the usual four, because code and CJK text take more tokens than English prose.
 const BYTES_PER_TOKEN: u64 = 3;

@@ -21,16 +21,39 @@ impl Claim {
 /// is a remainder of less than one byte a claim, which nobody gets.
 pub fn water_fill(claims: &[Claim], budget: usize) -> Vec<usize> {
     let total = |level| claims.iter().fold(0_usize, |sum, claim| sum.saturating_add(claim.at(level)));
-    let (mut fits, mut ceiling) = (0, budget);
-    while fits < ceiling {
-        let level = fits + (ceiling - fits).div_ceil(2);
-        if total(level) <= budget {
-            fits = level;
+    let level = highest_level(budget, |level| total(level) <= budget);
+    claims.iter().map(|claim| claim.at(level)).collect()
+}
+
+/// The same for texts that are cut between lines, and so use less than their share. That rest goes to the others.
+///
+/// `cost(text, level)` is what a text uses at a level. Gives each of `count` texts its level. Level 0 must fit.
+/// The common level is the highest that fits, and then the earlier texts whose next line still fits get one more.
+pub fn water_fill_by(count: usize, budget: usize, cost: impl Fn(usize, usize) -> usize) -> Vec<usize> {
+    let total = |level| (0..count).map(|text| cost(text, level)).sum::<usize>();
+    let level = highest_level(budget, |level| total(level) <= budget);
+    let mut spare = budget - total(level);
+    let own_level = |text| {
+        let step = cost(text, level + 1).saturating_sub(cost(text, level));
+        let is_raised = (1..=spare).contains(&step);
+        spare -= if is_raised { step } else { 0 };
+        level + usize::from(is_raised)
+    };
+    (0..count).map(own_level).collect()
+}
+
+/// Bisects for a level up to `ceiling` that fits, while the next does not. Gives 0 if none fits.
+fn highest_level(mut ceiling: usize, fits: impl Fn(usize) -> bool) -> usize {
+    let mut fitting = 0;
+    while fitting < ceiling {
+        let level = fitting + (ceiling - fitting).div_ceil(2);
+        if fits(level) {
+            fitting = level;
         } else {
             ceiling = level - 1;
         }
     }
-    claims.iter().map(|claim| claim.at(fits)).collect()
+    fitting
 }
 
 #[cfg(test)]
