@@ -19,9 +19,16 @@ function moved(path: string, from: string, to: string): string {
   return rest === undefined ? path : join(realPath(to), rest);
 }
 
-/** Where the child finds its own copy of a path of the user's. */
-function ownCopy(worktrees: WorktreeBounds[], path: string): string {
-  return worktrees.reduce((place, worktree) => moved(place, worktree.checkout, worktree.path), path);
+/** The worktrees that lie between `folder` and the user's own files, outermost first, and the same folder in those. */
+function traceBack(worktrees: WorktreeBounds[], folder: string): { through: WorktreeBounds[]; original: string } {
+  const through: WorktreeBounds[] = [];
+  let original = folder;
+  for (const worktree of worktrees.toReversed()) {
+    if (within(worktree.path, original) === undefined) continue;
+    through.unshift(worktree);
+    original = moved(original, worktree.path, worktree.checkout);
+  }
+  return { through, original };
 }
 
 /** Throws unless the child may write at `target`, which is a real path, or absent if that is not known. */
@@ -43,12 +50,11 @@ export function instructions(pi: ExtensionAPI, child: Child): void {
   let files: ReturnType<typeof loadProjectContextFiles> | undefined;
 
   child.onAssignment(({ worktrees, hidesContextFiles }, ctx) => {
-    const cwd = realPath(ctx.cwd);
-    const original = worktrees.reduceRight((place, { path, checkout }) => moved(place, path, checkout), cwd);
+    const { through, original } = traceBack(worktrees, realPath(ctx.cwd));
     files = undefined;
-    if (original === cwd || hidesContextFiles || parseArgs(process.argv.slice(2)).noContextFiles) return;
+    if (through.length === 0 || hidesContextFiles || parseArgs(process.argv.slice(2)).noContextFiles) return;
     files = loadProjectContextFiles({ cwd: original, agentDir: getAgentDir() }).map(({ path, content }) => {
-      const copy = ownCopy(worktrees, path);
+      const copy = through.reduce((place, worktree) => moved(place, worktree.checkout, worktree.path), path);
       return { path: existsSync(copy) ? copy : path, content };
     });
   });

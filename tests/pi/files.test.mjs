@@ -117,5 +117,9 @@ scene(
     assert.equal(world.read(guarded), "a\n");
     for (const { system, task } of [world.model.parents[0], ...children])
       assert.deepEqual(system.match(/(?<=RULE-)[A-Z-]+/g), ["GLOBAL", "ABOVE", "COMMITTED", "IGNORED"], task);
+
+    const [, session] = /session=(.*\.jsonl)/.exec(children.at(-1).results[1]);
+    const continued = [subagent({ task: "again", resume: session }), subagent({ task: "copy", fork: session })];
+    for (const call of continued) assertIncludes((await world.call(call, attempts)).children[1].results[0], "checkout");
   },
 );

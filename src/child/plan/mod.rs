@@ -133,7 +133,7 @@ impl Call {
             Some(path) => self.plan_resume(path, &request).await?,
             None => self.plan_new(&request).await?,
         };
-        plan.outer_worktrees = self.outer_worktrees(&plan).await?;
+        plan.outer_worktrees = self.outer_worktrees(&request).await?;
         plan.prompt = plan.settings.prompt.clone();
         plan.limits = Limits::settle(&request, &plan.settings, &self.config)?;
         plan.gate = request.gate;

@@ -1,7 +1,9 @@
 //! What restricts a child restricts the children that it starts.
 
 use super::notes::Notes;
-use super::{Origin, Plan, ToolSet};
+use super::request::NONE;
+use super::resume::Saved;
+use super::{Request, ToolSet};
 use crate::child::Call;
 use crate::error::{FileContext, Result};
 use crate::parent::Transcript;
@@ -26,15 +28,18 @@ impl Call {
         Ok(())
     }
 
-    /// A child stays out of the checkouts that its delegator must stay out of, wherever it works and whoever resumes it.
-    pub(super) async fn outer_worktrees(&self, plan: &Plan) -> Result<Vec<WorktreeBounds>> {
+    /// A child stays out of the checkouts that its delegator must stay out of, wherever it works and whoever continues it.
+    pub(super) async fn outer_worktrees(&self, request: &Request) -> Result<Vec<WorktreeBounds>> {
         let mut bounds: Vec<WorktreeBounds> = Vec::new();
         if let Some(delegator) = self.parents_metadata().await? {
             bounds = delegator.outer_worktrees()?;
             bounds.extend(delegator.worktree::<Worktree>()?.as_ref().map(Into::into));
         }
-        if let Origin::Resumed { metadata, .. } = &plan.origin {
-            let saved: Vec<WorktreeBounds> = metadata.outer_worktrees()?;
+        // A fork that is given no folder works where its source did.
+        let forked =
+            request.fork.as_ref().filter(|fork| request.cwd.is_none() && !["parent", NONE].contains(&fork.as_str()));
+        if let Some(session) = request.resume.as_ref().or(forked) {
+            let saved: Vec<WorktreeBounds> = Saved::load(session, "resume").await?.metadata.outer_worktrees()?;
             bounds.retain(|worktree| !saved.contains(worktree));
             bounds.extend(saved);
         }
