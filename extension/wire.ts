@@ -20,7 +20,7 @@ export interface Replies {
   act: string;
 }
 
-export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "diff" } | { "type": "apply" } | { "type": "discard" } | { "type": "saveScript", name: string, scope: ScriptScope, };
+export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "diff" } | { "type": "apply" } | { "type": "undo" } | { "type": "discard" } | { "type": "saveScript", name: string, scope: ScriptScope, };
 
 export type Answer = Overview | string | RunPage | Page | [Position, Position] | null;
 
@@ -52,7 +52,11 @@ skills: Array<string>, hidesSkillList: boolean, hidesContextFiles: boolean,
 /**
  * Those of the children that it works for, outermost first, and then its own.
  */
-worktrees: Array<WorktreeBounds>, outputSchema: JsonValue | null, apiKeys: { [key in string]: string },
+worktrees: Array<WorktreeBounds>,
+/**
+ * The commit of the files that its own worktree began with. The work in there is what differs from that.
+ */
+worktreeStart: string | null, outputSchema: JsonValue | null, apiKeys: { [key in string]: string },
 /**
  * What each provider's `!command` gave the parent. Used only if it fails in the child.
  */
@@ -174,6 +178,10 @@ error: string | null, model: string | null, project: string | null,
  */
 path: string | null, actions: Array<RowAction>,
 /**
+ * The names of the children whose work its worktree holds.
+ */
+workOf: string | null,
+/**
  * These two are of a workflow's child.
  */
 phase: string | null, inputs: Inputs | null,
@@ -182,7 +190,7 @@ phase: string | null, inputs: Inputs | null,
  */
 phases: Array<Phase> | null, children: Array<Row>, };
 
-export type RowAction = "steer" | "resume" | "stop" | "restart" | "pause" | "unpause" | "background" | "keep" | "unkeep" | "diff" | "apply" | "discard" | "saveScript";
+export type RowAction = "steer" | "resume" | "stop" | "restart" | "pause" | "unpause" | "background" | "keep" | "unkeep" | "diff" | "apply" | "undo" | "discard" | "saveScript";
 
 export type RunPage = { description: string, startedMs: number, args: string,
 /**
@@ -194,7 +202,11 @@ handoffs: number, inputs: Inputs, logs: Array<string>,
  */
 report: string | null, };
 
-export type Said = { said: string, hasStarted: boolean, };
+export type Said = { said: string, hasStarted: boolean,
+/**
+ * If there are any, `said` is a question. Each answer comes with the text to run the command with.
+ */
+answers: Array<[string, string]>, };
 
 export type ScriptScope = "project" | "user";
 

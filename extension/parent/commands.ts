@@ -30,7 +30,12 @@ export class Commands {
     }
     try {
       const caller = await callerOf(this.#pi, ctx);
-      const { said, hasStarted } = await this.#host.request({ method: "command", command, text, caller });
+      const { said, hasStarted, answers } = await this.#host.request({ method: "command", command, text, caller });
+      if (answers.length > 0) {
+        const texts = new Map(answers);
+        const chosen = texts.get((await ctx.ui.select(said, [...texts.keys()])) ?? "");
+        return chosen === undefined ? undefined : await this.run(command, chosen, ctx);
+      }
       tell(ctx, said);
       if (hasStarted && !ctx.hasUI) tell(ctx, (await this.#courier.awaitResults()).join("\n"));
     } catch (error) {

@@ -56,7 +56,7 @@ const TOOLS: Tool[] = [
       model: text("provider/id"),
       thinking: text("off|minimal|low|medium|high|xhigh|max"),
       tools: { type: "array", items: STRING, description: "Default: yours. Names, or +name/-name" },
-      cwd: STRING,
+      cwd: text("A folder, or a child for its worktree"),
       timeoutMs: { type: "number" },
       resume: text("Label, id or path of a child to continue"),
       fork: text("parent: start from this conversation. Or a child to copy"),
@@ -81,7 +81,7 @@ const TOOLS: Tool[] = [
     method: "control",
     description: "Manage runs, and a finished child's worktree. wait without id waits for all.",
     properties: {
-      action: { ...STRING, enum: ["status", "wait", "steer", "stop", "diff", "apply", "discard"] },
+      action: { ...STRING, enum: ["status", "wait", "steer", "stop", "diff", "apply", "undo", "discard"] },
       id: STRING,
       message: STRING,
     },

@@ -25,6 +25,7 @@ pub(super) fn assignment(call: &Call, plan: &Plan, structured: Option<&Structure
         hides_skill_list: plan.prompt.hides_skill_list,
         hides_context_files: plan.prompt.hides_context_files,
         worktrees: plan.outer_worktrees.iter().cloned().chain(plan.worktree.as_ref().map(Into::into)).collect(),
+        worktree_start: None,
         output_schema: structured.map(|structured| structured.parameters.clone()),
         api_keys: call.parent.api_keys.clone(),
         command_keys: call.parent.command_keys.clone(),

@@ -14,7 +14,7 @@ use tracing::Instrument;
 use super::assignment::assignment;
 use super::conversation::{self, Terms, notes};
 use super::host::Call;
-use super::isolation::{self, Occupancy};
+use super::isolation::Isolated;
 use super::last_run::LastRun;
 use super::plan::{Origin, Plan, Task};
 use super::receipt::Ending;
@@ -59,8 +59,16 @@ pub async fn delegate(call: &Call, plan: Plan, task: Task, run: &Run) -> (Ending
 pub async fn run(call: &Call, run: &Run, job: Job, task: impl FnOnce(Option<u64>) -> Result<String>) -> ChildResult {
     let is_waited_for = run.parent().unwrap_or(run).waiter() == Waiter::Foreground;
     let _lent = is_waited_for.then(|| call.host.admission.lend_own_place());
-    let mut delegation =
-        Delegation { call, run, cancel: run.cancel_token(), job, lock: None, exiting: None, occupancy: None };
+    let mut delegation = Delegation {
+        call,
+        run,
+        cancel: run.cancel_token(),
+        job,
+        lock: None,
+        exiting: None,
+        isolated: None,
+        left_running: Vec::new(),
+    };
     async {
         let (_ticket, attempted) = match delegation.admit().await {
             Ok(ticket) => (Some(ticket), delegation.attempt(task).await),
@@ -85,8 +93,8 @@ struct Delegation<'a> {
     lock: Option<Lock>,
     /// A child that has answered. It exits while its receipt is on the way.
     exiting: Option<(Box<dyn ChildSession>, Closing)>,
-    /// Set once there is a worktree.
-    occupancy: Option<Occupancy>,
+    isolated: Option<Isolated>,
+    left_running: Vec<Process>,
 }
 
 impl<'a> Delegation<'a> {
@@ -113,7 +121,7 @@ impl<'a> Delegation<'a> {
     async fn attempt(&mut self, task: impl FnOnce(Option<u64>) -> Result<String>) -> Result<ChildResult, Failure> {
         self.run.enter(State::Starting);
         let saved = self.lock_session().await?;
-        let briefing = self.prepare_worktree().await?;
+        self.enter_worktree().await?;
         let (call, run, plan) = (self.call, self.run, &self.job.plan);
         if let Some(fork) = &plan.fork {
             fork.write(&plan.session, &plan.cwd).await?;
@@ -143,7 +151,10 @@ impl<'a> Delegation<'a> {
         };
 
         let mut assignment = assignment(call, plan, self.job.structured.as_ref());
-        assignment.system_prompt.extend(briefing.iter().flat_map(|briefing| ["\n\n", briefing]));
+        if let Some(isolated) = &self.isolated {
+            assignment.system_prompt += &format!("\n\n{}", isolated.briefing());
+            assignment.worktree_start = Some(isolated.start().to_owned());
+        }
         let terms = Terms {
             takes_commands: profile.takes_commands,
             limits: plan.limits,
@@ -172,14 +183,13 @@ impl<'a> Delegation<'a> {
         Ok(None)
     }
 
-    /// Returns what the child must be told of it.
-    async fn prepare_worktree(&mut self) -> Result<Option<String>> {
+    async fn enter_worktree(&mut self) -> Result<()> {
         let plan = &mut self.job.plan;
-        let Some(worktree) = &plan.worktree else { return Ok(None) };
-        let prepared = isolation::prepare(self.call, worktree, &plan.cwd, &self.cancel).await?;
-        self.occupancy = Some(Occupancy::Vacant);
-        plan.notes.extend(prepared.notes);
-        Ok(Some(prepared.briefing).filter(|briefing| !briefing.is_empty()))
+        let Some(worktree) = &plan.worktree else { return Ok(()) };
+        let isolated = Isolated::enter(self.call, plan, worktree, self.run, &self.cancel).await?;
+        plan.launch.set_variables(isolated.variables());
+        self.isolated = Some(isolated);
+        Ok(())
     }
 
     async fn close(&mut self, mut child: Box<dyn ChildSession>, result: &mut ChildResult) {
@@ -193,9 +203,9 @@ impl<'a> Delegation<'a> {
         };
         if closing == Closing::SparingLeftovers {
             result.notes.push(leftovers_note(&leftovers));
-            self.occupancy = self.occupancy.map(|_| Occupancy::InUse);
+            self.left_running = leftovers;
         }
-        if closing == Closing::Unclean || self.occupancy.is_some() {
+        if closing == Closing::Unclean || self.isolated.is_some() {
             child.close(closing).await;
         } else {
             self.exiting = Some((child, closing));
@@ -203,12 +213,13 @@ impl<'a> Delegation<'a> {
     }
 
     async fn conclude(self, mut result: ChildResult) -> ChildResult {
-        let Self { call, run, cancel, job: Job { mut plan, .. }, lock, exiting, occupancy } = self;
+        let Self { call, run, cancel, job: Job { mut plan, .. }, lock, exiting, isolated, left_running } = self;
         let mut lines = Vec::from_iter(notes::of_outcome(result.outcome));
-        if let Some((worktree, occupancy)) = plan.worktree.as_ref().zip(occupancy) {
-            let concluded = isolation::conclude(worktree, run.id(), occupancy, &cancel).await;
-            lines.push(concluded.note);
-            result.worktree = Some(concluded.work);
+        if let Some(isolated) = isolated {
+            let passed_gate = plan.gate.as_deref().filter(|_| result.outcome == Outcome::Done);
+            let concluded = isolated.conclude(run.id(), left_running, passed_gate, &cancel).await;
+            lines.extend(concluded.notes);
+            result.worktree = concluded.work;
         }
         result.notes = [lines, mem::take(&mut plan.notes), result.notes].concat();
         run.end(result.outcome);

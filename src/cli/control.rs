@@ -1,18 +1,19 @@
-//! `stop` and `steer`, which reach a kept run, and `diff`, `apply` and `discard`, for a finished child's worktree.
+//! `stop` and `steer`, which reach a kept run, and the commands for worktrees.
 
 use std::process::ExitCode;
 
-use super::output::print;
+use super::output::{print, print_json};
 use super::standalone::Standalone;
 use crate::child::Task;
 use crate::error::{Result, refuse};
 use crate::runs::Actor;
 use crate::tools::kept::{self, Order};
-use crate::tools::worktrees::WorktreeAction;
+use crate::tools::worktrees::{self, Named, WorktreeAction};
+use crate::worktree;
 
 #[derive(clap::Args)]
 pub struct NameArgs {
-    /// An id, a label, a session's path, or <workflow id>/<label or number>
+    /// An id, a label, a session's path, <workflow id>/<label or number>, or a worktree's id, branch or path
     id: String,
 }
 
@@ -55,7 +56,28 @@ pub async fn on_worktree(
     NameArgs { id }: NameArgs,
     standalone: &Standalone,
 ) -> Result<ExitCode> {
-    let session = standalone.resolve(id, Vec::new()).await?.into_session()?;
-    let text = action.perform(&session, &standalone.cancel_on_signal()).await?;
+    let (agent_dir, cwd) = (&standalone.host.agent_dir, standalone.parent()?.cwd);
+    let named = Named::find(agent_dir, &cwd, &id, standalone.resolve(id.clone(), Vec::new())).await?;
+    let text = named.perform(action, &standalone.cancel_on_signal()).await?;
     print(text.strip_suffix('\n').unwrap_or(&text)).map(|()| ExitCode::SUCCESS)
+}
+
+#[derive(clap::Args)]
+pub struct WorktreesArgs {
+    /// Discard those that are empty, or have nothing left unapplied
+    #[arg(long)]
+    clean: bool,
+    /// Print JSON
+    #[arg(long, conflicts_with = "clean")]
+    json: bool,
+}
+
+pub async fn worktrees(args: WorktreesArgs, standalone: &Standalone) -> Result<ExitCode> {
+    let (agent_dir, cancel) = (&standalone.host.agent_dir, standalone.cancel_on_signal());
+    match args {
+        WorktreesArgs { clean: true, .. } => print(worktree::clean(agent_dir, &cancel).await?),
+        WorktreesArgs { json: true, .. } => print_json(&worktree::list(agent_dir, &cancel).await?.1),
+        _ => print(worktrees::listing(agent_dir, &cancel).await?),
+    }
+    .map(|()| ExitCode::SUCCESS)
 }

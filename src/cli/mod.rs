@@ -90,6 +90,10 @@ enum Hosted {
     Diff(control::NameArgs),
     /// Merge a finished child's work into your working tree, all or nothing, with no commit
     Apply(control::NameArgs),
+    /// Put back the files that the last apply of a child's work replaced
+    Undo(control::NameArgs),
+    /// List worktrees with their owner, state, size and age
+    Worktrees(control::WorktreesArgs),
     /// Delete a finished child's worktree, and print how to get its work back
     Discard(control::NameArgs),
     /// Print the models and agents that a call may choose
@@ -162,6 +166,8 @@ async fn dispatch(command: Hosted, standalone: &Standalone) -> Result<ExitCode> 
         Hosted::Steer(args) => control::steer(args, standalone).await,
         Hosted::Diff(args) => control::on_worktree(WorktreeAction::Diff, args, standalone).await,
         Hosted::Apply(args) => control::on_worktree(WorktreeAction::Apply, args, standalone).await,
+        Hosted::Undo(args) => control::on_worktree(WorktreeAction::Undo, args, standalone).await,
+        Hosted::Worktrees(args) => control::worktrees(args, standalone).await,
         Hosted::Discard(args) => control::on_worktree(WorktreeAction::Discard, args, standalone).await,
         Hosted::Models(args) => inspect::models(&args, standalone).await,
         Hosted::Switch(args) => setup::switch(&args, standalone),

@@ -35,7 +35,7 @@ impl Report {
             return blocking(move || Self::of_workflow(&ledger, &agent_dir, &record.id, &config)).await;
         };
         if has_lost_its_host && let Some(session) = &ending.session {
-            ending.notes.extend(isolation::after_crash(session).await.map(|left| left.note));
+            ending.notes.extend(isolation::after_crash(session).await);
         }
         blocking(move || {
             if has_lost_its_host {

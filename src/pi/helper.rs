@@ -41,6 +41,8 @@ pub struct Assignment {
     pub hides_context_files: bool,
     /// Those of the children that it works for, outermost first, and then its own.
     pub worktrees: Vec<WorktreeBounds>,
+    /// The commit of the files that its own worktree began with. The work in there is what differs from that.
+    pub worktree_start: Option<String>,
     pub output_schema: Option<Value>,
     pub api_keys: BTreeMap<String, String>,
     /// What each provider's `!command` gave the parent. Used only if it fails in the child.

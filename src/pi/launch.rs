@@ -80,6 +80,10 @@ impl Launch {
         })
     }
 
+    pub fn set_variables(&mut self, variables: &BTreeMap<String, String>) {
+        self.pi.env.extend(variables.clone());
+    }
+
     pub(super) fn sharing(&self) -> Result<Sharing, Obstacle> {
         let sharing = self.hosting.sharing.clone()?;
         if sharing == Sharing::Unnoticeable && self.has_mcp_tool() {

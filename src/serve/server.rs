@@ -99,7 +99,7 @@ impl Server {
                 reply(text::printable(&tools.act(&id, action.into(), &caller.into(), &cancel).await?))
             }
             Request::Command { command, text, caller } => {
-                reply(Said::from(tools.command(command.into(), text, &caller.into()).await?))
+                reply(Said::from(tools.command(command.into(), text, &caller.into(), &cancel).await?))
             }
             Request::Suggest { command, typed, parent } => reply(Vec::from_iter(
                 tools.suggest(command.into(), typed, parent.into()).await.into_iter().map(Suggestion::from),

@@ -1,4 +1,4 @@
-//! Deletes old child sessions, workflow runs and delivery records.
+//! Deletes old child sessions, workflow runs, delivery records and what `discard` kept.
 //!
 //! The unit is the folder of one run, and any doubt keeps all of it: a held lock, a mention in an
 //! undelivered result or in a workflow that is still needed, a link, a git checkout, or a file that
@@ -17,7 +17,7 @@ use crate::error::{Error, FileContext, Result};
 use crate::store::sessions::{self, Session};
 use crate::store::{AgentDir, Lock, is_absent};
 use crate::workflow::Folder;
-use crate::worktree::Worktree;
+use crate::worktree::{self, Worktree};
 
 const RUNNING: &str = "it is running";
 
@@ -41,6 +41,8 @@ enum Item {
     Sessions(Vec<Session>),
     Run(Folder),
     DeliveredResult,
+    /// What `discard` kept, after the time that it promised.
+    Discarded,
 }
 
 pub fn prune(agent_dir: &AgentDir, age: Duration, action: Action) -> Result<Pruned> {
@@ -56,11 +58,12 @@ pub fn prune(agent_dir: &AgentDir, age: Duration, action: Action) -> Result<Prun
     let sessions = sessions_by_folder(agent_dir).into_iter().map(|(path, sessions)| (path, Item::Sessions(sessions)));
     let runs = runs.into_iter().map(|run| (run.path.clone(), Item::Run(run)));
     let delivered = deliveries.delivered.into_iter().map(|path| (path, Item::DeliveredResult));
+    let discarded = worktree::expired(agent_dir, age).into_iter().map(|path| (path, Item::Discarded));
     let mut pruned = Pruned::default();
-    for (path, item) in sessions.chain(runs).chain(delivered) {
+    for (path, item) in sessions.chain(runs).chain(delivered).chain(discarded) {
         let mut visit = || -> Result<()> {
             let contents = Contents::of(&path).during("examine", &path)?;
-            if !contents.modified.elapsed().is_ok_and(|elapsed| elapsed >= age) {
+            if !matches!(item, Item::Discarded) && !contents.modified.elapsed().is_ok_and(|elapsed| elapsed >= age) {
                 return Ok(());
             }
             match item.reason_to_keep(&path, &contents, &needed)? {
@@ -97,17 +100,19 @@ impl Item {
         match self {
             Self::Sessions(sessions) => sessions.iter().try_fold(false, |any, session| Ok(any || session.is_locked()?)),
             Self::Run(run) => run.is_live(),
-            Self::DeliveredResult => Ok(false),
+            Self::DeliveredResult | Self::Discarded => Ok(false),
         }
     }
 
     fn reason_to_keep(&self, path: &Path, contents: &Contents, needed: &Mentions) -> Result<Option<&'static str>> {
-        Ok(if contents.is_foreign {
+        Ok(if matches!(self, Self::Discarded) {
+            None
+        } else if contents.is_foreign {
             Some("a link or a git checkout is part of it")
         } else if self.is_running()? {
             Some(RUNNING)
         } else if self.sessions().iter().any(has_worktree) {
-            Some("its worktree is still there; apply or discard the work first")
+            Some("its worktree is still there; discard it first")
         } else {
             needed.names(path).then_some("an undelivered result or a running workflow names it")
         })

@@ -23,6 +23,11 @@ impl Lock {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let file = options.create(true).truncate(false).write(true).open(path).during("open", path)?;
         match file.try_lock() {
+            // Its last holder deleted it after we had opened it, so another may hold a new file of this name.
+            #[cfg(unix)]
+            Ok(()) if file.metadata().is_ok_and(|it| std::os::unix::fs::MetadataExt::nlink(&it) == 0) => {
+                Self::try_take(path)
+            }
             Ok(()) => file.set_len(0).map(|()| Some(Self(file))).during("reset", path),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(source)) => Err(Error::Lock { path: path.to_owned(), source }),

@@ -55,7 +55,9 @@ impl Tools {
         let said = match action {
             Action::Steer(message) => return self.steer(&target, message, Actor::Person).await,
             Action::Resume(task) => return self.resume(target, task, caller).await,
-            Action::Worktree(action) => return action.perform(&target.into_session()?, cancel).await,
+            Action::Worktree(action) => {
+                return self.worktree_named(name, &caller.parent).await?.perform(action, cancel).await;
+            }
             Action::SaveScript { name, place } => return self.save_script(target, name, place, caller).await,
             Action::Stop if self.stop(&target, Actor::Person).await? => "Stopping.",
             Action::Stop => refuse!("It has ended, or another Pi is running it."),

@@ -2,9 +2,13 @@
 
 use std::sync::Arc;
 
+use tokio_util::sync::CancellationToken;
+
 use super::context::{Caller, Tools};
+use super::delegation::{self, Delegation, first_word};
 use super::lifecycle::Starter;
-use super::{subagent, workflow};
+use super::workflow;
+use super::worktrees::{self, WorktreeAction};
 use crate::child::Call;
 use crate::error::{Result, refuse};
 use crate::parent::Parent;
@@ -15,24 +19,31 @@ use crate::setup;
 use crate::store::{AgentDir, blocking};
 use crate::text::one_line;
 use crate::workflow::{Params, saved};
+use crate::worktree;
 
-const WORD_IN_AN_ERROR: usize = 40;
 const DESCRIPTION_BYTES: usize = 120;
-const DELEGATE_USAGE: &str = "/delegate [--fork] [--worktree] [AGENT] TASK";
 const HELP: &str = "\
-/delegate [--fork] [--worktree] [AGENT] TASK   Start a child in the background
+/delegate [--fork] [--worktree] [--in CHILD] [AGENT] TASK   Start a child in the background
 /subagents              Read, steer, stop, resume or keep children
 /subagents background   Stop waiting for the calls that are running (ctrl+alt+b)
+/subagents diff|apply|undo|discard CHILD   Act on the work in a child's worktree
+/subagents worktrees [--clean]   List worktrees, or discard the empty and the applied
 /subagents doctor       Check the set-up
 /workflows              Inspect workflow runs
 /workflows run NAME [ARGS]   Start a saved workflow in the background";
-const FLAGS: [(&str, &str); 3] = [
+const FLAGS: [(&str, &str); 4] = [
     ("--fork", "Start from this conversation"),
     ("--worktree", "Work in a git worktree, from HEAD"),
     ("--snapshot", "Work in a git worktree, from the files as they are now"),
+    ("--in", "Work in the worktree of the child that you name next"),
 ];
-const SUBAGENTS_WORDS: [(&str, &str); 3] = [
+const SUBAGENTS_WORDS: [(&str, &str); 8] = [
     ("background", "Stop waiting for the calls that are running"),
+    ("diff", "Show the work in a child's worktree"),
+    ("apply", "Merge a child's work into your files"),
+    ("undo", "Take back the last apply of a child's work"),
+    ("discard", "Delete a child's worktree"),
+    ("worktrees", "List worktrees"),
     ("doctor", "Check the set-up"),
     ("help", "List the commands"),
 ];
@@ -49,6 +60,11 @@ pub enum Said {
     Text(String),
     /// A run has been started, and this says so.
     Started(String),
+    /// Nothing has been done. Each answer comes with the text to give the same command in its place.
+    Question {
+        question: String,
+        answers: Vec<(String, String)>,
+    },
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -60,10 +76,26 @@ pub struct Suggestion {
 }
 
 impl Tools {
-    pub async fn command(self: &Arc<Self>, command: Command, text: String, caller: &Caller) -> Result<Said> {
+    pub async fn command(
+        self: &Arc<Self>,
+        command: Command,
+        text: String,
+        caller: &Caller,
+        cancel: &CancellationToken,
+    ) -> Result<Said> {
         let agent_dir = &self.host.agent_dir;
         match (command, first_word(&text)) {
-            (Command::Delegate, _) => self.delegate(text, caller).await.map(Said::Started),
+            (Command::Delegate, _) => self.delegate(&text, caller).await,
+            (Command::Subagents, ("diff", name)) => self.on_worktree(WorktreeAction::Diff, name, caller, cancel).await,
+            (Command::Subagents, ("apply", name)) => {
+                self.on_worktree(WorktreeAction::Apply, name, caller, cancel).await
+            }
+            (Command::Subagents, ("undo", name)) => self.on_worktree(WorktreeAction::Undo, name, caller, cancel).await,
+            (Command::Subagents, ("discard", name)) => {
+                self.on_worktree(WorktreeAction::Discard, name, caller, cancel).await
+            }
+            (Command::Subagents, ("worktrees", "")) => worktrees::listing(agent_dir, cancel).await.map(Said::Text),
+            (Command::Subagents, ("worktrees", "--clean")) => worktree::clean(agent_dir, cancel).await.map(Said::Text),
             (Command::Subagents, ("background", "")) => {
                 self.send_to_background(self.runs_of(Waiter::Foreground), caller).await.map(Said::Text)
             }
@@ -76,12 +108,38 @@ impl Tools {
         }
     }
 
-    async fn delegate(self: &Arc<Self>, text: String, caller: &Caller) -> Result<String> {
+    async fn delegate(self: &Arc<Self>, text: &str, caller: &Caller) -> Result<Said> {
         let (agent_dir, parent) = (self.host.agent_dir.clone(), caller.parent.clone());
         let agents = blocking(move || load_agents(&agent_dir, &parent)).await;
-        let args = parse_delegation(&text, |word| agents.knows(word))?;
-        let who = args.agent.clone().unwrap_or_else(|| "a child".to_owned());
-        Ok(started(&who, &self.start_for_person(args, caller).await?))
+        match delegation::parse(text, &agents)? {
+            Delegation::Clear(args) => {
+                let who = args.agent.clone().unwrap_or_else(|| "a child".to_owned());
+                Ok(Said::Started(started(&who, &self.start_for_person(*args, caller).await?)))
+            }
+            Delegation::Unclear { word, agent, .. } if !caller.parent.has_ui() => {
+                refuse!("There is no agent \"{word}\". Name {agent} if you mean that, or put -- before the task.")
+            }
+            Delegation::Unclear { word, agent, with_agent, as_typed } => Ok(Said::Question {
+                question: format!("There is no agent \"{word}\". Did you mean {agent}?"),
+                answers: vec![
+                    (format!("Yes, start {agent}"), with_agent),
+                    ("No, it is part of the task: start a child with all my tools".to_owned(), as_typed),
+                ],
+            }),
+        }
+    }
+
+    async fn on_worktree(
+        &self,
+        action: WorktreeAction,
+        name: &str,
+        caller: &Caller,
+        cancel: &CancellationToken,
+    ) -> Result<Said> {
+        if name.is_empty() {
+            refuse!("Name a child, or a worktree. `/subagents worktrees` lists them.");
+        }
+        self.worktree_named(name, &caller.parent).await?.perform(action, cancel).await.map(Said::Text)
     }
 
     async fn run_saved(self: &Arc<Self>, text: &str, caller: &Caller) -> Result<String> {
@@ -115,40 +173,6 @@ fn load_agents(agent_dir: &AgentDir, parent: &Parent) -> Agents {
     Agents::load(agent_dir, &Config::load(agent_dir).unwrap_or_default(), parent)
 }
 
-fn first_word(text: &str) -> (&str, &str) {
-    let (word, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
-    (word, rest.trim_start())
-}
-
-/// Flags and one agent's name may come in any order before the task. `--` ends them.
-fn parse_delegation(mut text: &str, is_agent: impl Fn(&str) -> bool) -> Result<subagent::Args> {
-    let mut args = subagent::Args::default();
-    loop {
-        let (word, rest) = first_word(text);
-        match word {
-            "--fork" => args.fork = Some(subagent::PARENT.to_owned()),
-            "--worktree" | "--snapshot" => args.isolation = Some(word.trim_start_matches('-').to_owned()),
-            "--" => {
-                text = rest;
-                break;
-            }
-            flag if flag.starts_with("--") => {
-                let flag = one_line(flag, WORD_IN_AN_ERROR);
-                refuse!(
-                    "There is no flag {flag}. Use {DELEGATE_USAGE}, with -- before a task that starts with dashes."
-                );
-            }
-            name if args.agent.is_none() && is_agent(name) => args.agent = Some(name.to_owned()),
-            _ => break,
-        }
-        text = rest;
-    }
-    if text.trim().is_empty() {
-        refuse!("Say what the child should do: {DELEGATE_USAGE}");
-    }
-    Ok(subagent::Args { task: text.trim().to_owned(), ..args })
-}
-
 fn suggest(command: Command, typed: &str, agent_dir: &AgentDir, parent: &Parent) -> Vec<Suggestion> {
     let start = typed.rsplit(char::is_whitespace).next().unwrap_or(typed);
     let before = &typed[..typed.len() - start.len()];
@@ -160,7 +184,7 @@ fn suggest(command: Command, typed: &str, agent_dir: &AgentDir, parent: &Parent)
         (Command::Workflows, ["run"]) => {
             (saved::list(agent_dir, parent).into_iter().map(|saved| (saved.name, saved.description)).collect(), " ")
         }
-        (Command::Delegate, _) if earlier.iter().all(|word| FLAGS.iter().any(|(flag, _)| flag == word)) => {
+        (Command::Delegate, _) if is_before_the_task(&earlier) => {
             let agents = load_agents(agent_dir, parent);
             let agents = agents.usable().map(|(name, agent)| (name.to_string(), agent.description.clone()));
             (agents.chain(owned(&FLAGS)).collect(), " ")
@@ -176,30 +200,17 @@ fn suggest(command: Command, typed: &str, agent_dir: &AgentDir, parent: &Parent)
     words.into_iter().filter(|(word, _)| fits(word)).map(suggestion).collect()
 }
 
+fn is_before_the_task(words: &[&str]) -> bool {
+    match words {
+        [] => true,
+        ["--in", _child, rest @ ..] => is_before_the_task(rest),
+        [word, rest @ ..] => *word != "--in" && FLAGS.iter().any(|(flag, _)| flag == word) && is_before_the_task(rest),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn parse(text: &str) -> Result<subagent::Args> {
-        parse_delegation(text, |word| word == "explorer")
-    }
-
-    #[test]
-    fn flags_and_an_agent_come_before_a_task_that_stays_as_typed() {
-        let args = parse(" --fork explorer --worktree find  the\nexplorer --fork ").unwrap();
-        let chosen = [args.fork, args.agent, args.isolation].map(Option::unwrap);
-        assert_eq!(chosen, ["parent", "explorer", "worktree"]);
-        assert_eq!(args.task, "find  the\nexplorer --fork");
-        let args = parse("-- explorer is slow").unwrap();
-        assert_eq!((args.agent, args.task.as_str()), (None, "explorer is slow"));
-    }
-
-    #[test]
-    fn a_mistyped_flag_or_a_missing_task_is_refused() {
-        for (text, cause) in [("--frok go", "no flag --frok"), ("explorer", "Say what"), ("", "Say what")] {
-            assert!(parse(text).err().unwrap().to_string().contains(cause), "{text}");
-        }
-    }
 
     #[test]
     fn agents_are_suggested_after_flags_and_never_within_the_task() {

@@ -45,23 +45,34 @@ enum Action {
     Stop,
     Diff,
     Apply,
+    Undo,
     Discard,
+}
+
+impl Action {
+    fn on_worktree(self) -> Option<WorktreeAction> {
+        match self {
+            Self::Diff => Some(WorktreeAction::Diff),
+            Self::Apply => Some(WorktreeAction::Apply),
+            Self::Undo => Some(WorktreeAction::Undo),
+            Self::Discard => Some(WorktreeAction::Discard),
+            Self::Status | Self::Wait | Self::Steer | Self::Stop => None,
+        }
+    }
 }
 
 impl Tools {
     pub async fn control(&self, args: Value, invocation: &Invocation) -> Result<Reply> {
         let args = arguments::<Args>(args);
         // Before any other wait, while the calls are still in the order of the message.
-        let turn = match args {
-            Ok(Args { action: Action::Diff | Action::Apply | Action::Discard, .. }) => {
-                Some(self.worktree_order.lock().await)
-            }
-            _ => None,
+        let turn = match args.as_ref().ok().and_then(|args| args.action.on_worktree()) {
+            Some(_) => Some(self.worktree_order.lock().await),
+            None => None,
         };
         let deliveries = self.deliveries(&invocation.caller).await?;
         let member = self.join_batch(invocation, &deliveries.config);
         let Args { action, id, message } = args?;
-        let target = match (action, given(id)) {
+        let name = match (action, given(id)) {
             (Action::Status, _) => {
                 let runs = self.host.runs.clone();
                 return deliveries.with(move |it| delivery::status(it, &runs)).await.map(Reply::text);
@@ -71,24 +82,21 @@ impl Tools {
                 return self.collect(ids, &deliveries, invocation, member).await;
             }
             (_, None) => refuse!("Give the run's `id`. `status` lists them."),
-            (_, Some(name)) => self.resolve(&name).await?,
+            (_, Some(name)) => name,
         };
-        let on_worktree = match action {
-            Action::Diff => WorktreeAction::Diff,
-            Action::Apply => WorktreeAction::Apply,
-            Action::Discard => WorktreeAction::Discard,
-            Action::Steer => {
-                return self.steer(&target, message.unwrap_or_default(), Actor::Model).await.map(Reply::text);
-            }
-            Action::Stop | Action::Wait | Action::Status => {
-                return self.await_end(target, action, &deliveries, invocation, member).await;
-            }
-        };
-        let session = target.into_session()?;
-        let text = on_worktree.perform(&session, &invocation.cancel).await?;
-        // The share is known only when the calls behind this one have had their turn.
-        drop(turn);
-        within_share(text, session, member, &deliveries.config).await.map(Reply::text)
+        if let Some(action) = action.on_worktree() {
+            let named = self.worktree_named(&name, &invocation.caller.parent).await?;
+            named.check_reach(action, &self.host.agent_dir, &invocation.caller.parent).await?;
+            let text = named.perform(action, &invocation.cancel).await?;
+            // The share is known only when the calls behind this one have had their turn.
+            drop(turn);
+            return within_share(text, named.session, member, &deliveries.config).await.map(Reply::text);
+        }
+        let target = self.resolve(&name).await?;
+        match action {
+            Action::Steer => self.steer(&target, message.unwrap_or_default(), Actor::Model).await.map(Reply::text),
+            _ => self.await_end(target, action, &deliveries, invocation, member).await,
+        }
     }
 
     /// Waits for one run, after stopping it if that is the action.

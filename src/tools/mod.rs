@@ -7,6 +7,7 @@ mod actions;
 mod commands;
 mod context;
 mod control;
+mod delegation;
 pub mod kept;
 mod lifecycle;
 pub mod models;

@@ -10,8 +10,10 @@ use super::lifecycle::Starter;
 use super::names::{self, Target};
 use super::reply::Reply;
 use super::work::{PlannedChild, Work};
+use super::worktrees::Named;
 use crate::child::{Call, Request, Task};
-use crate::error::Result;
+use crate::error::{Result, refusal};
+use crate::store::blocking;
 
 /// What `fork` is given to start from the parent's conversation.
 pub const PARENT: &str = "parent";
@@ -48,6 +50,10 @@ pub async fn plan<F: Future<Output = Result<Target>>>(
     for name in short_names.filter(|name| !names::is_path(name)).collect::<Vec<_>>() {
         *name = resolve(name.clone()).await?.into_session()?.to_string_lossy().into_owned();
     }
+    let cwd = match given(cwd) {
+        Some(name) if resume.is_none() => Some(folder_or_worktree(&call, name.trim(), &resolve).await?),
+        other => other,
+    };
     let id_of = if resume.is_some() { names::id_of_later_run } else { names::id_of_first_run };
     let request = Request {
         label,
@@ -65,6 +71,20 @@ pub async fn plan<F: Future<Output = Result<Target>>>(
     };
     let plan = call.plan(request).await?;
     Ok(PlannedChild { call, id: id_of(plan.session.path()), plan, task })
+}
+
+/// Where no folder has this name, it may be that of a child or a worktree.
+async fn folder_or_worktree<F: Future<Output = Result<Target>>>(
+    call: &Call,
+    name: &str,
+    resolve: impl Fn(String) -> F,
+) -> Result<String> {
+    let Err(no_folder) = call.find_folder(Some(name)).await else { return Ok(name.to_owned()) };
+    let child = async { resolve(name.to_owned()).await.map_err(|no_child| refusal!("{no_folder} {no_child}")) };
+    let Named { cwd, worktree, .. } = Named::find(&call.host.agent_dir, &call.parent.cwd, name, child).await?;
+    let existing = blocking(move || [cwd, worktree.path].into_iter().find(|folder| folder.is_dir())).await;
+    let gone = || refusal!("That worktree has gone: it was untouched, or has been discarded. Omit `cwd`.");
+    Ok(existing.ok_or_else(gone)?.to_string_lossy().into_owned())
 }
 
 impl Tools {

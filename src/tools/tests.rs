@@ -120,7 +120,7 @@ async fn only_what_the_model_asked_for_and_the_person_did_not_stop_may_start_a_t
     session.caller.parent.mode = crate::parent::Mode::Tui;
     session.start("1 a", "a").await;
     session.start("100 b", "b").await;
-    session.tools.command(Command::Delegate, "3 c".into(), &session.caller).await.unwrap();
+    session.tools.command(Command::Delegate, "3 c".into(), &session.caller, &Default::default()).await.unwrap();
     sleep(seconds(2)).await;
     session.act("b", Action::Stop).await.unwrap();
     let wakes = session.delivery_after(9).await.wakes;

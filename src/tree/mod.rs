@@ -29,6 +29,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 pub use branch::Branch;
 #[cfg(target_os = "linux")]
 pub use branch::run_tagged;
+pub use table::processes_in_or_among;
 #[cfg(unix)]
 pub use unix::{Tree, keep};
 #[cfg(windows)]

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::path::Path;
 
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 use super::Process;
 
@@ -94,6 +95,18 @@ impl Table {
         let processes = self.read(ProcessesToUpdate::Some(pids), ProcessRefreshKind::nothing().with_memory());
         processes.iter().map(sysinfo::Process::memory).sum()
     }
+}
+
+/// The processes that work in `folder`, which has no link in it, and those of `known` that still run. Blocks.
+pub fn processes_in_or_among(folder: &Path, known: &[Process]) -> io::Result<Vec<Process>> {
+    let mut table = Table::new()?;
+    let all = table.read(ProcessesToUpdate::All, ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always));
+    let is_wanted = |process: &sysinfo::Process| {
+        let is_known = known.iter().any(|it| it.pid == process.pid().as_u32());
+        let is_other = process.pid().as_u32() != std::process::id() && process.status() != ProcessStatus::Zombie;
+        is_other && (is_known || process.cwd().is_some_and(|cwd| cwd.starts_with(folder)))
+    };
+    Ok(all.only(is_wanted).describe())
 }
 
 /// The children of a process's main thread, oldest first. That thread starts all processes in a keeper and in Pi.

@@ -75,11 +75,6 @@ impl Git {
         self
     }
 
-    /// For a step that must not stop half way.
-    pub fn uncancellable(self) -> Self {
-        Self { cancel: CancellationToken::new(), ..self }
-    }
-
     /// What git printed.
     pub async fn run(&self, args: &[&str]) -> Result<Vec<u8>> {
         self.feed(args, &[]).await
@@ -104,6 +99,17 @@ impl Git {
     pub async fn ask(&self, args: &[&str]) -> Result<bool> {
         let output = self.output(args, &[]).await?;
         if matches!(output.code, 0 | 1) { Ok(output.code == 0) } else { Err(output.into_error(args)) }
+    }
+
+    /// The commit that `name` means, if it means one.
+    pub async fn find_commit(&self, name: &str) -> Result<Option<String>> {
+        let args = ["rev-parse", "--quiet", "--verify", &format!("{name}^{{commit}}")];
+        let output = self.output(&args, &[]).await?;
+        match output.code {
+            0 => Ok(Some(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())),
+            1 => Ok(None),
+            _ => Err(output.into_error(&args)),
+        }
     }
 
     /// Runs another program at the top of the repository. All that it prints counts as `stderr`.

@@ -5,7 +5,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use walkdir::WalkDir;
 
+use crate::store::is_absent;
 use crate::text::{one_line, some_of};
 
 const NAMES_IN_A_LIST: usize = 12;
@@ -14,6 +17,11 @@ const NAME_BYTES: usize = 120;
 /// File names for a sentence. A child chose them, so they may hold anything.
 pub fn listed<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     some_of(names.into_iter().map(|name| one_line(name, NAME_BYTES)), NAMES_IN_A_LIST)
+}
+
+/// [`listed`], for paths below the top of a repository.
+pub fn listed_paths(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> String {
+    listed(&paths.into_iter().map(|path| name_of(path.as_ref())).collect::<Vec<_>>())
 }
 
 /// Like `store::blocking`, for work that can take seconds. It has its own workers, so that no journal waits for it.
@@ -30,6 +38,16 @@ pub fn fields(list: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 pub fn paths_in(list: &[u8]) -> Vec<PathBuf> {
     fields(list).map(path_from).collect()
+}
+
+/// What git reads with `-z --stdin`.
+pub fn list_of<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| [&*bytes_of(path), b"\0"].concat()).collect()
+}
+
+/// The opposite of [`path_from`].
+pub fn bytes_of(path: &Path) -> Vec<u8> {
+    if cfg!(unix) { path.as_os_str().as_encoded_bytes().to_vec() } else { name_of(path).into_bytes() }
 }
 
 pub fn path_from(name: &[u8]) -> PathBuf {
@@ -65,7 +83,7 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let original = from.symlink_metadata()?;
     fs::create_dir_all(to.parent().unwrap_or(to))?;
     if original.is_symlink() {
-        copy_link(from, to)?;
+        make_link(&from.read_link()?, to, from.is_dir())?;
     } else if original.is_file() {
         reflink_copy::reflink_or_copy(from, to)?;
         fs::set_permissions(to, original.permissions())?;
@@ -73,13 +91,31 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Copies a file, or a folder with all that it holds.
+pub fn copy_all(from: &Path, to: &Path, cancel: &CancellationToken) -> io::Result<()> {
+    for entry in WalkDir::new(from).follow_root_links(false) {
+        if cancel.is_cancelled() {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
+        let entry = entry?;
+        let inside = entry.path().strip_prefix(from).map_err(io::Error::other)?;
+        let target: PathBuf = to.components().chain(inside.components()).collect();
+        if entry.file_type().is_dir() { fs::create_dir_all(target) } else { copy(entry.path(), &target) }?;
+    }
+    Ok(())
+}
+
+pub fn unless_absent(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if is_absent(&error) { Ok(()) } else { Err(error) })
+}
+
 #[cfg(unix)]
-fn copy_link(from: &Path, to: &Path) -> io::Result<()> {
-    std::os::unix::fs::symlink(from.read_link()?, to)
+pub fn make_link(destination: &Path, link: &Path, _is_to_folder: bool) -> io::Result<()> {
+    std::os::unix::fs::symlink(destination, link)
 }
 
 #[cfg(windows)]
-fn copy_link(from: &Path, to: &Path) -> io::Result<()> {
+pub fn make_link(destination: &Path, link: &Path, is_to_folder: bool) -> io::Result<()> {
     use std::os::windows::fs::{symlink_dir, symlink_file};
-    if from.is_dir() { symlink_dir(from.read_link()?, to) } else { symlink_file(from.read_link()?, to) }
+    if is_to_folder { symlink_dir(destination, link) } else { symlink_file(destination, link) }
 }

@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
+use super::apply::{History, finish_interrupted};
+use super::base::KEEP_LOGS;
 use super::command::{Git, with_grace};
-use super::draft::snapshot;
 use super::files::{fields, name_of, path_from};
-use super::furnish::Furnisher;
-use super::record::{Branch, Isolation, Worktree};
-use super::removal::{Claim, Undo};
-use super::start::Start;
+use super::identity::{BranchTip, Isolation, Worktree, home_in};
+use super::lock::{Removal, WorktreeLock, lock_gits_list};
+use super::record::Record;
+use super::scratch_index::snapshot;
+use super::setup::Setup;
 use crate::error::{Result, refusal, refuse};
 use crate::store::{AgentDir, blocking, create_private_dir, new_id};
 use crate::text::Label;
@@ -37,9 +39,9 @@ pub async fn plan_worktree(
     let label = label.map_or_else(|| "child".to_owned(), Label::to_string);
     let ref_safe = |c: char| if c.is_alphanumeric() { c } else { '-' };
     let name: String = label.chars().take(BRANCH_LABEL_CHARS).map(ref_safe).collect();
-    let path = agent_dir.own().join("worktrees").join(&id);
+    let path = home_in(agent_dir).join(&id);
     let cwd = path.components().chain(Path::new(&below_top).components()).collect();
-    Ok((Worktree { repository, path, branch: format!("pi-subagent/{name}-{id}"), base, isolation }, cwd))
+    Ok((Worktree { repository, path, branch: format!("pi-subagent/{name}-{id}"), base, isolation, is_new: true }, cwd))
 }
 
 pub struct Recipe<'a> {
@@ -51,42 +53,60 @@ pub struct Recipe<'a> {
     pub setup: Option<&'a str>,
 }
 
+/// What a worktree that was made just now lacks.
 pub struct Made {
-    pub branch: String,
-    /// Ignored files and submodules that the worktree lacks.
-    pub missing: Vec<String>,
-    /// The user's uncommitted changes that it lacks, or for a snapshot their untracked repositories.
-    /// Empty unless it was made just now.
+    /// The user's uncommitted changes, or for a snapshot their untracked repositories.
     pub left_out: Vec<String>,
+    /// The commit that it starts from, if an earlier one had gone and this is not on that one's branch.
+    pub afresh_from: Option<String>,
 }
 
 /// Makes the worktree unless it is there, on its branch if that still exists.
-pub async fn make(recipe: &Recipe<'_>, cancel: &CancellationToken) -> Result<Made> {
+pub(super) async fn make(
+    recipe: &Recipe<'_>,
+    lock: &WorktreeLock,
+    cancel: &CancellationToken,
+) -> Result<(Record, Option<Made>)> {
     let worktree = recipe.worktree;
-    let claim = Claim::take(worktree, cancel).await?;
-    if claim.finds_worktree().await {
+    if worktree.has_folder().await {
         create_folder(recipe.cwd).await?;
-        let Start { branch, missing, .. } = Start::load(worktree).await?;
-        return Ok(Made { branch, missing, left_out: Vec::new() });
+        return Ok((Record::load(worktree).await?, None));
     }
-    let earlier = worktree.find_branch(cancel).await?;
+    finish_interrupted(worktree.home(), cancel).await?;
+    let branch = if worktree.is_new { None } else { worktree.find_branch(cancel).await? };
     let private = private_folder(recipe).await;
     let checkout = Git::at_top(&worktree.repository, cancel);
-    let (base, left_out) = match (&earlier, worktree.isolation) {
-        (Some(_), _) => (Start::load(worktree).await?.base, Vec::new()),
-        (None, Isolation::Worktree) => (worktree.base.clone(), uncommitted(&checkout, &private).await?),
+    let earlier = Record::load(worktree).await?;
+    let (base, left_out) = match (&branch, worktree.isolation) {
+        (Some(_), _) => (earlier.base.clone(), Vec::new()),
+        (None, Isolation::Worktree) => {
+            let head =
+                if worktree.is_new { worktree.base.clone() } else { checkout.line(&["rev-parse", "HEAD"]).await? };
+            (head, uncommitted(&checkout, &private).await?)
+        }
         (None, Isolation::Snapshot) => {
             snapshot(&checkout, &private).await.map(|taken| (taken.commit, taken.left_out))?
         }
     };
-    let left_out = left_out.iter().map(|path| name_of(path)).collect();
-    let undo = Undo { worktree: worktree.clone(), branch_tip: earlier.is_none().then(|| base.clone()) };
-    claim.begin(&undo).await?;
-    match (Maker { recipe, private: &private, cancel }).make(&base, earlier).await {
-        Ok(Start { branch, missing, .. }) => claim.finish().await.map(|()| Made { branch, missing, left_out }),
+    let made = Made {
+        left_out: left_out.iter().map(|path| name_of(path)).collect(),
+        afresh_from: (!worktree.is_new && branch.is_none()).then(|| base.clone()),
+    };
+    let mut record = Record { owner: earlier.owner, ..Record::at(&base, &worktree.branch) };
+    if branch.is_some() {
+        (record.writers, record.discarded) = (earlier.writers, earlier.discarded);
+    } else {
+        let path = worktree.path.clone();
+        blocking(move || History::delete(&path)).await?;
+    }
+
+    let removal = Removal { worktree: worktree.clone(), branch_tip: branch.is_none().then_some(base) };
+    lock.begin(&removal).await?;
+    match (Maker { recipe, private: &private, cancel }).make(record, branch).await {
+        Ok(record) => lock.finish().await.map(|()| (record, Some(made))),
         Err(error) => {
             let overdue = CancellationToken::new();
-            if let Err(error) = with_grace(cancel, &overdue, claim.remove(&undo, &overdue)).await {
+            if let Err(error) = with_grace(cancel, &overdue, lock.remove(&removal, &overdue)).await {
                 tracing::warn!(%error, "could not clear away a worktree that was not finished");
             }
             Err(error)
@@ -101,34 +121,33 @@ struct Maker<'a> {
 }
 
 impl Maker<'_> {
-    async fn make(&self, base: &str, earlier: Option<Branch>) -> Result<Start> {
+    async fn make(&self, mut record: Record, earlier: Option<BranchTip>) -> Result<Record> {
         let Recipe { worktree, cwd, setup, .. } = *self.recipe;
-        let branch = self.register(base, earlier).await?;
+        let branch = self.register(&record.base, earlier).await?;
         // Outside the lock, so that siblings check out side by side.
-        let git = Git::at_top(&worktree.path, self.cancel);
+        let git = Git::at_top(&worktree.path, self.cancel).with_settings(&[KEEP_LOGS]);
         git.run(&["reset", "--hard", "--quiet", "--no-recurse-submodules"]).await?;
-        self.run_checkout_hook(&git, &branch.tip).await?;
-        let missing = Furnisher { worktree, private: self.private, cancel: self.cancel }.furnish(setup).await?;
+        self.run_checkout_hook(&git, &branch.commit).await?;
+        record.missing = Setup { worktree, private: self.private, cancel: self.cancel }.run(setup).await?;
         // A folder that holds no tracked file is not checked out.
         create_folder(cwd).await?;
 
-        let mut start = Start { missing, ..Start::at(base, &branch.name) };
+        record.branch = branch.name;
         // A branch that has moved holds work, and the worktree is not untouched.
-        if branch.tip == base {
-            start.record(worktree, self.cancel).await?;
+        if branch.commit == record.base {
+            record.note_start(worktree, self.cancel).await?;
         }
-        start.save(worktree).await?;
-        Ok(start)
+        record.save(worktree).await.map(|()| record)
     }
 
-    /// Makes the branch and git's record of the worktree, but no files.
-    async fn register(&self, base: &str, earlier: Option<Branch>) -> Result<Branch> {
+    /// Makes the branch and git's entry for the worktree, but no files.
+    async fn register(&self, base: &str, earlier: Option<BranchTip>) -> Result<BranchTip> {
         let worktree = self.recipe.worktree;
-        let git = Git::at_top(&worktree.repository, self.cancel);
+        let git = Git::at_top(&worktree.repository, self.cancel).with_settings(&[KEEP_LOGS]);
         let create = async |name: String| {
-            git.run(&["branch", "--", &name, base]).await.map(|_| Branch { name, tip: base.to_owned() })
+            git.run(&["branch", "--", &name, base]).await.map(|_| BranchTip { name, commit: base.to_owned() })
         };
-        let _records = worktree.lock_records(self.cancel).await?;
+        let _list = lock_gits_list(worktree, self.cancel).await?;
         let branch = match earlier {
             Some(branch) => branch,
             None => match create(worktree.branch.clone()).await {
@@ -136,7 +155,7 @@ impl Maker<'_> {
                 Err(_) => create(worktree.flat_branch()).await?,
             },
         };
-        // `--force` takes over the record of a worktree whose folder someone deleted.
+        // `--force` takes over the entry of a worktree whose folder someone deleted.
         let path = worktree.path.to_string_lossy();
         git.run(&["worktree", "add", "--quiet", "--force", "--no-checkout", "--", &path, &branch.name]).await?;
         Ok(branch)

@@ -1,36 +1,48 @@
-//! A child's own git worktree, from its making to the return of its work.
+//! A git worktree in which children work apart from the user, from its making to the return of their work.
 //!
-//! 1. [`plan_worktree`] names it, and [`make`] checks it out, furnishes it and records its start.
-//! 2. [`conclude`] removes it if it is proven the same as at its start, and otherwise describes the work.
-//! 3. [`diff`] shows the work, [`apply`] merges it into the user's files, and [`discard`] deletes it.
+//! 1. [`plan_worktree`] names it. Each child that works in it [`enter`]s it, and the first one makes it.
+//! 2. The last to leave removes it, if it is proven the same as at its start.
+//! 3. [`diff`] shows the work, [`apply`] merges it into the user's files, [`undo`] takes that back, and
+//!    [`discard`] deletes the worktree.
 //!
 //! Nothing here writes to the user's index or moves a branch of theirs.
 
 mod apply;
-mod backup;
+mod base;
 mod changes;
 mod command;
+mod contents;
 mod discard;
-mod draft;
+mod edits;
+mod environment;
 mod files;
-mod furnish;
+mod identity;
+mod listing;
+mod lock;
 mod make;
 mod quiet;
 mod record;
-mod removal;
+mod scratch_index;
+mod setup;
+mod shared;
 mod stamp;
-mod start;
-mod survey;
+mod stay;
 #[cfg(all(test, unix))]
 mod tests;
+mod users;
+mod version;
 mod work;
 
-pub use apply::apply;
+pub use apply::{apply, has_been_applied, undo};
 pub use command::Git;
-pub use discard::discard;
+pub use discard::{discard, expired, is_work_lost};
+pub use environment::Environment;
 pub use files::{bulk, listed};
-pub use make::{Made, Recipe, make, plan_worktree};
+pub use identity::{Isolation, Worktree};
+pub use listing::{Listed, clean, list};
+pub use lock::finish_abandoned;
+pub use make::{Recipe, plan_worktree};
 pub use quiet::is_untouched_since;
-pub use record::{Isolation, Worktree};
-pub use removal::finish_abandoned;
-pub use work::{Occupancy, Work, conclude, diff};
+pub use record::{Child, Record};
+pub use stay::{Left, Stay, enter};
+pub use work::{Work, diff};

@@ -1,88 +1,210 @@
-//! What a session's metadata says of the git worktree that its child works in.
+//! `worktrees/<id>.json`: what a worktree held at its start, whose work is in it, and whether it was discarded.
+//!
+//! Keys are only added. The first release kept no such file.
 
+use std::collections::BTreeMap;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
+use super::base::Base;
 use super::command::Git;
-use super::command::PATIENCE;
-use crate::error::{Error, Result, refusal, refuse};
-use crate::store::Lock;
-use crate::text::one_line;
+use super::contents::{Contents, below};
+use super::files::{bulk, name_of};
+use super::identity::Worktree;
+use super::scratch_index::commit_on_head;
+use super::stamp::stamp;
+use crate::error::{FileContext, Result, refusal};
+use crate::store::{blocking, changed_at, is_absent, write_json};
+use crate::text::some_of;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Worktree {
-    /// The top folder of the user's own checkout.
-    pub repository: PathBuf,
-    pub path: PathBuf,
-    /// The name that its branch gets, unless one of the user's is in the way.
-    pub branch: String,
-    /// HEAD when the child was asked for.
-    pub base: String,
+/// Where a worktree's own git folder can keep a commit alive, and the mark of `git worktree lock`.
+const SEALED_RECORDS: [&str; 6] = ["HEAD", "logs", "refs", "reftable", "modules", "locked"];
+const NAMES_OF_WRITERS: usize = 3;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Record {
+    pub(super) branch: String,
+    /// Where the branch stood.
+    pub(super) base: String,
+    /// The worktree itself, then its submodules.
+    pub(super) parts: Vec<Part>,
+    /// The stamp of each thing that no tree holds, by name.
+    pub(super) unversioned: BTreeMap<String, String>,
+    /// What the user's checkout has and the worktree lacks.
+    pub(super) missing: Vec<String>,
+    /// A hash of everything in the worktree. Without one it is never taken for untouched.
+    pub(super) seal: Option<String>,
+    pub(super) worktree: Option<Worktree>,
+    /// By the file system's clock, so that it compares with the times of files.
+    pub(super) started_at: Option<SystemTime>,
+    /// The child that it was made for.
+    pub(super) owner: Option<Child>,
+    /// The children that changed it. One that can write is among them until it is seen not to have.
     #[serde(default)]
-    pub isolation: Isolation,
+    pub(super) writers: Vec<Child>,
+    /// What changed in the repository's config and hooks while a writer was at work.
+    #[serde(default)]
+    pub(super) shared_changes: Vec<String>,
+    pub(super) discarded: Option<Discarded>,
 }
 
-pub(super) struct Branch {
+/// One repository within a worktree.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Part {
+    /// Below the top of the worktree, and empty for the top itself.
+    pub folder: PathBuf,
+    /// Has the files after the checkout hook and the setup command.
+    pub commit: String,
+    /// Its HEAD at that time.
+    pub head: Option<String>,
+    /// The files that the second release last applied. `History` takes this over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Child {
     pub name: String,
-    pub tip: String,
+    pub session: PathBuf,
 }
 
-impl Worktree {
-    /// The folder of all worktrees, and of our files about them.
-    pub fn home(&self) -> &Path {
-        self.path.parent().unwrap_or(&self.path)
-    }
-
-    /// Keeps git from pruning the commits that the work is measured against.
-    pub(super) fn anchor(&self) -> String {
-        format!("refs/pi-subagent/{}", self.path.file_name().unwrap_or_default().to_string_lossy())
-    }
-
-    /// For when the user has a branch `pi-subagent`, which rules out every name below it.
-    pub(super) fn flat_branch(&self) -> String {
-        self.branch.replace('/', "-")
-    }
-
-    pub(super) async fn find_branch(&self, cancel: &CancellationToken) -> Result<Option<Branch>> {
-        let [usual, flat] = [self.branch.clone(), self.flat_branch()].map(|name| format!("refs/heads/{name}"));
-        let list = ["for-each-ref", "--count=1", "--format=%(objectname) %(refname:lstrip=2)", &usual, &flat];
-        let found = Git::at_top(&self.repository, cancel).line(&list).await?;
-        Ok(found.split_once(' ').map(|(tip, name)| Branch { name: name.to_owned(), tip: tip.to_owned() }))
-    }
-
-    /// Git reads every worktree's record while it changes one, and fails on a record half written.
-    pub(super) async fn lock_records(&self, cancel: &CancellationToken) -> Result<Lock> {
-        wait_for_lock(&self.home().join("lock"), cancel).await
-    }
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Discarded {
+    /// Has the work. The user may put it on the branch again, and apply it from there.
+    pub commit: String,
+    pub base: Base,
+    pub was_applied: bool,
 }
 
-pub(super) async fn wait_for_lock(path: &Path, cancel: &CancellationToken) -> Result<Lock> {
-    let lock = cancel.run_until_cancelled(Lock::take_within(path, PATIENCE, |_| true)).await.transpose()?.flatten();
-    lock.ok_or_else(|| refusal!("Another process still holds {}. Try again when it has finished.", path.display()))
-}
+impl Record {
+    /// A start that is no more than a commit.
+    pub(super) fn at(base: &str, branch: &str) -> Self {
+        let parts = vec![Part { folder: PathBuf::new(), commit: base.to_owned(), head: None, applied: None }];
+        Self { branch: branch.to_owned(), base: base.to_owned(), parts, ..Self::default() }
+    }
 
-/// What a worktree starts from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Isolation {
-    /// HEAD.
-    #[default]
-    Worktree,
-    /// The user's files as they are, committed or not.
-    Snapshot,
-}
+    /// Takes the worktree as it is now for the start.
+    pub(super) async fn note_start(&mut self, worktree: &Worktree, cancel: &CancellationToken) -> Result<()> {
+        let contents = Contents::at_start(&worktree.path, cancel).await?;
+        self.parts.clear();
+        for (folder, tree) in contents.trees {
+            let git = Git::at_top(&below(&worktree.path, &folder), cancel);
+            let (commit, head) = commit_on_head(&git, &tree, "The files that a subagent started with").await?;
+            git.run(&["update-ref", &worktree.anchor(), &commit]).await?;
+            if folder.as_os_str().is_empty() {
+                self.base.clone_from(&head);
+            }
+            self.parts.push(Part { folder, commit, head: Some(head), applied: None });
+        }
+        self.unversioned = stamps(worktree, contents.unversioned, cancel).await?;
+        self.seal = Some(seal(worktree, cancel).await?);
+        let home = worktree.home().to_owned();
+        let now = move || changed_at(&tempfile::tempfile_in(home)?.metadata()?);
+        self.started_at = Some(blocking(now).await.during("write in", worktree.home())?);
+        Ok(())
+    }
 
-impl FromStr for Isolation {
-    type Err = Error;
+    /// The commit of the files that the worktree began with.
+    pub fn start(&self) -> &str {
+        self.parts.first().map_or(&self.base, |top| &top.commit)
+    }
 
-    fn from_str(name: &str) -> Result<Self> {
-        match name {
-            "worktree" => Ok(Self::Worktree),
-            "snapshot" => Ok(Self::Snapshot),
-            _ => refuse!("`isolation` is \"worktree\" or \"snapshot\", not \"{}\".", one_line(name, 60)),
+    /// Whether the work in it counts as that of the child with this session.
+    pub fn is_work_of(&self, session: &Path) -> bool {
+        match (&self.writers[..], &self.owner) {
+            ([], None) => true,
+            ([], Some(owner)) => owner.session == session,
+            (writers, _) => writers.iter().any(|writer| writer.session == session),
         }
     }
+
+    pub fn branch(&self) -> &str {
+        &self.branch
+    }
+
+    pub fn missing(&self) -> &[String] {
+        &self.missing
+    }
+
+    pub fn owner(&self) -> Option<&Child> {
+        self.owner.as_ref()
+    }
+
+    /// The names of the children whose work it is.
+    pub fn whose(&self) -> Option<String> {
+        let children = if self.writers.is_empty() { self.owner.as_slice() } else { &self.writers };
+        (!children.is_empty()).then(|| some_of(children.iter().map(|child| &child.name), NAMES_OF_WRITERS))
+    }
+
+    pub(super) fn path(worktree: &Path) -> PathBuf {
+        worktree.with_extension("json")
+    }
+
+    /// Of the worktree at this path. Blocks.
+    pub fn read(worktree: &Path) -> Result<Option<Self>> {
+        let path = Self::path(worktree);
+        let damaged = |cause: String| {
+            let remedy = "Delete it, and the work is measured from the commit that the child was asked for at";
+            refusal!("{} is damaged: {cause}. {remedy}.", path.display())
+        };
+        let record: Self = match fs::read(&path) {
+            Err(error) if is_absent(&error) => return Ok(None),
+            read => serde_json::from_slice(&read.during("read", &path)?).map_err(|error| damaged(error.to_string()))?,
+        };
+        if !record.parts.first().is_some_and(|top| top.folder.as_os_str().is_empty()) {
+            return Err(damaged("it does not say which files the worktree started with".to_owned()));
+        }
+        Ok(Some(record))
+    }
+
+    pub async fn load(worktree: &Worktree) -> Result<Self> {
+        let path = worktree.path.clone();
+        let saved = blocking(move || Self::read(&path)).await?;
+        Ok(saved.unwrap_or_else(|| Self::at(&worktree.base, &worktree.branch)))
+    }
+
+    /// Only with the worktree's lock.
+    pub(super) async fn save(&self, worktree: &Worktree) -> Result<()> {
+        let (path, record) = (Self::path(&worktree.path), Self { worktree: Some(worktree.clone()), ..self.clone() });
+        blocking(move || write_json(&path, &record)).await
+    }
+}
+
+/// The stamps of `paths`, which lie below the top of the worktree, by name.
+pub async fn stamps(
+    worktree: &Worktree,
+    paths: Vec<PathBuf>,
+    cancel: &CancellationToken,
+) -> Result<BTreeMap<String, String>> {
+    let top = worktree.path.clone();
+    let cancel = cancel.clone();
+    let stamp_one = move |path: PathBuf| {
+        let full = below(&top, &path);
+        Ok((name_of(&path), stamp(&full, &cancel).during("read", &full)?))
+    };
+    bulk(move || paths.into_iter().map(stamp_one).collect()).await
+}
+
+/// Covers the files, the index, the branch, and every commit that only this worktree remembers.
+pub async fn seal(worktree: &Worktree, cancel: &CancellationToken) -> Result<String> {
+    let git = Git::at_top(&worktree.path, cancel);
+    let mut hasher = Sha256::new();
+    hasher.update(git.run(&["ls-files", "--stage", "-z"]).await?);
+    hasher.update(git.run(&["rev-parse", "HEAD"]).await?);
+    let records = git.path(&["rev-parse", "--absolute-git-dir"]).await?;
+    let mut places = SEALED_RECORDS.map(|name| records.join(name)).to_vec();
+    places.push(worktree.path.clone());
+    let cancel = cancel.clone();
+    bulk(move || {
+        for place in places {
+            hasher.update(stamp(&place, &cancel).during("read", &place)?);
+        }
+        Ok(format!("{:x}", hasher.finalize()))
+    })
+    .await
 }

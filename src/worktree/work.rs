@@ -1,4 +1,4 @@
-//! What a child left in its worktree, for its receipt and for a look before it is applied.
+//! What is in a worktree, for a receipt and for a look before it is applied.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use super::apply::finish_interrupted;
 use super::changes::{Changes, Size};
-use super::command::with_grace;
-use super::files::listed;
-use super::record::Worktree;
-use super::removal::{Claim, Undo};
-use super::start::Start;
+use super::files::{listed, listed_paths, name_of};
+use super::identity::Worktree;
+use super::lock::WorktreeLock;
+use super::record::Record;
 use crate::error::Result;
 use crate::text::printable;
 
@@ -32,54 +32,50 @@ pub struct Work {
     pub size: Option<Size>,
 }
 
-/// Whether a process that the child started may still be at work in its worktree.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Occupancy {
-    Vacant,
-    InUse,
-}
-
 impl Work {
     /// Only where the worktree is.
     pub async fn uninspected(worktree: &Worktree) -> Self {
-        let branch = Start::load(worktree).await.map_or_else(|_| worktree.branch.clone(), |start| start.branch);
-        Self { branch, path: worktree.path.clone(), changed: Vec::new(), removed: false, size: None }
+        let record = Record::load(worktree).await;
+        Self::at(worktree, &record.unwrap_or_else(|_| Record::at(&worktree.base, &worktree.branch)))
     }
-}
 
-/// Removes the worktree if it is vacant and proven untouched, and otherwise describes the work.
-/// It goes on for a short while after `cancel`, since a stopped child has a receipt too.
-pub async fn conclude(worktree: &Worktree, occupancy: Occupancy, cancel: &CancellationToken) -> Result<Work> {
-    let overdue = CancellationToken::new();
-    with_grace(cancel, &overdue, remove_or_describe(worktree, occupancy, &overdue)).await
-}
+    pub async fn inspect(worktree: &Worktree, cancel: &CancellationToken) -> Result<Self> {
+        Self::of(worktree, &Changes::find(worktree, cancel).await?).await
+    }
 
-async fn remove_or_describe(worktree: &Worktree, occupancy: Occupancy, cancel: &CancellationToken) -> Result<Work> {
-    let start = Start::load(worktree).await?;
-    let work = Work::uninspected(worktree).await;
-    if occupancy == Occupancy::Vacant && start.is_proven_unchanged(worktree, cancel).await {
-        let undo = Undo { worktree: worktree.clone(), branch_tip: Some(start.base) };
-        let claim = Claim::take(worktree, cancel).await?;
-        if let Err(error) = claim.remove(&undo, cancel).await {
-            tracing::warn!(%error, "could not finish removing an untouched worktree");
+    pub(super) fn at(worktree: &Worktree, record: &Record) -> Self {
+        Self {
+            branch: record.branch.clone(),
+            path: worktree.path.clone(),
+            changed: Vec::new(),
+            removed: false,
+            size: None,
         }
-        return Ok(Work { removed: !claim.finds_worktree().await, ..work });
     }
-    let changes = Changes::find(worktree, cancel).await?;
-    let (mut changed, size) = changes.measure().await?;
-    changed.extend(changes.unversioned);
-    changed.sort();
-    changed.truncate(FILES_IN_A_RESULT);
-    Ok(Work { changed, size: Some(size), ..work })
+
+    pub(super) async fn of(worktree: &Worktree, changes: &Changes) -> Result<Self> {
+        let (mut changed, size) = changes.measure().await?;
+        changed
+            .extend(changes.unversioned.iter().chain(&changes.paths(|edits| &edits.submodules)).map(|it| name_of(it)));
+        changed.sort();
+        changed.dedup();
+        changed.truncate(FILES_IN_A_RESULT);
+        Ok(Self { changed, size: Some(size), ..Self::at(worktree, &changes.record) })
+    }
 }
 
 /// The size of the work, what `apply` cannot bring, and the patch.
 pub async fn diff(worktree: &Worktree, cancel: &CancellationToken) -> Result<String> {
+    let _lock = WorktreeLock::take(worktree, cancel).await?;
+    let mut lines = Vec::from_iter(finish_interrupted(worktree.home(), cancel).await?);
     let changes = Changes::find(worktree, cancel).await?;
     let (names, size) = changes.measure().await?;
-    let mut lines =
-        vec![if names.is_empty() { "No file differs.".to_owned() } else { format!("{size}: {}", listed(&names)) }];
-    lines.extend(changes.beyond_apply(worktree, cancel).await?);
+    lines.push(if names.is_empty() { "No file differs.".to_owned() } else { format!("{size}: {}", listed(&names)) });
+    let hidden = changes.paths(|edits| &edits.hidden);
+    if !hidden.is_empty() {
+        lines.push(format!("Changed in a way that git's filters or settings hide: {}", listed_paths(hidden)));
+    }
+    lines.extend(changes.beyond_apply(worktree));
     Ok(printable(format!("{}\n\n{}", lines.join("\n"), changes.patch().await?).trim_end_matches('\n')))
 }
 

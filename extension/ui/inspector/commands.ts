@@ -19,6 +19,7 @@ export function commandsFor(
   showDiff: (patch: string) => void,
 ): Choice[] {
   const name = oneLine(run.name).slice(0, NAME_CHARS);
+  const whose = oneLine(run.workOf ?? name);
   const act = (action: Action) => () => footer.reportBriefly(() => link.act(run.id, action));
   // These replies name files, or say how to get work back, so they outlast the inspector.
   const actOnFiles = (action: Action) => () =>
@@ -44,8 +45,9 @@ export function commandsFor(
     keep: ["shift+k", "keep", act({ type: "keep" })],
     unkeep: ["shift+k", "don't keep", act({ type: "unkeep" })],
     diff: ["d", "diff", () => footer.report(async () => showDiff(await link.act(run.id, { type: "diff" })))],
-    apply: ["a", "apply", confirm(`Apply the changes of ${name} to your files?`, actOnFiles({ type: "apply" }))],
-    discard: ["shift+d", "discard", confirm(`Discard the changes of ${name}?`, actOnFiles({ type: "discard" }))],
+    apply: ["a", "apply", confirm(`Apply the changes of ${whose} to your files?`, actOnFiles({ type: "apply" }))],
+    undo: ["u", "undo", confirm(`Undo the last apply of the changes of ${whose}?`, actOnFiles({ type: "undo" }))],
+    discard: ["shift+d", "discard", confirm(`Discard the changes of ${whose}?`, actOnFiles({ type: "discard" }))],
     saveScript: ["w", "save script", () => footer.ask("Save the script under which name?", saveAs)],
   };
   const offered = run.actions.map((action) => commands[action]).filter((command) => command !== undefined);

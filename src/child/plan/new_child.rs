@@ -171,7 +171,11 @@ impl<'a> Draft<'a> {
             (None, Start::Child(source)) => source.check_folder().await.map(|()| source.metadata.cwd.clone())?,
             (given, _) => self.call.find_folder(given.as_deref()).await?,
         };
-        let Some(isolation) = isolation else { return Ok((cwd, None)) };
+        let Some(isolation) = isolation else {
+            // However it got there, a child in one of our worktrees is among its users.
+            let agent_dir = self.call.host.agent_dir.clone();
+            return Ok(blocking(move || (cwd.clone(), Worktree::around(&agent_dir, &cwd))).await);
+        };
         let (worktree, inside) = plan_worktree(&cwd, &self.call.host.agent_dir, label, isolation).await?;
         Ok((inside, Some(worktree)))
     }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use self::RowAction::*;
 use crate::runs::{self, Handle};
+use crate::worktree::{Record, has_been_applied};
 
 #[derive(Clone, Copy, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -33,6 +34,7 @@ pub enum RowAction {
     Unkeep,
     Diff,
     Apply,
+    Undo,
     Discard,
     SaveScript,
 }
@@ -66,6 +68,17 @@ pub fn while_running(run: &Handle) -> Vec<RowAction> {
     [by_kind, by_waiter].concat()
 }
 
-pub fn after_end(worktree: Option<&Path>) -> Vec<RowAction> {
-    if worktree.is_some() { vec![Resume, Diff, Apply, Discard] } else { vec![Resume] }
+/// For the child with this session. Also says whose work its worktree holds. Blocks.
+pub fn after_end(session: &Path, worktree: Option<&Path>) -> (Vec<RowAction>, Option<String>) {
+    let Some(worktree) = worktree else { return (vec![Resume], None) };
+    let record = Record::read(worktree).ok().flatten().unwrap_or_default();
+    let (is_its_work, is_there) = (record.is_work_of(session), worktree.is_dir());
+    let offers = [
+        (Resume, true),
+        (Diff, is_there),
+        (Apply, is_there && is_its_work),
+        (Undo, is_its_work && has_been_applied(worktree)),
+        (Discard, is_there && is_its_work),
+    ];
+    (offers.into_iter().filter_map(|(action, is_offered)| is_offered.then_some(action)).collect(), record.whose())
 }

@@ -42,11 +42,16 @@ struct Reading {
 impl Overviews {
     pub async fn of(&self, host: &Host, project: &Path, unfolded: &[String]) -> Overview {
         let running = host.runs.running();
+        let own = running.iter().filter(|run| run.parent().is_none());
+        let history = self.history(host, project, own.map(|run| run.id().to_owned()).collect()).await;
+        let (project, unfolded) = (project.to_owned(), unfolded.to_vec());
+        blocking(move || Self::rows(running, &history, &project, &unfolded)).await
+    }
+
+    fn rows(running: Vec<Handle>, history: &History, project: &Path, unfolded: &[String]) -> Overview {
         let mut own: Vec<_> = running.iter().filter(|run| run.parent().is_none()).collect();
         // A workflow's many children would push a single child out of view.
         own.sort_by_key(|run| run.is_workflow());
-        let history = self.history(host, project, own.iter().map(|run| run.id().to_owned()).collect()).await;
-
         let is_unfolded = |id: &str| unfolded.iter().any(|it| it == id);
         let live = own.iter().map(|run| {
             let detail = run.detail::<Monitor>().filter(|_| is_unfolded(run.id())).map(Monitor::detail);

@@ -39,6 +39,8 @@ pub struct Row {
     /// A child's session, or a workflow's folder.
     pub path: Option<String>,
     actions: Vec<RowAction>,
+    /// The names of the children whose work its worktree holds.
+    work_of: Option<String>,
     /// These two are of a workflow's child.
     phase: Option<String>,
     inputs: Option<Inputs>,
@@ -91,6 +93,10 @@ impl Row {
     pub fn stored_child(child: &StoredChild) -> Self {
         let is_running = child.status == Some(Status::Running);
         let stop = if let Some(Outcome::Stopped(stop)) = child.outcome { cause(stop) } else { None };
+        let (actions, work_of) = match is_running {
+            true => (actions::ELSEWHERE.to_vec(), None),
+            false => actions::after_end(Path::new(&child.path), child.worktree.as_deref()),
+        };
         Self {
             key: child.id.clone().unwrap_or_else(|| child.path.clone()),
             id: child.path.clone(),
@@ -105,11 +111,8 @@ impl Row {
             model: child.model.clone(),
             project: child.project.clone(),
             path: Some(child.path.clone()),
-            actions: if is_running {
-                actions::ELSEWHERE.to_vec()
-            } else {
-                actions::after_end(child.worktree.as_deref())
-            },
+            actions,
+            work_of,
             ..Self::default()
         }
     }
@@ -163,10 +166,10 @@ impl Row {
     }
 
     fn recorded_call(id: String, call: &AgentView) -> Self {
-        let actions = match (call.status.as_str(), &call.session) {
-            ("running", _) => actions::ELSEWHERE.to_vec(),
-            (_, Some(_)) => actions::after_end(call.worktree.as_deref()),
-            (_, None) => Vec::new(),
+        let (actions, work_of) = match (call.status.as_str(), &call.session) {
+            ("running", _) => (actions::ELSEWHERE.to_vec(), None),
+            (_, Some(session)) => actions::after_end(session, call.worktree.as_deref()),
+            (_, None) => (Vec::new(), None),
         };
         let error = match call.error.as_deref() {
             // The first sentence says who stopped it. The rest is advice to the model.
@@ -183,6 +186,7 @@ impl Row {
             error: error.map(str::to_owned),
             path: call.session.as_deref().map(text),
             actions,
+            work_of,
             ..Self::default()
         }
     }

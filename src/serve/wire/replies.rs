@@ -170,13 +170,18 @@ impl From<tools::Delivery> for Delivery {
 pub struct Said {
     said: String,
     has_started: bool,
+    /// If there are any, `said` is a question. Each answer comes with the text to run the command with.
+    answers: Vec<(String, String)>,
 }
 
 impl From<tools::Said> for Said {
     fn from(said: tools::Said) -> Self {
         let has_started = matches!(said, tools::Said::Started(_));
-        let (tools::Said::Text(text) | tools::Said::Started(text)) = said;
-        Self { said: printable(&text), has_started }
+        let (text, answers) = match said {
+            tools::Said::Text(text) | tools::Said::Started(text) => (text, Vec::new()),
+            tools::Said::Question { question, answers } => (question, answers),
+        };
+        Self { said: printable(&text), has_started, answers }
     }
 }
 

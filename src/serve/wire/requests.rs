@@ -136,6 +136,7 @@ pub enum Action {
     Background,
     Diff,
     Apply,
+    Undo,
     Discard,
     SaveScript { name: String, scope: ScriptScope },
 }
@@ -162,6 +163,7 @@ impl From<Action> for tools::Action {
             Action::Background => Self::Background,
             Action::Diff => Self::Worktree(WorktreeAction::Diff),
             Action::Apply => Self::Worktree(WorktreeAction::Apply),
+            Action::Undo => Self::Worktree(WorktreeAction::Undo),
             Action::Discard => Self::Worktree(WorktreeAction::Discard),
             Action::SaveScript { name, scope: ScriptScope::Project } => {
                 Self::SaveScript { name, place: Place::Project }

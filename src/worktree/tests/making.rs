@@ -1,7 +1,7 @@
 use std::time::SystemTime;
 
 use super::*;
-use crate::worktree::removal::{Claim, Undo};
+use crate::worktree::lock::{Removal, WorktreeLock};
 
 #[tokio::test]
 async fn what_a_hook_the_setup_and_the_includes_made_is_not_work() {
@@ -11,11 +11,11 @@ async fn what_a_hook_the_setup_and_the_includes_made_is_not_work() {
     let looking = "git status; git diff; git log; git -C vendor/lib status; touch gone; rm gone";
     let worktree = project.child(Isolation::Worktree, looking).await;
     assert_has(&sh(&worktree.path, "cat set-up"), &[&format!("{} 1 none\nsecret\n1\n", "0".repeat(40)), "20\nb"]);
-    assert!(finish(&worktree).await.removed);
+    assert!(project.finish(&worktree).await.removed);
     project.assert_nothing_is_left();
 
     let worktree = project.child(Isolation::Worktree, "echo new > new; echo mine > env.log").await;
-    assert_eq!(finish(&worktree).await.changed, ["env.log", "new"]);
+    assert_eq!(project.finish(&worktree).await.changed, ["env.log", "new"]);
 }
 
 #[tokio::test]
@@ -26,7 +26,7 @@ async fn a_worktree_is_kept_for_any_trace_that_git_status_does_not_show() {
         ("git update-index --assume-unchanged b; echo x > b", &["b"]),
         ("git update-index --skip-worktree b; echo x > b", &["b"]),
         ("git init -q inner; echo x > inner/file", &["inner/"]),
-        ("chmod +x b", &[]),
+        ("chmod +x b", &["b"]),
         ("mkdir empty", &[]),
         ("git commit -q --allow-empty -m lost; git reset -q --soft HEAD~", &[]),
         ("echo x > staged; git add staged; rm staged", &[]),
@@ -34,20 +34,20 @@ async fn a_worktree_is_kept_for_any_trace_that_git_status_does_not_show() {
     ];
     for (script, changed) in traces {
         let worktree = project.child(Isolation::Worktree, script).await;
-        let work = finish(&worktree).await;
+        let work = project.finish(&worktree).await;
         assert!(!work.removed && worktree.path.is_dir(), "{script}");
         assert_eq!(work.changed, changed, "{script}");
     }
 }
 
 #[tokio::test]
-async fn a_worktree_that_is_in_use_or_cannot_be_read_is_kept() {
+async fn a_worktree_that_cannot_be_read_is_kept() {
     let project = Project::new("");
     let worktree = project.child(Isolation::Worktree, "").await;
-    assert!(!conclude(&worktree, Occupancy::InUse, &never()).await.unwrap().removed);
+    let stay = project.make(&worktree).await.unwrap();
     sh(project.root.path(), "git init -q");
     sh(&worktree.path, "rm .git");
-    assert!(conclude(&worktree, Occupancy::Vacant, &never()).await.is_err());
+    assert!(stay.leave(Vec::new(), &never()).await.is_err());
     assert!(discard(&worktree, &never()).await.is_err());
     assert!(worktree.path.join("a").exists());
 }
@@ -71,13 +71,13 @@ async fn a_worktree_that_a_dead_process_left_half_made_is_cleared_away() {
     let project = Project::new("");
     let finished = project.child(Isolation::Worktree, "").await;
     let worktree = project.child(Isolation::Worktree, "rm a").await;
-    let claim = Claim::take(&worktree, &never()).await.unwrap();
-    claim.begin(&Undo { worktree: worktree.clone(), branch_tip: Some(worktree.base.clone()) }).await.unwrap();
+    let lock = WorktreeLock::take(&worktree, &never()).await.unwrap();
+    lock.begin(&Removal { worktree: worktree.clone(), branch_tip: Some(worktree.base.clone()) }).await.unwrap();
     finish_abandoned(worktree.home().to_owned()).await;
     assert!(worktree.path.exists(), "its owner still lives");
-    drop(claim);
+    drop(lock);
     finish_abandoned(worktree.home().to_owned()).await;
-    assert!(finish(&finished).await.removed);
+    assert!(project.finish(&finished).await.removed);
     project.assert_nothing_is_left();
 }
 
@@ -85,11 +85,11 @@ async fn a_worktree_that_a_dead_process_left_half_made_is_cleared_away() {
 async fn no_branch_of_the_users_is_in_the_way() {
     let project = Project::new("git branch pi-subagent");
     let worktree = project.child(Isolation::Worktree, "").await;
-    assert!(finish(&worktree).await.removed);
+    assert!(project.finish(&worktree).await.removed);
     project.assert_nothing_is_left();
     project.make(&worktree).await.unwrap();
     sh(&worktree.path, "touch new");
-    assert_eq!(finish(&worktree).await.branch, sh(&worktree.path, "git branch --show-current"));
+    assert_eq!(project.finish(&worktree).await.branch, sh(&worktree.path, "git branch --show-current"));
 }
 
 #[tokio::test]
@@ -103,16 +103,16 @@ async fn a_snapshot_has_the_files_as_they_are_and_changes_nothing_of_the_users()
     let users = || project.sh("cksum .git/index .git/modules/vendor/lib/index; git rev-parse HEAD; git stash list");
     let before = users();
     let worktree = project.plan(Isolation::Snapshot).await;
-    let made = project.make(&worktree).await.unwrap();
-    assert_eq!([made.left_out, made.missing], [["inner/"], ["x.log"]]);
+    let (made, record) = project.make(&worktree).await.map(|stay| (stay.made, stay.record)).unwrap();
+    assert_eq!([made.unwrap().left_out, record.missing], [["inner/"], ["x.log"]]);
     assert_eq!(
         sh(&worktree.path, "cat b 'ne w' src/c vendor/lib/code; ls"),
         "staged\nlater\nnew\nhidden\ndirty\nb\nne w\nsrc\nvendor"
     );
-    assert!(finish(&worktree).await.removed);
+    assert!(project.finish(&worktree).await.removed);
     assert_eq!(users(), before);
 
-    let made = project.make(&project.plan(Isolation::Worktree).await).await.unwrap();
+    let made = project.make(&project.plan(Isolation::Worktree).await).await.unwrap().made.unwrap();
     assert_eq!(made.left_out, ["a", "b", "vendor/lib", "inner/", "ne w"]);
 }
 
@@ -128,7 +128,7 @@ async fn only_ignored_files_that_the_list_names_are_copied_however_it_was_saved(
     for saved in [list.as_bytes().to_vec(), windows.into_bytes(), utf16] {
         std::fs::write(project.top.join(".worktreeinclude"), saved).unwrap();
         let worktree = project.plan(Isolation::Worktree).await;
-        assert_eq!(project.make(&worktree).await.unwrap().missing, ["other.log"]);
+        assert_eq!(project.make(&worktree).await.unwrap().record.missing, ["other.log"]);
         let found = sh(&worktree.path, "test -x build/link/tool; readlink build/link; cat b; ls");
         assert_eq!(found, "deep\nb\na\nb\nbuild\nenv.log\nsrc");
     }

@@ -1,7 +1,12 @@
 //! Worktrees of real repositories, with shell commands for the user and the child.
 
+mod apart;
 mod applying;
+mod bases;
 mod making;
+mod random;
+mod undoing;
+mod using;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -69,8 +74,22 @@ impl Project {
         plan_worktree(&self.top, &self.agent_dir, None, isolation).await.unwrap().0
     }
 
-    async fn make(&self, worktree: &Worktree) -> Result<Made> {
-        make(&Recipe { worktree, cwd: &worktree.path, agent_dir: &self.agent_dir, setup: self.setup }, &never()).await
+    async fn enter(&self, worktree: &Worktree, name: &str, can_write: bool) -> Result<Stay> {
+        let recipe = Recipe { worktree, cwd: &worktree.path, agent_dir: &self.agent_dir, setup: self.setup };
+        enter(&recipe, Child { name: name.to_owned(), session: name.into() }, can_write, &never()).await
+    }
+
+    async fn make(&self, worktree: &Worktree) -> Result<Stay> {
+        self.enter(worktree, "writer", true).await
+    }
+
+    /// Ends a run of the child that it was made for.
+    async fn finish(&self, worktree: &Worktree) -> Work {
+        leave(self.make(worktree).await.unwrap()).await.work
+    }
+
+    async fn states(&self) -> Vec<String> {
+        list(&self.agent_dir, &never()).await.unwrap().1.iter().map(|row| row.state.to_string()).collect()
     }
 
     /// A new worktree in which a child has run `script`.
@@ -78,7 +97,7 @@ impl Project {
         let worktree = self.plan(isolation).await;
         self.make(&worktree).await.unwrap();
         sh(&worktree.path, script);
-        worktree
+        Worktree { is_new: false, ..worktree }
     }
 
     /// Every file with its mode and content, the index and HEAD.
@@ -91,10 +110,18 @@ impl Project {
     fn assert_nothing_is_left(&self) {
         assert_eq!(self.sh("git for-each-ref --format='%(refname)' | grep 'subagent.' || true"), "");
         assert_eq!(self.sh("git worktree list | wc -l").trim(), "1");
-        assert_eq!(sh(&self.agent_dir.own(), "ls worktrees | grep -vx -e lock -e apply.lock || true"), "");
+        assert_eq!(sh(&self.agent_dir.own(), "find worktrees -mindepth 1 -type d ! -name '*.applies'"), "");
     }
 }
 
-async fn finish(worktree: &Worktree) -> Work {
-    conclude(worktree, Occupancy::Vacant, &never()).await.unwrap()
+async fn leave(stay: Stay) -> Left {
+    stay.leave(Vec::new(), &never()).await.unwrap()
+}
+
+async fn applied(worktree: &Worktree) -> String {
+    apply(worktree, &never()).await.unwrap()
+}
+
+async fn not_applied(worktree: &Worktree) -> String {
+    apply(worktree, &never()).await.unwrap_err().to_string()
 }

@@ -1,18 +1,19 @@
 //! Gives a fresh worktree what a checkout alone leaves out: submodules, chosen ignored files and the user's setup.
 
 use std::collections::HashSet;
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 use tokio_util::sync::CancellationToken;
-use walkdir::WalkDir;
 
+use super::base::KEEP_LOGS;
 use super::command::Git;
-use super::draft::{ignored, snapshot, submodules};
-use super::files::{bulk, copy, exists, name_of, non_folder_above, paths_in};
-use super::record::{Isolation, Worktree};
-use super::survey::{Filling, below};
+use super::contents::{FolderKind, below};
+use super::files::{bulk, copy_all, exists, make_link, name_of, non_folder_above, paths_in};
+use super::identity::{Isolation, Worktree};
+use super::scratch_index::{ignored, snapshot, submodules};
 use crate::error::{FileContext, Result, refuse};
 use crate::store::read_edited;
 
@@ -22,16 +23,16 @@ const CHECKOUT_VARIABLE: &str = "PI_SUBAGENT_CHECKOUT";
 /// A longer list would tell the child no more.
 const MISSING_NAMES: usize = 100;
 
-pub struct Furnisher<'a> {
+pub struct Setup<'a> {
     pub worktree: &'a Worktree,
     /// The agent folder, which may lie inside the repository and is never copied.
     pub private: &'a Path,
     pub cancel: &'a CancellationToken,
 }
 
-impl Furnisher<'_> {
+impl Setup<'_> {
     /// Returns the names of what the user's checkout has and the worktree still lacks.
-    pub async fn furnish(&self, setup: Option<&str>) -> Result<Vec<String>> {
+    pub async fn run(&self, setup: Option<&str>) -> Result<Vec<String>> {
         let mut expected = Vec::new();
         let mut folders = vec![PathBuf::new()];
         while let Some(folder) = folders.pop() {
@@ -52,7 +53,7 @@ impl Furnisher<'_> {
             self.run_setup(command).await?;
         }
         let top = self.worktree.path.clone();
-        let is_missing = move |path: &&PathBuf| Filling::now(&top.join(path)) == Filling::Empty;
+        let is_missing = move |path: &&PathBuf| FolderKind::now(&top.join(path)) == FolderKind::Empty;
         Ok(bulk(move || expected.iter().filter(is_missing).take(MISSING_NAMES).map(|path| name_of(path)).collect())
             .await)
     }
@@ -62,8 +63,8 @@ impl Furnisher<'_> {
     async fn check_out_submodule(&self, folder: &Path, commit: &str) -> Result<bool> {
         let source = self.worktree.repository.join(folder);
         let target = self.worktree.path.join(folder);
-        if Filling::of(source.clone()).await != Filling::Repository
-            || Filling::of(target.clone()).await != Filling::Empty
+        if FolderKind::of(source.clone()).await != FolderKind::Repository
+            || FolderKind::of(target.clone()).await != FolderKind::Empty
         {
             return Ok(false);
         }
@@ -72,12 +73,12 @@ impl Furnisher<'_> {
             Isolation::Snapshot => snapshot(&original, self.private).await?.commit,
             Isolation::Worktree => commit.to_owned(),
         };
-        if !original.ask(&["rev-parse", "--quiet", "--verify", &format!("{commit}^{{commit}}")]).await? {
+        if original.find_commit(&commit).await?.is_none() {
             return Ok(false);
         }
         let clone = ["clone", "--quiet", "--shared", "--no-checkout", "--", ".", &target.to_string_lossy()];
-        original.with_settings(&["protocol.file.allow=always"]).run(&clone).await?;
-        let copy = Git::at_top(&target, self.cancel);
+        original.with_settings(&["protocol.file.allow=always", KEEP_LOGS]).run(&clone).await?;
+        let copy = Git::at_top(&target, self.cancel).with_settings(&[KEEP_LOGS]);
         // A shallow repository cannot be shared, and its clone has only its branches.
         copy.fetch(&source, &commit).await?;
         copy.run(&["checkout", "--quiet", "--no-recurse-submodules", "--detach", &commit]).await?;
@@ -93,8 +94,16 @@ impl Furnisher<'_> {
         wanted.retain(|path| path.ancestors().any(|above| ignored.contains(above)));
         wanted.retain(|path| !source.folder().join(path).starts_with(self.private));
 
-        let copier = Copier { from: source.folder().to_owned(), to: target.to_owned(), cancel: self.cancel.clone() };
-        bulk(move || wanted.iter().try_for_each(|path| copier.copy(path).during("copy", &copier.from.join(path)))).await
+        let (from, to, cancel) = (source.folder().to_owned(), target.to_owned(), self.cancel.clone());
+        bulk(move || {
+            wanted.retain(|path| !exists(&to.join(path)) && non_folder_above(&to, path).is_none());
+            // A path is a folder when it is another repository, which git lists as one name.
+            for path in &wanted {
+                copy_all(&from.join(path), &to.join(path), &cancel).during("copy", &from.join(path))?;
+            }
+            wanted.iter().try_for_each(|path| keep_link_inside(path, &from, &to).during("link", &to.join(path)))
+        })
+        .await
     }
 
     async fn run_setup(&self, command: &str) -> Result<()> {
@@ -108,37 +117,25 @@ impl Furnisher<'_> {
     }
 }
 
+/// A copied link that still leads to the checkout, as those of `npm link` do, is led to the same place in the worktree.
+fn keep_link_inside(path: &Path, checkout: &Path, worktree: &Path) -> io::Result<()> {
+    let link = worktree.join(path);
+    if !link.is_symlink() {
+        return Ok(());
+    }
+    let Ok(destination) = dunce::canonicalize(&link) else { return Ok(()) };
+    if destination.starts_with(dunce::canonicalize(worktree)?) {
+        return Ok(());
+    }
+    match destination.strip_prefix(checkout).map(|inside| worktree.join(inside)) {
+        Ok(own) if own.exists() => fs::remove_file(&link).and_then(|()| make_link(&own, &link, own.is_dir())),
+        _ => Ok(()),
+    }
+}
+
 /// Git reads only UTF-8, and editors also save UTF-16.
 fn patterns_for_git(list: &Path) -> Result<Option<NamedTempFile>> {
     let Some(patterns) = read_edited(list)? else { return Ok(None) };
     let write = |mut file: NamedTempFile| file.write_all(patterns.as_bytes()).map(|()| Some(file));
     NamedTempFile::new().and_then(write).during("copy", list)
-}
-
-struct Copier {
-    from: PathBuf,
-    to: PathBuf,
-    cancel: CancellationToken,
-}
-
-impl Copier {
-    /// `path` is a folder when it is another repository, which git lists as one name.
-    fn copy(&self, path: &Path) -> io::Result<()> {
-        if exists(&self.to.join(path)) || non_folder_above(&self.to, path).is_some() {
-            return Ok(());
-        }
-        for entry in WalkDir::new(self.from.join(path)).follow_root_links(false) {
-            if self.cancel.is_cancelled() {
-                return Err(io::ErrorKind::Interrupted.into());
-            }
-            let entry = entry?;
-            let target = self.to.join(entry.path().strip_prefix(&self.from).map_err(io::Error::other)?);
-            if entry.file_type().is_dir() {
-                std::fs::create_dir_all(target)?;
-            } else {
-                copy(entry.path(), &target)?;
-            }
-        }
-        Ok(())
-    }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
 use super::command::Git;
-use super::files::{bulk, exists, fields, path_from};
+use super::files::{bulk, exists, fields, list_of, path_from};
 use crate::error::{FileContext, Result};
 use crate::store::is_absent;
 
@@ -20,9 +20,9 @@ const SETTINGS: [&str; 6] = [
     "core.splitIndex=false",
     "core.safecrlf=false",
 ];
-const SUBMODULE_MODE: &[u8] = b"160000";
+pub const SUBMODULE_MODE: &[u8] = b"160000";
 
-pub struct Draft {
+pub struct ScratchIndex {
     /// Works on the copy.
     pub git: Git,
     pub submodules: Vec<PathBuf>,
@@ -37,21 +37,27 @@ pub struct Untracked {
     pub repositories: Vec<PathBuf>,
 }
 
-impl Draft {
+impl ScratchIndex {
+    /// Starts with no file.
+    pub async fn empty(git: &Git) -> Result<Self> {
+        let folder = bulk(new_folder).await.during("make", Path::new("a temporary folder"))?;
+        Ok(Self { git: on_index_in(&folder, git), submodules: Vec::new(), _folder: folder })
+    }
+
     /// Starts with every tracked file as it is on disk.
     pub async fn open(git: &Git) -> Result<Self> {
         let index = git.path(&["rev-parse", "--git-path", "index"]).await?;
         let folder = bulk(move || copy_index(&index).during("copy", &index)).await?;
-        let git = git.clone().with_settings(&SETTINGS).with_variable("GIT_INDEX_FILE", folder.path().join("index"));
+        let git = on_index_in(&folder, git);
         let entries = git.run(&["ls-files", "-v", "--stage", "-z"]).await?;
         let top = git.folder().to_owned();
         let Special { submodules, overlooked } = bulk(move || Special::among(&entries, &top)).await;
 
-        let draft = Self { git, submodules, _folder: folder };
-        draft.update(&["--no-assume-unchanged"], &overlooked).await?;
-        draft.update(&["--no-skip-worktree"], &overlooked).await?;
-        draft.git.run(&["add", "--update"]).await?;
-        Ok(draft)
+        let index = Self { git, submodules, _folder: folder };
+        index.update(&["--no-assume-unchanged"], &overlooked).await?;
+        index.update(&["--no-skip-worktree"], &overlooked).await?;
+        index.git.run(&["add", "--update"]).await?;
+        Ok(index)
     }
 
     pub async fn untracked(&self) -> Result<Untracked> {
@@ -67,29 +73,34 @@ impl Draft {
         self.update(&["--add", "--remove", "--replace"], files).await
     }
 
-    pub async fn tree(&self) -> Result<String> {
-        self.git.line(&["write-tree"]).await
+    /// Each of `entries` is "mode object", a tab, the path and a zero byte. The mode 0 removes a path.
+    pub async fn set(&self, entries: &[u8]) -> Result<()> {
+        self.git.feed(&["update-index", "-z", "--index-info"], entries).await.map(drop)
     }
 
-    /// The work in a submodule is followed file by file, in its own repository, so its commit is left out.
-    pub async fn tree_without_submodules(&self) -> Result<String> {
-        self.update(&["--force-remove"], &self.submodules).await?;
-        self.tree().await
+    pub async fn tree(&self) -> Result<String> {
+        self.git.line(&["write-tree"]).await
     }
 
     async fn update(&self, options: &[&str], paths: &[PathBuf]) -> Result<()> {
         if paths.is_empty() {
             return Ok(());
         }
-        let list: Vec<u8> =
-            paths.iter().flat_map(|path| [path.as_os_str().as_encoded_bytes(), b"\0"].concat()).collect();
-        self.git.feed(&[&["update-index"], options, &["-z", "--stdin"]].concat(), &list).await.map(drop)
+        self.git.feed(&[&["update-index"], options, &["-z", "--stdin"]].concat(), &list_of(paths)).await.map(drop)
     }
+}
+
+fn new_folder() -> io::Result<TempDir> {
+    TempDir::with_prefix("pi-subagent-index-")
+}
+
+fn on_index_in(folder: &TempDir, git: &Git) -> Git {
+    git.clone().with_settings(&SETTINGS).with_variable("GIT_INDEX_FILE", folder.path().join("index"))
 }
 
 /// Git compares each file's time with the index's own to catch quick edits, so the copy keeps that time.
 fn copy_index(index: &Path) -> io::Result<TempDir> {
-    let folder = TempDir::with_prefix("pi-subagent-index-")?;
+    let folder = new_folder()?;
     let mut original = match File::open(index) {
         Err(error) if is_absent(&error) => return Ok(folder),
         opened => opened?,
@@ -147,21 +158,23 @@ pub struct Snapshot {
 
 /// Commits the files as they are, but for those in `private`.
 pub async fn snapshot(git: &Git, private: &Path) -> Result<Snapshot> {
-    let draft = Draft::open(git).await?;
-    let Untracked { mut files, mut repositories } = draft.untracked().await?;
+    let index = ScratchIndex::open(git).await?;
+    let Untracked { mut files, mut repositories } = index.untracked().await?;
     for paths in [&mut files, &mut repositories] {
         paths.retain(|path| !git.folder().join(path).starts_with(private));
     }
-    draft.add(&files).await?;
-    let commit = commit_on_head(git, &draft.tree().await?, "Uncommitted changes, as a subagent was given them").await?;
+    index.add(&files).await?;
+    let (commit, _) =
+        commit_on_head(git, &index.tree().await?, "Uncommitted changes, as a subagent was given them").await?;
     Ok(Snapshot { commit, left_out: repositories })
 }
 
-pub async fn commit_on_head(git: &Git, tree: &str, message: &str) -> Result<String> {
-    match git.line(&["rev-parse", "HEAD", "HEAD^{tree}"]).await?.split_once('\n') {
-        Some((head, head_tree)) if head_tree == tree => Ok(head.to_owned()),
-        _ => git.commit(tree, &["HEAD"], message).await,
-    }
+/// A commit of `tree`, which is HEAD itself if that has it, and then HEAD.
+pub async fn commit_on_head(git: &Git, tree: &str, message: &str) -> Result<(String, String)> {
+    let printed = git.line(&["rev-parse", "HEAD", "HEAD^{tree}"]).await?;
+    let (head, head_tree) = printed.split_once('\n').unwrap_or_default();
+    let commit = if head_tree == tree { head.to_owned() } else { git.commit(tree, &[head], message).await? };
+    Ok((commit, head.to_owned()))
 }
 
 /// An ignored folder, such as a build's output, is one name.

@@ -1,0 +1,86 @@
+//! Taking an apply back, and going on after a process died in the middle of either.
+
+use super::*;
+
+const WORK: &str = "echo 21 >> a; rm -r src; echo file > src; rm b; mkdir -p b/deep; touch b/deep/new empty/new
+    ln -s a link; touch \"$(printf 'not utf-8 \\377')\"";
+
+async fn project_with_work() -> (Project, Worktree) {
+    let project = Project::new("mkdir empty; sed -i 1s/1/mine/ a; chmod 640 a b");
+    let worktree = project.child(Isolation::Worktree, &format!("mkdir empty; {WORK}")).await;
+    (project, worktree)
+}
+
+async fn undone(worktree: &Worktree) -> String {
+    undo(worktree, &never()).await.unwrap_or_else(|error| error.to_string())
+}
+
+#[tokio::test]
+async fn each_undo_takes_back_one_apply_and_the_work_is_unapplied_again() {
+    let (project, worktree) = project_with_work().await;
+    let before = project.state();
+    applied(&worktree).await;
+    let after_first = project.state();
+    sh(&worktree.path, "echo 22 >> a");
+    applied(&worktree).await;
+    assert_has(&applied(&worktree).await, &["Nothing new"]);
+    assert_eq!(project.states().await, ["applied"]);
+
+    assert_has(&undone(&worktree).await, &["(1 file): a.", "unapplied again"]);
+    assert_eq!((project.state(), project.states().await), (after_first, vec!["unapplied".to_owned()]));
+    assert_has(&undone(&worktree).await, &["Removed: b/deep/new, empty/new, link"]);
+    assert_eq!((project.state(), project.sh("find a b -perm 640")), (before, "a\nb".to_owned()));
+    assert_has(&undone(&worktree).await, &["no apply"]);
+    applied(&worktree).await;
+    assert_eq!(project.sh("tail -n 2 a"), "21\n22");
+}
+
+#[tokio::test]
+async fn an_undo_names_the_files_that_were_edited_since_and_changes_nothing() {
+    for (edit, named) in [("echo more >> a", "a"), ("touch b/mine", "b"), ("echo x > empty/new", "empty/new")] {
+        let (project, worktree) = project_with_work().await;
+        applied(&worktree).await;
+        project.sh(edit);
+        let before = project.state();
+        assert_has(&undone(&worktree).await, &["Nothing was undone", &format!("since the apply: {named}.")]);
+        assert_eq!(project.state(), before);
+    }
+}
+
+#[tokio::test]
+async fn an_apply_can_be_undone_after_a_discard() {
+    let (project, worktree) = project_with_work().await;
+    let before = project.state();
+    applied(&worktree).await;
+    discard(&worktree, &never()).await.unwrap();
+    assert!(!is_work_lost(&worktree.path));
+    assert_has(&undone(&worktree).await, &["To get it back: git branch"]);
+    assert_eq!((project.state(), is_work_lost(&worktree.path)), (before, true));
+}
+
+/// Leaves things as a process does that dies in `direction`, when it has written all but what `unwritten` puts back.
+async fn cut_short(project: &Project, worktree: &Worktree, direction: &str, unwritten: &str) {
+    applied(worktree).await;
+    project.sh(unwritten);
+    let marker = serde_json::json!({ "worktree": worktree, "direction": direction, "number": 1 });
+    std::fs::write(worktree.home().join("applying"), marker.to_string()).unwrap();
+}
+
+#[tokio::test]
+async fn the_next_command_finishes_what_a_dead_process_began() {
+    const HALF: &str = "sed -i '$d' a; rm link; echo half > .pi-subagent-draft";
+    let (project, worktree) = project_with_work().await;
+    let before = project.state();
+    cut_short(&project, &worktree, "undo", HALF).await;
+    assert_has(&undone(&worktree).await, &["An undo", "now finished"]);
+    assert_eq!(project.state(), before);
+
+    cut_short(&project, &worktree, "apply", HALF).await;
+    assert_has(&list(&project.agent_dir, &never()).await.unwrap().0.unwrap(), &["An apply", "now finished"]);
+    assert_eq!(project.sh("tail -n 1 link; test ! -e .pi-subagent-draft"), "21");
+    undone(&worktree).await;
+
+    cut_short(&project, &worktree, "apply", "sed -i '$d; 2s/2/later/' a").await;
+    assert_has(&applied(&worktree).await, &["edited meanwhile: a", "(1 file): a."]);
+    assert_eq!(project.sh("sed -n '1,2p; $p' a"), "mine\nlater\n21");
+}
