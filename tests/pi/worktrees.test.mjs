@@ -1,4 +1,4 @@
-// Children in git worktrees. The many cases of making and merging are in src/git/tests.
+// Children in git worktrees. The many cases of making and merging are in src/worktree/tests.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -19,6 +19,7 @@ import {
   kill,
   NODE,
   nothingIsLeft,
+  only,
   queue,
   scene,
   sceneOnEachPi,
@@ -208,4 +209,41 @@ scene("a worktree that is refused, cancelled or cut short by a death leaves noth
   await nothingIsLeft(world);
   assertNoWorktree();
   assert.deepEqual(world.model.children, []);
+});
+
+scene("a reviewer reads a writer's work, which the person then applies, undoes and cleans away", async (world) => {
+  const git = repository(world);
+  world.write(".hooks/pre-commit", "#!/bin/sh\necho refused by the hook; exit 1\n", { mode: 0o755 });
+  git("config", "core.hooksPath", ".hooks");
+  const pi = world.rpc();
+  const work = "echo fixed > src/tracked.txt; git stash -q; git stash list; git stash pop -q; git commit -qam x";
+  const first = await pi.delegate({ task: "fix", label: "fix", agent: "writer" }, steps(bash(work), echoResult));
+  assertIncludes(first.body, "stash@{0}", "refused by the hook");
+
+  const review = await pi.delegate(
+    { task: "review", label: "review", agent: "reviewer", cwd: "fix" },
+    steps(tool("git_view", { command: "diff" }), echoResult),
+  );
+  assertIncludes(review.body, "+fixed", "[Worktree: that of fix; this child changed nothing in it]");
+  assertRefused(only(await pi.call(control("discard", "review"))), "that of fix");
+
+  const typed = async (text) => {
+    await pi.prompt(text);
+    return pi.notices.at(-1);
+  };
+  const [{ branch, path }] = worktrees(git);
+  assertIncludes(await typed(`/subagents apply ${branch}`), "Applied");
+  assertIncludes(await typed("/subagents worktrees"), /^\w{12} {2}fix {2}applied +1 file, \+1 -1 +\d+[sm] /);
+  assertIncludes(only(await pi.call(control("undo", "fix"))).text, "Undid");
+  assert.equal(world.read("src/tracked.txt"), "original\n");
+  assertIncludes(await typed("/subagents worktrees --clean"), "0 discarded");
+  assertIncludes((await world.cli(["apply", path])).stdout, "Applied");
+  assertIncludes((await world.cli(["worktrees", "--clean"])).stdout, "1 discarded");
+  assert.deepEqual([world.read("src/tracked.txt"), worktrees(git)], ["fixed\n", []]);
+
+  const asking = pi.prompt("/delegate reviwer look");
+  const question = await pi.dialog();
+  pi.answer(question, { value: question.options[0] });
+  await asking;
+  assertIncludes(`${question.title} ${pi.notices.at(-1)}`, "Did you mean reviewer?", "Started reviewer");
 });
