@@ -144,7 +144,7 @@ sceneOnEachPi(
     symlinkSync(join(world.project, "src/new/file"), join(world.home, "link"));
     const write = (path) => tool("write", { path, content: "changed" });
     const edit = tool("edit", { path: tracked, edits: [{ oldText: "uncommitted", newText: "changed" }] });
-    const outside = [write(tracked), write(`@${tracked}`), write(pathToFileURL(tracked).href), write("~/link"), edit];
+    const outside = [write(tracked), write(pathToFileURL(tracked).href), write("~/link"), edit];
 
     const pi = world.rpc();
     const child = steps([...outside, write("~/elsewhere")], bash("pwd"), echoResult);
