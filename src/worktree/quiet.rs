@@ -1,4 +1,4 @@
-//! The paths whose times tell whether a repository has been left alone.
+//! What tells whether a repository has been left alone: the paths whose times show it, and what `apply` wrote there.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -8,8 +8,11 @@ use std::time::SystemTime;
 use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
+use super::apply::History;
 use super::command::Git;
 use super::files::{bulk, exists, paths_in};
+use super::version::Version;
+use super::work::Work;
 use crate::error::{FileContext, Result};
 use crate::store::{changed_at, is_absent};
 
@@ -58,6 +61,16 @@ impl Git {
             records.push(self.path(&["rev-parse", "--git-path", record]).await?);
         }
         Ok(records)
+    }
+}
+
+impl Work {
+    /// Each file below the top of the checkout that applying this has replaced, oldest first, with the SHA-256 of its
+    /// bytes before and after. `None` stands for no file. Blocks.
+    pub fn replacements(&self) -> Result<Vec<(PathBuf, [Option<String>; 2])>> {
+        let hash = |version: Option<Version>| version.map(|it| it.hash.trim_start_matches("file-").to_owned());
+        let replacements = History::read(&self.path)?.applies.into_iter().flat_map(|applied| applied.replacements);
+        Ok(replacements.map(|file| (file.path.into(), [file.before, file.after].map(hash))).collect())
     }
 }
 

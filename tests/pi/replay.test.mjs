@@ -94,7 +94,7 @@ scene("applying and committing a worktree's work makes nothing stale, and anothe
     search: [tool("grep", { pattern: "x" }), READ_ONLY],
     shell: [bash("true")],
     one: [bash("sed -i s/1/one/ a.txt; mkdir new; echo new > new/file"), { isolation: "worktree" }],
-    two: [bash("echo two > b.txt"), { isolation: "snapshot" }],
+    two: [bash("sed -i s/7/two/ a.txt; echo two > b.txt"), { isolation: "snapshot" }],
     dropped: [bash("echo dropped > c.txt"), { isolation: "worktree" }],
   });
   const act = async (action, label) => {
@@ -103,6 +103,7 @@ scene("applying and committing a worktree's work makes nothing stale, and anothe
   };
   await act("apply", "one");
   await act("apply", "two");
+  await act("discard", "one");
   await act("discard", "dropped");
   assert.deepEqual(await again(), ["dropped"]);
 
@@ -112,8 +113,9 @@ scene("applying and committing a worktree's work makes nothing stale, and anothe
 
   world.write("a.txt", lines("the user's", 7));
   assert.deepEqual(await again(), ["reader", "search", "shell", "two"]);
-  world.write("other.txt", "");
-  git("add", "other.txt");
+  // The call whose work has not been applied changed this file too.
+  world.write("c.txt", "the user's");
+  git("add", "c.txt");
   git("commit", "-qm", "Something else");
   assert.deepEqual(await again(), ["search", "shell", "one", "two", "dropped"]);
 });

@@ -24,6 +24,10 @@ impl Digest {
         Ok(Self::finish(hasher))
     }
 
+    pub fn from_hex(hex: String) -> Self {
+        Self(hex)
+    }
+
     fn finish(hasher: Sha256) -> Self {
         Self(format!("{:x}", hasher.finalize()))
     }

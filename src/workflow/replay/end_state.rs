@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 
 use super::repository::content;
 use super::state::Lens;
+use super::work;
 use crate::error::Result;
 use crate::store::{AgentDir, blocking};
-use crate::workflow::folder::{Awaited, EndState, Folder, JournalLine};
+use crate::workflow::folder::{EndState, Folder};
 use crate::worktree::bulk;
 
 pub async fn note_end_state(folder: &Folder, agent_dir: &AgentDir) -> Result<()> {
     let own = folder.clone();
     let (dependencies, awaited) = bulk(move || -> Result<_> {
         let lines = own.journal()?;
-        let mut awaited = work_in_worktrees(&lines);
+        let mut awaited = work::awaited(&lines);
         for (file, contents) in &mut awaited {
             contents.insert(content(file));
         }
@@ -31,16 +32,4 @@ pub async fn note_end_state(folder: &Folder, agent_dir: &AgentDir) -> Result<()>
     }
     let folder = folder.clone();
     blocking(move || folder.write_end_state(&EndState { states, awaited })).await
-}
-
-/// Each file of a checkout that these calls changed in a worktree, with its content there. Blocks.
-pub(super) fn work_in_worktrees(lines: &[JournalLine]) -> Awaited {
-    let mut awaited = Awaited::new();
-    for (work, repository) in lines.iter().filter_map(|line| line.call.kept_work().zip(line.repository.as_ref())) {
-        for name in work.changed.iter().filter(|name| !work.path.join(name).is_dir()) {
-            let contents = awaited.entry(repository.root.join(name)).or_default();
-            contents.extend(work.path.is_dir().then(|| content(&work.path.join(name))));
-        }
-    }
-    awaited
 }

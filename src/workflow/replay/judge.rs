@@ -4,7 +4,7 @@
 //! run lasted, and for all the time since if that file is missing, file times decide. A change is the run's own if one
 //! of its calls was at work on that file then.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
@@ -58,6 +58,8 @@ impl Shift {
 pub struct Judge<'a> {
     lens: Lens,
     left: HashMap<Dependency, String>,
+    /// The files that have the work of the run's worktrees.
+    arrived: HashSet<PathBuf>,
     lifetime: RangeInclusive<u64>,
     /// Of this run, and of the later ones that resumed it.
     shifts: &'a [Shift],
@@ -72,10 +74,17 @@ struct Finding {
 }
 
 impl<'a> Judge<'a> {
-    pub async fn new(record: &Record, left: EndState, shifts: &'a [Shift], agent_dir: &AgentDir) -> Self {
+    pub async fn new(
+        record: &Record,
+        end_state: EndState,
+        arrived: HashSet<PathBuf>,
+        shifts: &'a [Shift],
+        agent_dir: &AgentDir,
+    ) -> Self {
         Self {
-            lens: Lens::new(agent_dir, left.awaited).await,
-            left: left.states.into_iter().collect(),
+            lens: Lens::new(agent_dir, end_state.awaited).await,
+            left: end_state.states.into_iter().collect(),
+            arrived,
             lifetime: record.started_at..=record.ended_at.unwrap_or_default(),
             shifts,
             findings: HashMap::new(),
@@ -143,10 +152,9 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// Whether HEAD is `commit`, or differs from it only in files that the run's worktrees changed.
+    /// Whether HEAD is `commit`, or differs from it only in files that have the work of the run's worktrees.
     async fn has_only_own_work_on(&self, root: &Path, commit: &str) -> bool {
-        let is_own =
-            |files: Vec<PathBuf>| !files.is_empty() && files.iter().all(|it| self.lens.awaited.contains_key(it));
+        let is_own = |files: Vec<PathBuf>| !files.is_empty() && files.iter().all(|it| self.arrived.contains(it));
         repository::head(root).await.is_some_and(|head| head == commit)
             || repository::committed_since(root, commit).await.is_some_and(is_own)
     }

@@ -12,6 +12,7 @@ mod recording;
 mod repository;
 mod state;
 mod upgrade;
+mod work;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::path::PathBuf;
@@ -26,7 +27,8 @@ use self::upgrade::OldKeys;
 use super::folder::{Basis, Digest, EndState, Folder, JournalLine, Record, Report, Verdict, stored_record};
 use crate::error::{Result, refuse};
 use crate::runs::Status;
-use crate::store::{AgentDir, blocking};
+use crate::store::AgentDir;
+use crate::worktree::{bulk, is_work_lost};
 
 /// Ends the search even if someone has edited the records into a ring.
 const MAX_ANCESTORS: usize = 16;
@@ -61,7 +63,9 @@ struct StoredRun {
     record: Record,
     /// In the order in which they settled.
     lines: Vec<JournalLine>,
-    left: EndState,
+    end_state: EndState,
+    /// The files of the checkout that have the work of its worktrees.
+    arrived: HashSet<PathBuf>,
     shifts: Vec<Shift>,
     /// The ids of the calls whose work is lost.
     without_work: HashSet<usize>,
@@ -70,12 +74,12 @@ struct StoredRun {
 impl StoredRun {
     fn read(folder: Folder, record: Record) -> Result<Self> {
         let lines = folder.journal()?;
-        let left = folder
-            .end_state()
-            .unwrap_or_else(|| EndState { awaited: end_state::work_in_worktrees(&lines), ..EndState::default() });
-        let is_lost = |line: &&JournalLine| line.call.kept_work().is_some_and(|work| !work.path.is_dir());
+        let mut end_state =
+            folder.end_state().unwrap_or_else(|| EndState { awaited: work::awaited(&lines), ..EndState::default() });
+        let arrived = work::note_arrivals(&lines, &mut end_state.awaited);
+        let is_lost = |line: &&JournalLine| line.call.kept_work().is_some_and(|work| is_work_lost(&work.path));
         let without_work = lines.iter().filter(is_lost).map(|line| line.call.id).collect();
-        Ok(Self { shifts: Shift::all_of(&record, &lines), folder, record, lines, left, without_work })
+        Ok(Self { shifts: Shift::all_of(&record, &lines), folder, record, lines, end_state, arrived, without_work })
     }
 
     /// A resume that stopped early has not reached all that it could have replayed. Its own earlier
@@ -100,12 +104,12 @@ impl Earlier {
         }
         let own_dir = agent_dir.clone();
         let (mut calls, mut handoffs, mut shifts) = (Calls::default(), Vec::new(), Vec::new());
-        for mut run in blocking(move || StoredRun::with_ancestors(folder, record, &own_dir)).await? {
+        for mut run in bulk(move || StoredRun::with_ancestors(folder, record, &own_dir)).await? {
             let recorded: HashSet<_> =
                 run.lines.iter().filter(|line| line.basis.is_some()).map(|line| line.call.id).collect();
             upgrade::presume_bases(&mut run.lines, &run.record, agent_dir).await;
             shifts.extend(run.shifts);
-            let mut judge = Judge::new(&run.record, run.left, &shifts, agent_dir).await;
+            let mut judge = Judge::new(&run.record, run.end_state, run.arrived, &shifts, agent_dir).await;
             run.lines.sort_by_key(|line| line.call.id);
             let mut successes: HashMap<_, VecDeque<_>> = HashMap::new();
             for mut line in run.lines {

@@ -26,10 +26,13 @@ pub struct Setting {
 
 impl Setting {
     pub fn of(plan: &Plan, line: &JournalLine, agent_dir: &AgentDir) -> Self {
+        let root = line.repository.as_ref().map(|repository| repository.root.clone());
+        // To a call whose `cwd` lies in someone's worktree, that is a repository like any other.
+        let is_own = |worktree: &Worktree| root.as_deref().and_then(Path::file_name) != worktree.path.file_name();
         Self {
             cwd: plan.cwd.clone(),
-            root: line.repository.as_ref().map(|repository| repository.root.clone()),
-            worktree: plan.worktree.clone(),
+            worktree: plan.worktree.clone().filter(is_own),
+            root,
             can_write: line.can_write,
             has_gate: plan.gate.is_some(),
             run_folders: agent_dir.workflows(),
