@@ -14,6 +14,9 @@ const COMMANDS: [Command, string][] = [
   ["workflows", "Inspect workflow runs, or start a saved one: run NAME [ARGS]"],
 ];
 
+/** A command line that the model starts there must know what this Pi denies. */
+const SHELLS = ["bash", "powershell"];
+
 function hasUnfinishedRuns(ctx: ExtensionContext): boolean {
   return isOwedResults(ctx) || parkedHosts().has(ctx.sessionManager.getSessionId()) || unfinishedInFork(ctx).length > 0;
 }
@@ -42,6 +45,10 @@ export default async function subagentHost(pi: ExtensionAPI): Promise<void> {
   pi.on("before_provider_request", async (event, ctx) =>
     (await import("./parent/conversation.ts")).beforeRequest(event, ctx),
   );
+
+  pi.on("tool_call", async ({ toolName }, ctx) => {
+    if (SHELLS.includes(toolName)) (await import("./parent/tool-limits.ts")).publishToolLimits(pi, ctx);
+  });
 
   pi.on("message_update", ({ assistantMessageEvent: event }, ctx) => {
     if (event.type !== "toolcall_start") return;

@@ -9,6 +9,7 @@ export interface Replies {
   turnEnded: null;
   hold: null;
   answer: null;
+  key: null;
   keepAll: null;
   worktreesLeft: Array<string>;
   deliveries: Delivery;
@@ -58,15 +59,15 @@ worktrees: Array<WorktreeBounds>,
  */
 worktreeStart: string | null, outputSchema: JsonValue | null, apiKeys: { [key in string]: string },
 /**
- * What each provider's `!command` gave the parent. Used only if it fails in the child.
+ * What the `!command` of the child's provider gave the parent. Used only if it fails in the child.
  */
-commandKeys: { [key in string]: string }, };
+commandKey: string | null, };
 
 export type Caller = { parent: Parent, seen: Seen, entry: string | null, isSaved: boolean, };
 
 export type Command = "delegate" | "subagents" | "workflows";
 
-export type Conversation = { transcript: Transcript, leaf: string | null, tokens: number | null, systemPrompt: string | null, };
+export type Conversation = { transcript: Transcript, isSaved: boolean, leaf: string | null, tokens: number | null, systemPrompt: string | null, };
 
 export type Cost = { input: number, output: number, cacheRead: number, cacheWrite: number, total: number, };
 
@@ -106,7 +107,7 @@ export type Mode = "tui" | "rpc" | "json" | "print";
 
 export type Model = { provider: string, id: string, contextWindow: number | null, reasoning: boolean, thinkingLevelMap: { [key in string]: string | null }, };
 
-export type Outbound = { "type": "reply", id: number, value: JsonValue, } | { "type": "refusal", id: number, message: string, } | { "type": "progress", id: number, progress: Progress, } | { "type": "live", live: Live, } | { "type": "resultWaiting" } | { "type": "dialog", id: number, label: string, dialog: Dialog, } | { "type": "dialogClosed" } | { "type": "staying" };
+export type Outbound = { "type": "reply", id: number, value: JsonValue, } | { "type": "refusal", id: number, message: string, } | { "type": "progress", id: number, progress: Progress, } | { "type": "live", live: Live, } | { "type": "resultWaiting" } | { "type": "dialog", id: number, label: string, dialog: Dialog, } | { "type": "dialogClosed" } | { "type": "keyWanted", provider: string, } | { "type": "staying" };
 
 export type Overview = {
 /**
@@ -124,7 +125,7 @@ hasMore: boolean,
  */
 draft: string, };
 
-export type Parent = { sessionId: string, mode: Mode, cwd: string, env: { [key in string]: string }, process: Process | null, trust: Trust, activeTools: Array<string>, indirectTools: Array<string>, model: Model | null, thinking: string | null, catalog: Array<Model>, apiKeys: { [key in string]: string }, policySettings: JsonValue | null, freeTokens: number | null, conversation: Conversation | null, commandKeys: { [key in string]: string }, otherExtensions: Array<string> | null, };
+export type Parent = { sessionId: string, mode: Mode, cwd: string, env: { [key in string]: string }, process: Process | null, trust: Trust, activeTools: Array<string>, indirectTools: Array<string>, model: Model | null, thinking: string | null, catalog: Array<Model>, apiKeys: { [key in string]: string }, policySettings: JsonValue | null, freeTokens: number | null, conversation: Conversation | null, keyCommands: Array<string>, otherExtensions: Array<string> | null, };
 
 export type Phase = { title: string, queued: number, running: number, ok: number, failed: number, stopped: number, tool: string | null, tokens: number, cost: number, elapsedMs: number, };
 
@@ -140,7 +141,7 @@ ifLost: string, };
 
 export type Query = { "type": "overview", unfolded: Array<string>, } | { "type": "listing" } | { "type": "runPage", id: string, } | { "type": "page", session: string, position: Position, direction: Direction, } | { "type": "search", session: string, words: string, position: Position, direction: Direction, };
 
-export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "command", command: Command, text: string, caller: Caller, } | { "method": "suggest", command: Command, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "keepAll", caller: Caller, } | { "method": "inspect", query: Query, project: string, };
+export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "key", provider: string, key: string | null, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "command", command: Command, text: string, caller: Caller, } | { "method": "suggest", command: Command, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "keepAll", caller: Caller, } | { "method": "inspect", query: Query, project: string, };
 
 export type Role = { "type": "user" } | { "type": "assistant", thinking: string, calls: Array<ToolUse>, stopReason: string, error: string | null, } | { "type": "toolResult", callId: string, tool: string, isError: boolean, images: number, details: JsonValue, } | { "type": "note", title: string, };
 

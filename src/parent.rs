@@ -42,8 +42,8 @@ pub struct Parent {
     pub free_tokens: Option<f64>,
     /// `None` on the command line.
     pub conversation: Option<Conversation>,
-    /// By provider: keys from a `!command`, for a child in which the command fails. They may change between calls.
-    pub command_keys: BTreeMap<String, String>,
+    /// The providers whose key comes from a `!command`.
+    pub key_commands: Vec<String>,
     /// The loaded extensions that are neither Pi's nor ours. `None` when that is not known.
     pub other_extensions: Option<Vec<PathBuf>>,
 }
@@ -52,6 +52,8 @@ pub struct Parent {
 #[derive(Clone)]
 pub struct Conversation {
     pub transcript: Transcript,
+    /// False under `--no-session`. A session that is saved may still have no file yet.
+    pub is_saved: bool,
     /// The last entry that a fork copies.
     pub leaf: Option<String>,
     pub tokens: Option<f64>,

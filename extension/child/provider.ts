@@ -26,14 +26,14 @@ async function rehearse({ model }: ExtensionContext): Promise<void> {
   await client.streamSimple(model, context, options).result();
 }
 
-async function takeKeys({ apiKeys, commandKeys }: Assignment, ctx: ExtensionContext): Promise<void> {
+async function takeKeys({ apiKeys, commandKey }: Assignment, ctx: ExtensionContext): Promise<void> {
   const { model, modelRegistry } = ctx;
   const isHandedOver = (name: string): boolean => modelRegistry.getProviderAuthStatus(name).source === "runtime";
   const keys = { ...apiKeys };
   // A command that works here is left to run, since its key may expire during the task.
   const own = model?.provider ?? "";
-  if (commandKeys[own] && (isHandedOver(own) || !(await modelRegistry.getApiKeyForProvider(own)))) {
-    keys[own] = commandKeys[own];
+  if (commandKey && (isHandedOver(own) || !(await modelRegistry.getApiKeyForProvider(own)))) {
+    keys[own] = commandKey;
   }
   for (const [name, key] of Object.entries(keys)) {
     // Setting a key makes Pi look at all of the provider's models again.

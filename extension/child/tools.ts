@@ -4,6 +4,8 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Assignment } from "../wire.ts";
 import type { Child } from "./child.ts";
 
+/** No restriction takes it away, since a child needs it to answer. */
+const STRUCTURED_TOOL = "structured_output";
 const MCP_PREFIX = "mcp__";
 const MCP_PATIENCE_MS = 10_000;
 const MCP_POLL_MS = 25;
@@ -11,7 +13,19 @@ const MCP_POLL_MS = 25;
 let loadingGate: Promise<typeof import("./gate.ts")> | undefined;
 
 function matches(pattern: string, name: string): boolean {
-  return pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : pattern === name;
+  const [first, ...rest] = pattern.split("*").map((part) => part.replace(/[^\w?]/g, "\\$&").replaceAll("?", "."));
+  const last = rest.pop();
+  // Each part is taken at its first place and never tried again, so many stars cost no more than one.
+  const middle = rest.map((part, at) => `(?=(?<p${at}>.*?${part}))\\k<p${at}>`).join("");
+  return new RegExp(`^${first}${middle}${last === undefined ? "" : `.*${last}`}$`).test(name);
+}
+
+/** Also by other programs' spellings, as `is_meant_by` in src/settings/agents/patterns.rs. */
+function isMeantBy(patterns: string[], tool: string): boolean {
+  const levelled = (text: string): string => text.toLowerCase().replaceAll("-", "_");
+  const name = levelled(tool);
+  const spellings = [name, name.replaceAll("_", ""), name.replace(/^mcp__(.*?)__/, "$1_")];
+  return patterns.some((pattern) => spellings.some((spelling) => matches(levelled(pattern), spelling)));
 }
 
 export function tools(pi: ExtensionAPI, child: Child): void {
@@ -21,7 +35,7 @@ export function tools(pi: ExtensionAPI, child: Child): void {
   function allows(name: string): boolean {
     const { assignment } = child;
     if (!assignment) return true;
-    if (assignment.deniedTools.some((denied) => matches(denied.toLowerCase(), name.toLowerCase()))) return false;
+    if (name !== STRUCTURED_TOOL && isMeantBy(assignment.deniedTools, name)) return false;
     return assignment.tools.includes(name) || assignment.indirectTools.some((pattern) => matches(pattern, name));
   }
 

@@ -45,6 +45,7 @@ export function conversationOf(ctx: ExtensionContext): Conversation | null {
   if (!transcript) return null;
   return {
     transcript,
+    isSaved: Boolean(file),
     leaf: branch.at(-1)?.id ?? null,
     tokens: ctx.getContextUsage()?.tokens ?? null,
     systemPrompt: lastPrompts.get(session) ?? null,

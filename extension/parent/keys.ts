@@ -7,26 +7,17 @@ const KEEP_MS = 60_000;
 
 const recent = new Map<string, { key: Promise<string | undefined>; expires: number }>();
 
-function comesFromCommand({ modelRegistry }: ExtensionContext, provider: string): boolean {
+export function comesFromCommand({ modelRegistry }: ExtensionContext, provider: string): boolean {
   const { source } = modelRegistry.getProviderAuthStatus(provider);
   if (source !== "stored") return source === "models_json_command";
   const stored = readStoredCredential(provider);
   return stored?.type === "api_key" && Boolean(stored.key?.startsWith("!"));
 }
 
-function keyOf({ modelRegistry }: ExtensionContext, provider: string): Promise<string | undefined> {
+export function keyOf({ modelRegistry }: ExtensionContext, provider: string): Promise<string | undefined> {
   const known = recent.get(provider);
   if (known && known.expires > Date.now()) return known.key;
   const key = modelRegistry.getApiKeyForProvider(provider);
   recent.set(provider, { key, expires: Date.now() + KEEP_MS });
   return key;
-}
-
-export async function commandKeys(ctx: ExtensionContext, providers: Set<string>): Promise<Record<string, string>> {
-  const keys: Record<string, string> = {};
-  for (const provider of providers) {
-    const key = comesFromCommand(ctx, provider) && (await keyOf(ctx, provider));
-    if (key) keys[provider] = key;
-  }
-  return keys;
 }

@@ -12,7 +12,8 @@ import {
 import type { Model, Parent, Process, Trust } from "../wire.ts";
 import { otherExtensions } from "../worker/extensions.ts";
 import { conversationOf } from "./conversation.ts";
-import { commandKeys } from "./keys.ts";
+import { comesFromCommand } from "./keys.ts";
+import { comingTools, isIndirect, publishToolLimits } from "./tool-limits.ts";
 
 type PiModel = NonNullable<ExtensionContext["model"]>;
 
@@ -20,11 +21,12 @@ type PiModel = NonNullable<ExtensionContext["model"]>;
 export function outline(pi: ExtensionAPI, ctx: ExtensionContext): Parent {
   const flags = parseArgs(process.argv.slice(2));
   const usage = ctx.getContextUsage();
+  publishToolLimits(pi, ctx);
   return {
     sessionId: ctx.sessionManager.getSessionId(),
     mode: ctx.mode,
     cwd: ctx.cwd,
-    env: process.env as Record<string, string>,
+    env: { ...process.env } as Record<string, string>,
     process: processOf(flags),
     trust: trustOf(ctx, flags.projectTrustOverride),
     activeTools: pi.getActiveTools(),
@@ -36,7 +38,7 @@ export function outline(pi: ExtensionAPI, ctx: ExtensionContext): Parent {
     catalog: [],
     conversation: null,
     apiKeys: {},
-    commandKeys: {},
+    keyCommands: [],
     otherExtensions: null,
   };
 }
@@ -49,7 +51,7 @@ export async function snapshot(pi: ExtensionAPI, ctx: ExtensionContext): Promise
     catalog: available.map(modelOf),
     conversation: conversationOf(ctx),
     apiKeys: await runtimeKeys(ctx, providers),
-    commandKeys: await commandKeys(ctx, providers),
+    keyCommands: [...providers].filter((provider) => comesFromCommand(ctx, provider)),
     otherExtensions: await loadedExtensions(ctx, parseArgs(process.argv.slice(2))),
   };
 }
@@ -90,10 +92,8 @@ function trustOf(ctx: ExtensionContext, override: boolean | undefined): Trust {
 }
 
 function indirectTools(pi: ExtensionAPI): string[] {
-  const present = pi.getAllTools().filter(({ exposure }) => exposure === "codemode" || exposure === "deferred");
-  // Pi 0.99 does not say which servers are still connecting.
-  const coming = pi.getPendingNamespaces?.() ?? [];
-  return [...present.map(({ name }) => name), ...coming.map(({ namespace }) => `${namespace.name}__*`)];
+  const present = pi.getAllTools().filter(isIndirect);
+  return [...present.map(({ name }) => name), ...comingTools(pi)];
 }
 
 function modelOf({ provider, id, contextWindow, reasoning, thinkingLevelMap }: PiModel): Model {

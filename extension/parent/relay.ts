@@ -13,6 +13,7 @@ import { HOST_LOST, type News } from "./connection.ts";
 import { Courier, contentOf } from "./courier.ts";
 import { isOwedResults, siblingsOf } from "./history.ts";
 import { Host } from "./host.ts";
+import { keyOf } from "./keys.ts";
 import { NAME, tell } from "./notify.ts";
 import { snapshot } from "./parent.ts";
 import type { Invocation } from "./tools.ts";
@@ -92,6 +93,7 @@ export class Relay {
   #hear(news: News): void {
     if (news.type === "dialogClosed" || news.type === "died") this.#dialog?.open.abort();
     if (news.type === "dialog") this.#guard(this.#ask(news.id, news.label, news.dialog));
+    if (news.type === "keyWanted") this.#guard(this.#fetchKey(news.provider));
     if (news.type === "live") this.#guard(this.#show(news.live));
     if (news.type === "resultWaiting") this.#guard(this.#courier.deliver());
     if (news.type === "died") this.#guard(Promise.all([this.#show(undefined), this.#courier.recover()]));
@@ -104,6 +106,11 @@ export class Relay {
 
   async #show(live: Live | undefined): Promise<void> {
     if (this.#ctx.mode === "tui") (await import("../ui/widget.ts")).showLive(this.#ctx, live);
+  }
+
+  async #fetchKey(provider: string): Promise<void> {
+    const key = await keyOf(this.#ctx, provider).catch(() => undefined);
+    this.#host.tell({ method: "key", provider, key: key ?? null });
   }
 
   async #ask(id: number, label: string, dialog: Dialog): Promise<void> {

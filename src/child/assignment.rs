@@ -28,6 +28,6 @@ pub(super) fn assignment(call: &Call, plan: &Plan, structured: Option<&Structure
         worktree_start: None,
         output_schema: structured.map(|structured| structured.parameters.clone()),
         api_keys: call.parent.api_keys.clone(),
-        command_keys: call.parent.command_keys.clone(),
+        command_key: None,
     }
 }

@@ -4,15 +4,19 @@
 //! and a marker. `extension/child/fork.ts` reads the marker, so a resume needs nothing else.
 
 mod branch;
+mod unsaved;
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read, Seek};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
 use self::branch::Branch;
+use self::unsaved::Holder;
+pub(super) use self::unsaved::Unsaved;
 use crate::error::{FileContext, Result, refuse};
 use crate::model::Model;
 use crate::parent::{Parent, Transcript};
@@ -26,6 +30,8 @@ const MARKER: &str = "pi-subagent-host-fork";
 #[derive(Clone)]
 pub struct Fork {
     source: Transcript,
+    /// Whether the source is a Pi that runs with `--no-session`.
+    is_of_unsaved_pi: bool,
     /// The last entry to copy. Without one, the last in the source.
     leaf: Option<String>,
     /// Present in a fork of the parent, whose requests begin as the parent's did.
@@ -54,13 +60,44 @@ impl Fork {
         let model = parent.model.as_ref().map(Model::name);
         Ok(Self {
             source: conversation.transcript.clone(),
+            is_of_unsaved_pi: !conversation.is_saved,
             leaf: conversation.leaf.clone(),
             parent_request: Some(json!({ "model": model, "systemPrompt": conversation.system_prompt })),
         })
     }
 
     pub fn of_child(session: &Session) -> Self {
-        Self { source: Transcript::File(session.path().to_owned()), leaf: None, parent_request: None }
+        Self {
+            source: Transcript::File(session.path().to_owned()),
+            is_of_unsaved_pi: false,
+            leaf: None,
+            parent_request: None,
+        }
+    }
+
+    /// If the source is not to outlive its Pi, nor is the copy. This comes before [`Self::write`], since a kill may follow.
+    pub(super) async fn share_fate_of_source(
+        &self,
+        unsaved: &Arc<Unsaved>,
+        copy: &Session,
+        parent: &Parent,
+        workflow: Option<&str>,
+    ) -> Result<()> {
+        let (fork, unsaved, copy) = (self.clone(), Arc::clone(unsaved), copy.clone());
+        let (parent_id, workflow) = (parent.session_id.clone(), workflow.map(str::to_owned));
+        blocking(move || {
+            let list = match &fork.source {
+                _ if fork.is_of_unsaved_pi => Some(unsaved.own_list()?),
+                Transcript::File(source) => unsaved.list_with(&Session::at(source)),
+                Transcript::Lines(_) => None,
+            };
+            let Some(list) = list else { return Ok(()) };
+            // A Pi that forks another's child may well be saved, and be owed other results.
+            let deliveries = fork.parent_request.is_some().then_some(Holder::Deliveries(&parent_id));
+            let holders = [Some(Holder::Session(&copy)), workflow.as_deref().map(Holder::Workflow), deliveries];
+            holders.iter().flatten().try_for_each(|holder| Unsaved::enter(&list, holder))
+        })
+        .await
     }
 
     /// Makes `session` the copy. It must be there before a child opens it.
@@ -123,8 +160,13 @@ mod tests {
     fn parent(lines: &[&str], leaf: Option<&str>, tokens: f64) -> Parent {
         let transcript = Transcript::Lines(lines.join("\r\n").into());
         let model = Model { provider: "p".into(), id: "m".into(), context_window: Some(1000), ..Model::default() };
-        let conversation =
-            Conversation { transcript, leaf: leaf.map(Into::into), tokens: Some(tokens), system_prompt: None };
+        let conversation = Conversation {
+            transcript,
+            is_saved: true,
+            leaf: leaf.map(Into::into),
+            tokens: Some(tokens),
+            system_prompt: None,
+        };
         Parent { conversation: Some(conversation), catalog: Catalog(vec![model]), ..Parent::default() }
     }
 

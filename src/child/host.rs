@@ -7,6 +7,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::command_keys::CommandKeys;
+use super::fork::Unsaved;
 use super::plan::Request;
 use crate::error::Result;
 use crate::events::Dialog;
@@ -25,6 +27,8 @@ pub struct Host {
     pub runs: Registry,
     pub admission: Admission,
     pub children: Arc<dyn Provider>,
+    pub command_keys: CommandKeys,
+    pub(super) unsaved: Arc<Unsaved>,
     questions: Option<mpsc::Sender<Question>>,
     shutdown: CancellationToken,
 }
@@ -58,6 +62,8 @@ impl Host {
         questions: Option<mpsc::Sender<Question>>,
     ) -> Arc<Self> {
         Arc::new(Self {
+            unsaved: Arc::new(Unsaved::new(agent_dir.clone())),
+            command_keys: CommandKeys::default(),
             agent_dir,
             tasks: TaskTracker::new(),
             runs: Registry::default(),
@@ -80,6 +86,8 @@ impl Host {
         self.tasks.close();
         self.tasks.wait().await;
         self.children.shut_down().await;
+        let unsaved = Arc::clone(&self.unsaved);
+        blocking(move || unsaved.delete()).await;
         self.admission.places.remove().await;
     }
 }

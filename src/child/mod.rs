@@ -6,6 +6,7 @@
 
 mod assignment;
 mod batch;
+mod command_keys;
 mod conversation;
 pub mod fork;
 mod host;

@@ -123,10 +123,11 @@ impl<'a> Delegation<'a> {
         let saved = self.lock_session().await?;
         self.enter_worktree().await?;
         let (call, run, plan) = (self.call, self.run, &self.job.plan);
+        let workflow = run.parent().map(|workflow| workflow.id());
         if let Some(fork) = &plan.fork {
+            fork.share_fate_of_source(&call.host.unsaved, &plan.session, &call.parent, workflow).await?;
             fork.write(&plan.session, &plan.cwd).await?;
         }
-        let workflow = run.parent().map(|workflow| workflow.id());
         let session = plan.session.path().to_owned();
         let wanted = Opening { launch: &plan.launch, session: session.clone(), config: &call.config, workflow };
         let mut child = call.host.children.open(wanted, &self.cancel).await?;
@@ -154,6 +155,10 @@ impl<'a> Delegation<'a> {
         if let Some(isolated) = &self.isolated {
             assignment.system_prompt += &format!("\n\n{}", isolated.briefing());
             assignment.worktree_start = Some(isolated.start().to_owned());
+        }
+        if let Some(Model { provider, .. }) = model.filter(|model| call.parent.key_commands.contains(&model.provider)) {
+            assignment.command_key =
+                self.cancel.run_until_cancelled(call.host.command_keys.of(provider)).await.flatten();
         }
         let terms = Terms {
             takes_commands: profile.takes_commands,

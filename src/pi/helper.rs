@@ -45,8 +45,8 @@ pub struct Assignment {
     pub worktree_start: Option<String>,
     pub output_schema: Option<Value>,
     pub api_keys: BTreeMap<String, String>,
-    /// What each provider's `!command` gave the parent. Used only if it fails in the child.
-    pub command_keys: BTreeMap<String, String>,
+    /// What the `!command` of the child's provider gave the parent. Used only if it fails in the child.
+    pub command_key: Option<String>,
 }
 
 /// A child in the worktree at `path` may not write or edit in the user's `checkout`.

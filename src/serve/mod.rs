@@ -102,6 +102,7 @@ async fn attend(
             result = lines::read_requests(input, |id, request| server.accept(id, request)) => result,
             () = stop.cancelled() => Ok(()),
             () = server.dialogs.relay(asked, &server.outbox) => Ok(()),
+            () = news::of_wanted_keys(tools.host.command_keys.requests(), &server.outbox) => Ok(()),
             never = news::of_endings(tools, &server.outbox) => match never {},
             never = news::of_live_runs(&tools.host, &server.outbox), if wants_live_view => match never {},
         };

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
 use super::inspector;
@@ -52,5 +52,11 @@ pub async fn of_live_runs(host: &Host, outbox: &Outbox) -> Infallible {
             host.runs.until(|running| !running.is_empty()).await;
         }
         sleep(LIVE_INTERVAL).await;
+    }
+}
+
+pub async fn of_wanted_keys(mut providers: mpsc::UnboundedReceiver<String>, outbox: &Outbox) {
+    while let Some(provider) = providers.recv().await {
+        outbox.send(Outbound::KeyWanted { provider }).await;
     }
 }

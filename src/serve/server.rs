@@ -91,6 +91,10 @@ impl Server {
             Request::Hold { caller } => {
                 reply(cancel.run_until_cancelled(tools.hold(&caller.into())).await.transpose()?)
             }
+            Request::Key { provider, key } => {
+                tools.host.command_keys.supply(provider, key);
+                reply(())
+            }
             Request::Answer { id, value } => {
                 self.dialogs.answer(id, value);
                 reply(())

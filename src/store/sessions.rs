@@ -15,6 +15,11 @@ const ROOTS: [&str; 2] = ["subagent-lite", "subagent"];
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
 const FIRST_LOOK: Duration = Duration::from_millis(20);
 
+/// Where each new session gets a folder.
+pub fn root(agent_dir: &AgentDir) -> PathBuf {
+    agent_dir.path().join("sessions").join(ROOTS[0])
+}
+
 #[derive(Clone, Debug)]
 pub struct Session(PathBuf);
 
@@ -25,7 +30,7 @@ impl Session {
 
     /// A path that nothing uses yet. No file is made.
     pub fn fresh(agent_dir: &AgentDir) -> Self {
-        Self(agent_dir.path().join("sessions").join(ROOTS[0]).join(new_id()).join("session.jsonl"))
+        Self(root(agent_dir).join(new_id()).join("session.jsonl"))
     }
 
     pub fn path(&self) -> &Path {

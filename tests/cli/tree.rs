@@ -51,7 +51,7 @@ impl Case {
             command.get_envs().filter_map(|(name, value)| Some((name.to_str()?, value?.to_str()?))).collect();
         let parent = json!({
             "sessionId": "parent", "mode": "print", "cwd": command.get_current_dir(), "env": env, "trust": "unasked",
-            "activeTools": ["bash"], "indirectTools": [], "catalog": [], "apiKeys": {}, "commandKeys": {},
+            "activeTools": ["bash"], "indirectTools": [], "catalog": [], "apiKeys": {}, "keyCommands": [],
         });
         let caller = json!({ "parent": parent, "seen": { "messages": [], "results": [] }, "isSaved": false });
         let request = json!({ "method": "tool", "tool": "subagent", "args": { "task": task }, "caller": caller });

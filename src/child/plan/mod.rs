@@ -7,9 +7,12 @@ mod new_child;
 mod notes;
 pub mod offer;
 mod request;
+#[cfg(test)]
+mod restriction_tests;
 mod resume;
 #[cfg(test)]
 mod tests;
+mod tool_limits;
 mod tools;
 
 use std::path::{self, Path, PathBuf};

@@ -1,8 +1,9 @@
-//! What restricts a child restricts the children that it starts.
+//! What restricts a Pi, or a child, restricts the children that it starts.
 
 use super::notes::Notes;
 use super::request::NONE;
 use super::resume::Saved;
+use super::tool_limits::ToolLimit;
 use super::{Request, ToolSet};
 use crate::child::Call;
 use crate::error::{FileContext, Result};
@@ -10,7 +11,12 @@ use crate::parent::Transcript;
 use crate::pi::WorktreeBounds;
 use crate::settings::agents::Settings;
 use crate::store::{Metadata, blocking};
+use crate::text::some_of;
 use crate::worktree::Worktree;
+
+/// Pi gives it to each shell command.
+const SESSION_VARIABLE: &str = "PI_SESSION_FILE";
+const NAMES_IN_A_NOTE: usize = 12;
 
 impl Call {
     pub(super) async fn inherit_restrictions(
@@ -19,6 +25,11 @@ impl Call {
         settings: &mut Settings,
         notes: &mut Notes,
     ) -> Result<()> {
+        let limits = ToolLimit::all_above(&self.parent)?;
+        let withheld: Vec<_> = limits.iter().flat_map(|limit| tools.keep_within(limit)).collect();
+        if !withheld.is_empty() {
+            notes.add(format!("the user's Pi does not allow {}", some_of(withheld, NAMES_IN_A_NOTE)));
+        }
         let Some(delegator) = self.parents_metadata().await? else { return Ok(()) };
         settings.tighten(&delegator.agent_settings()?.unwrap_or_default());
         let withheld = tools.restrict(&delegator.denied_tools, settings);
@@ -46,10 +57,15 @@ impl Call {
         Ok(bounds)
     }
 
-    /// `None` unless the parent is itself a child.
+    /// `None` unless the parent is itself a child, or the command line in a child's shell.
     async fn parents_metadata(&self) -> Result<Option<Metadata>> {
         let path = match self.parent.conversation.as_ref().map(|conversation| &conversation.transcript) {
             Some(Transcript::File(transcript)) if self.parent.depth() > 0 => Metadata::path_beside(transcript),
+            None if self.parent.depth() > 0
+                && let Some(transcript) = self.parent.env.get(SESSION_VARIABLE) =>
+            {
+                Metadata::path_beside(transcript.as_ref())
+            }
             _ => return Ok(None),
         };
         // A Pi that a child starts from its shell has a depth, but no metadata.

@@ -111,15 +111,19 @@ impl<'a> Draft<'a> {
         let parent = &self.call.parent;
         let mut tools =
             self.source().map_or_else(|| ToolSet::inherited(parent), |source| ToolSet::saved(&source.metadata));
-        let (denied, mut settings) = match (&self.chosen, &self.start) {
-            (Some(Chosen { agent, .. }), _) => (tools.adopt(agent, parent, &mut self.notes), agent.settings.clone()),
-            (None, Start::Child(source))
-                if source.metadata.agent.is_some() || source.metadata.agent_prompt.is_some() =>
-            {
-                (source.metadata.denied_tools.clone(), source.settings.clone())
-            }
-            (None, _) => Default::default(),
+        let (mut denied, mut settings) = match &self.chosen {
+            Some(Chosen { agent, .. }) => tools.adopt(agent, parent, &mut self.notes),
+            None => Default::default(),
         };
+        if let Start::Child(source) = &self.start
+            && (source.metadata.agent.is_some() || source.metadata.agent_prompt.is_some())
+        {
+            denied.extend(source.metadata.denied_tools.iter().cloned());
+            match self.chosen {
+                Some(_) => settings.tighten(&source.settings),
+                None => settings = source.settings.clone(),
+            }
+        }
 
         if let Some(given) = &self.request.tools {
             tools.apply(given, parent)?;

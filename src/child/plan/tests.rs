@@ -12,25 +12,25 @@ use crate::settings::config::Config;
 use crate::settings::policy::Policy;
 use crate::store::AgentDir;
 
-struct Desk {
+pub struct Desk {
     root: TempDir,
-    call: Call,
+    pub call: Call,
 }
 
-fn names(list: &str) -> Vec<String> {
+pub fn names(list: &str) -> Vec<String> {
     list.split_whitespace().map(str::to_owned).collect()
 }
 
-fn request() -> Request {
+pub fn request() -> Request {
     Request { may_delegate: true, ..Request::default() }
 }
 
-fn with_tools(list: &str) -> Request {
+pub fn with_tools(list: &str) -> Request {
     Request { tools: Some(names(list)), ..request() }
 }
 
 impl Desk {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let root = TempDir::new().unwrap();
         let model = |id: &str| Model { provider: "p".into(), id: id.into(), ..Model::default() };
         let parent = Parent {
@@ -53,13 +53,13 @@ impl Desk {
             .unwrap();
     }
 
-    async fn plan_agent(&self, keys: &str, request: Request) -> Result<Plan> {
+    pub async fn plan_agent(&self, keys: &str, request: Request) -> Result<Plan> {
         self.add_agent("a", keys);
         self.call.plan(Request { agent: Some("a".into()), ..request }).await
     }
 
     /// The path of a session that has run as the agent with these keys.
-    async fn finished(&self, keys: &str) -> String {
+    pub async fn finished(&self, keys: &str) -> String {
         let plan = self.plan_agent(keys, request()).await.unwrap();
         plan.session.create_folder().unwrap();
         fs::write(plan.session.path(), "{\"type\":\"session\",\"version\":3}\n").unwrap();
@@ -69,7 +69,7 @@ impl Desk {
 }
 
 /// The child's tools, or the refusal.
-fn tools_of(plan: Result<Plan>) -> String {
+pub fn tools_of(plan: Result<Plan>) -> String {
     plan.map_or_else(|error| error.to_string(), |plan| plan.tools.active.join(" "))
 }
 
@@ -167,7 +167,8 @@ async fn a_childs_restrictions_pass_to_its_own_children() {
     let mut desk = Desk::new();
     let child = desk.finished("disallowedTools: Bash\nextensions: false\ninheritProjectContext: false").await;
     let transcript = Transcript::File(child.into());
-    desk.call.parent.conversation = Some(Conversation { transcript, leaf: None, tokens: None, system_prompt: None });
+    desk.call.parent.conversation =
+        Some(Conversation { transcript, is_saved: true, leaf: None, tokens: None, system_prompt: None });
     desk.call.parent.env.insert(DEPTH_VARIABLE.into(), "1".into());
     let plan = desk.call.plan(with_tools("bash web_search read")).await.unwrap();
     assert_eq!(plan.tools.active, ["read"]);

@@ -3,16 +3,22 @@
 use serde::Serialize;
 
 use super::notes::Notes;
+use super::tool_limits::ToolLimit;
 use crate::error::{Result, refuse};
 use crate::events::STRUCTURED_TOOL;
 use crate::parent::Parent;
 use crate::settings::agents::{
-    Agent, ExtensionTools, GIT_VIEW, OWN_TOOLS, Settings, is_among, is_built_in, is_tool_name,
+    Agent, ExtensionTools, GIT_VIEW, OWN_TOOLS, Settings, is_among, is_built_in, is_meant_by, is_tool_name, overlap,
 };
 use crate::store::Metadata;
 use crate::text::{one_line, some_of};
 
 pub(super) const SHELLS: [&str; 2] = ["bash", "powershell"];
+/// A ban on the first tool is a ban on its job, which the second does too.
+const BANS_THAT_SPREAD: [(&str, &str); 3] =
+    [("bash", "powershell"), ("subagent", "workflow"), ("web_fetch", "fetch_content")];
+/// The one tool through which `pi-mcp-adapter` reaches every tool of every server.
+const MCP_PROXY: &str = "mcp";
 const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 /// They go on a command line, which cmd.exe ends at 8,191 characters.
 const MAX_NAMED: usize = 256;
@@ -50,19 +56,20 @@ impl ToolSet {
         }
     }
 
-    /// Takes the tools that an agent lists in place of these. Gives the names that it denies.
-    pub(super) fn adopt(&mut self, agent: &Agent, parent: &Parent, notes: &mut Notes) -> Vec<String> {
+    /// Takes the tools that an agent lists in place of these. Gives the names that it denies, and its settings.
+    pub(super) fn adopt(&mut self, agent: &Agent, parent: &Parent, notes: &mut Notes) -> (Vec<String>, Settings) {
         let grant = agent.grant(&[&parent.active_tools[..], &parent.indirect_tools[..]].concat());
         notes.extend(grant.caveats);
+        let only_tools = grant.allowed.clone().filter(|_| agent.denies_unlisted_tools);
         match grant.allowed {
             Some(allowed) => {
                 let (patterns, names): (Vec<_>, Vec<_>) = allowed.into_iter().partition(|name| name.ends_with('*'));
-                let matched = Self::inherited(parent).active.into_iter().filter(|name| is_among(&patterns, name));
+                let matched = Self::inherited(parent).active.into_iter().filter(|name| is_meant_by(&patterns, name));
                 *self = Self::default();
                 names.iter().cloned().chain(matched).for_each(|name| self.activate(name));
                 self.indirect = patterns;
                 // A file that both lists and denies a tool means to deny it, which needs no note.
-                self.expected = self.active.iter().filter(|name| !is_among(&grant.denied, name)).cloned().collect();
+                self.expected = self.active.iter().filter(|name| !is_meant_by(&grant.denied, name)).cloned().collect();
                 self.doubtful = grant.unknown;
             }
             None if agent.settings.is_read_only => {
@@ -74,14 +81,17 @@ impl ToolSet {
             }
             None => {}
         }
-        grant.denied
+        (grant.denied, Settings { only_tools, ..agent.settings.clone() })
     }
 
     /// Takes away what no call can give back, and says which of those had been asked for by name.
     pub(super) fn restrict(&mut self, denied: &[String], settings: &Settings) -> Vec<String> {
-        // A ban on one shell is a ban on running commands.
-        let other_shell = denied.iter().any(|name| name.eq_ignore_ascii_case("bash")) && self.has("powershell");
-        for name in denied.iter().map(String::as_str).chain(other_shell.then_some("powershell")) {
+        let same_job =
+            BANS_THAT_SPREAD.into_iter().filter(|(tool, other)| is_meant_by(denied, tool) && self.may_have(other));
+        let bans_a_server = denied.iter().any(|name| name.contains("mcp__") || name.ends_with("_*"));
+        let proxy = (bans_a_server && self.may_have(MCP_PROXY)).then_some(MCP_PROXY);
+        let same_job: Vec<_> = same_job.map(|(_, other)| other).chain(proxy).collect();
+        for name in denied.iter().map(String::as_str).chain(same_job) {
             if !self.denied.iter().any(|known| known == name) {
                 self.denied.push(name.to_owned());
             }
@@ -92,11 +102,31 @@ impl ToolSet {
             ExtensionTools::Inherited | ExtensionTools::Named => false,
         };
         let denied = self.denied.clone();
-        let is_kept = |name: &str| !is_beyond_settings(name) && !is_among(&denied, name);
+        let only = settings.only_tools.as_deref();
+        if let Some(only) = only {
+            self.indirect = overlap(&self.indirect, only);
+        }
+        let is_listed = |name: &str| only.is_none_or(|only| is_among(only, name));
+        let is_kept = |name: &str| is_listed(name) && !is_beyond_settings(name) && !is_meant_by(&denied, name);
         let was_named = |name: &&String| self.expected.contains(name) || self.required.contains(name);
         let withheld = self.active.iter().filter(was_named).filter(|name| !is_kept(name)).cloned().collect();
         self.retain(is_kept);
         withheld
+    }
+
+    /// Takes away what a Pi above would deny, and says which those were.
+    pub(super) fn keep_within(&mut self, limit: &ToolLimit) -> Vec<String> {
+        let before: Vec<_> = self.active.iter().chain(&self.indirect).cloned().collect();
+        if let Some(only) = &limit.only {
+            self.indirect = overlap(&self.indirect, only);
+        }
+        self.retain(|name| limit.allows(name));
+        // Only the child will know which tools a pattern stands for.
+        let patterns: Vec<_> = self.indirect.iter().filter(|name| name.contains('*')).collect();
+        let may_meet = |name: &&String| !patterns.is_empty() && name.contains('*') || is_among(&patterns, name);
+        self.denied.extend(limit.never.iter().filter(may_meet).cloned());
+        let is_left = |name: &String| self.has(name) || self.indirect.iter().any(|left| is_among(&[name], left));
+        before.into_iter().filter(|name| !is_left(name)).collect()
     }
 
     /// For a workflow's children.
@@ -174,9 +204,8 @@ impl ToolSet {
 
     /// A misspelt name must not leave the child with the tool that it was meant to lose.
     fn remove(&mut self, name: &str, parent: &Parent) -> Result<()> {
-        let is_known = self.has(name)
+        let is_known = self.may_have(name)
             || parent.active_tools.iter().any(|active| active == name)
-            || is_among(&self.indirect, name)
             || is_own(name)
             || is_built_in(name);
         if !is_known {
@@ -191,6 +220,10 @@ impl ToolSet {
 
     pub fn has(&self, name: &str) -> bool {
         self.active.iter().any(|active| active == name)
+    }
+
+    fn may_have(&self, name: &str) -> bool {
+        self.has(name) || is_among(&self.indirect, name)
     }
 
     /// A tool that we do not know is taken to write.

@@ -28,7 +28,8 @@ pub struct Parent {
     policy_settings: Option<Value>,
     free_tokens: Option<f64>,
     conversation: Option<Conversation>,
-    command_keys: BTreeMap<String, String>,
+    #[serde(default)]
+    key_commands: Vec<String>,
     other_extensions: Option<Vec<PathBuf>>,
 }
 
@@ -50,7 +51,7 @@ impl From<Parent> for parent::Parent {
             policy_settings: wire.policy_settings,
             free_tokens: wire.free_tokens,
             conversation: wire.conversation.map(Into::into),
-            command_keys: wire.command_keys,
+            key_commands: wire.key_commands,
             other_extensions: wire.other_extensions,
         }
     }
@@ -142,6 +143,7 @@ impl From<Model> for model::Model {
 #[serde(rename_all = "camelCase")]
 struct Conversation {
     transcript: Transcript,
+    is_saved: bool,
     leaf: Option<String>,
     tokens: Option<f64>,
     system_prompt: Option<String>,
@@ -156,11 +158,11 @@ enum Transcript {
 }
 
 impl From<Conversation> for parent::Conversation {
-    fn from(Conversation { transcript, leaf, tokens, system_prompt }: Conversation) -> Self {
+    fn from(Conversation { transcript, is_saved, leaf, tokens, system_prompt }: Conversation) -> Self {
         let transcript = match transcript {
             Transcript::File(path) => parent::Transcript::File(path),
             Transcript::Lines(lines) => parent::Transcript::Lines(lines.into()),
         };
-        Self { transcript, leaf, tokens, system_prompt }
+        Self { transcript, is_saved, leaf, tokens, system_prompt }
     }
 }

@@ -37,6 +37,10 @@ pub enum Outbound {
     },
     /// The child no longer waits for the answer.
     DialogClosed,
+    /// A child is about to use this provider, whose key comes from a `!command`.
+    KeyWanted {
+        provider: String,
+    },
     /// The last line to a Pi that has gone: the host will not exit, since it has kept runs.
     Staying,
 }

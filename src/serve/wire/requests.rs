@@ -55,6 +55,11 @@ pub enum Request {
     Hold {
         caller: Caller,
     },
+    /// What a provider's `!command` gave, after the host has asked.
+    Key {
+        provider: String,
+        key: Option<String>,
+    },
     /// To a dialog. With no value, the person cancelled.
     Answer {
         id: u64,

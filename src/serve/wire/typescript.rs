@@ -44,7 +44,7 @@ fn generate() -> String {
     types.visit::<Touch>();
     let replies = [
         ("tool", types.name::<ToolReply>()),
-        ("cancel prestart turnEnded hold answer keepAll", types.name::<()>()),
+        ("cancel prestart turnEnded hold answer key keepAll", types.name::<()>()),
         ("worktreesLeft", types.name::<Vec<String>>()),
         ("deliveries", types.name::<Delivery>()),
         ("inherited", types.name::<Option<ToolReply>>()),

@@ -20,6 +20,10 @@ pub struct Agent {
     /// As written, here and in `denied_tools`: [`Agent::grant`] gives Pi's names. `None` inherits the parent's.
     pub tools: Option<Vec<String>>,
     pub denied_tools: Vec<String>,
+    /// Those of `denied_tools` that are there because a hook guards them.
+    pub guarded_tools: Vec<String>,
+    /// Whether no call can add to `tools`.
+    pub denies_unlisted_tools: bool,
     pub isolation: Option<Isolation>,
     pub forks_parent: bool,
     pub prompt: String,

@@ -4,14 +4,20 @@
 //! unindented lines of examples. Such a frontmatter is cut at its keys, and each is read by itself.
 
 use super::keys;
-use super::values::{Fields, Parsed};
+use super::suspect::looks_like_a_restriction;
+use super::values::{Fields, MAX_ENTRIES, Parsed};
 use crate::text::one_line;
 
 const FENCE: &str = "---";
+/// Room for the longest list of rules, at three lines each.
+const MAX_LINES: usize = 4 * MAX_ENTRIES;
 const FAULT_BYTES: usize = 160;
 
 pub fn parse(text: &str) -> Parsed<(Fields, &str)> {
     let (frontmatter, body) = split(text)?;
+    if frontmatter.lines().count() > MAX_LINES {
+        return Err(format!("its frontmatter has more than {MAX_LINES} lines"));
+    }
     let fields = yaml(frontmatter).or_else(|fault| key_by_key(frontmatter).ok_or(fault))?;
     Ok((fields, body.trim()))
 }
@@ -113,5 +119,6 @@ fn is_description(key: &str) -> bool {
 
 /// Such as `Context:` and `user:`.
 fn is_example_label(key: &str) -> bool {
-    !keys::is_known(key) && (key.starts_with(char::is_uppercase) || ["user", "assistant"].contains(&key))
+    let is_a_setting = keys::is_known(key) || looks_like_a_restriction(key, &"text".into());
+    !is_a_setting && (key.starts_with(char::is_uppercase) || ["user", "assistant"].contains(&key))
 }

@@ -1,6 +1,7 @@
 //! Turns the tool names of an agent file, which may be another program's, into Pi's.
 
 use super::definition::Agent;
+use super::patterns::{is_among, is_meant_by, is_pattern};
 use super::values::squashed;
 use crate::text::{one_line, some_of};
 
@@ -28,6 +29,15 @@ const SAME_JOB: [(&[&str], &[&str]); 11] = [
     (&[GIT_VIEW], &["gitview", "changes"]),
 ];
 
+/// The names of Claude Code and OpenCode that a pattern may match without matching Pi's name for the tool.
+#[rustfmt::skip]
+const OTHER_NAMES: [(&str, &str); 8] = [
+    ("glob", "find"), ("list", "ls"), ("shell", "bash"), ("task", "subagent"), ("agent", "subagent"),
+    ("multiedit", "edit"), ("patch", "edit"), ("apply_patch", "edit"),
+];
+/// Claude Code holds a rule about paths for `Edit` or `Read` against these tools too.
+const SAME_PATHS: [(&str, &[&str]); 2] = [("edit", &["write"]), ("read", &["grep", "find", GIT_VIEW])];
+
 /// Copilot writes its own tools as `group/tool`.
 const COPILOT_GROUPS: [&str; 5] = ["read", "edit", "search", "execute", "agent"];
 
@@ -52,6 +62,11 @@ impl Agent {
             let (name, is_partial) = without_pattern(entry);
             patterns.extend(is_partial.then_some(entry));
             grant.deny(name, present);
+            let same_paths = SAME_PATHS.iter().filter(|(tool, _)| is_partial && name.eq_ignore_ascii_case(tool));
+            same_paths.flat_map(|(_, others)| *others).for_each(|other| grant.deny(other, present));
+        }
+        if !self.guarded_tools.is_empty() {
+            grant.caveats.push(self.hooks_caveat(present));
         }
         if let Some(entries) = &self.tools {
             let (partial, whole): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| without_pattern(entry).1);
@@ -71,6 +86,18 @@ impl Agent {
                 .push(format!("patterns are not enforced, so the whole tool is denied for {}", listed(patterns)));
         }
         grant
+    }
+
+    /// It names the tools that there are to deny, since a matcher may be for one that only Claude Code has.
+    fn hooks_caveat(&self, present: &[String]) -> String {
+        let mut guard = Grant::default();
+        self.guarded_tools.iter().for_each(|name| guard.deny(name, present));
+        let others = present.iter().map(String::as_str).filter(|tool| !BUILT_IN_TOOLS.contains(tool));
+        let tools = BUILT_IN_TOOLS.into_iter().chain(others);
+        match tools.filter(|tool| is_meant_by(&guard.denied, tool)).collect::<Vec<_>>() {
+            denied if denied.is_empty() => "its hooks do not run".to_owned(),
+            denied => format!("its hooks do not run, so the tools that they guard are denied: {}", listed(denied)),
+        }
     }
 }
 
@@ -93,7 +120,9 @@ impl Grant {
     }
 
     fn deny(&mut self, name: &str, present: &[String]) {
-        let matches = if name == "*" { Vec::new() } else { matches_of(name, present) };
+        let mut matches = if name == "*" { Vec::new() } else { matches_of(name, present) };
+        let is_missed = |(other, tool): &(&str, &str)| is_meant_by(&[name], other) && !is_meant_by(&[name], tool);
+        matches.extend(OTHER_NAMES.into_iter().filter(is_missed).map(|(_, tool)| tool.to_owned()));
         for tool in matches.into_iter().chain([name.to_owned()]) {
             if !self.denied.iter().any(|denied| denied.eq_ignore_ascii_case(&tool)) {
                 self.denied.push(tool);
@@ -103,22 +132,13 @@ impl Grant {
 }
 
 fn is_known(name: &str, present: &[String]) -> bool {
-    let is_present = is_among(present, name) || present.iter().any(|tool| is_among(&[name], tool));
+    let is_present = is_among(present, name) || present.iter().any(|tool| is_meant_by(&[name], tool));
     is_present || is_built_in(name) || OWN_TOOLS.contains(&name)
 }
 
 /// Whether a child has the tool with no extension of the user's.
 pub fn is_built_in(name: &str) -> bool {
     BUILT_IN_TOOLS.contains(&name) || name == "powershell" || name == GIT_VIEW
-}
-
-/// A pattern may end in `*`. Case is ignored, because files written for other programs deny `Bash` and mean `bash`.
-pub fn is_among(patterns: &[impl AsRef<str>], name: &str) -> bool {
-    let name = name.to_lowercase();
-    patterns.iter().map(|pattern| pattern.as_ref().to_lowercase()).any(|pattern| match pattern.strip_suffix('*') {
-        Some(start) => name.starts_with(start),
-        None => pattern == name,
-    })
 }
 
 /// Whether it can go into Pi's `--tools` list.
@@ -147,7 +167,14 @@ fn matches_of(name: &str, present: &[String]) -> Vec<String> {
     if let Some(rest) = name.strip_prefix("mcp:").or(name.strip_prefix("mcp__")) {
         return mcp_matches(rest, present);
     }
-    if name.ends_with('*') || !name.starts_with(char::is_alphanumeric) {
+    // OpenCode names a server's tools `server_tool`.
+    let of_servers = present.iter().filter(|tool| tool.starts_with("mcp__") && !is_among(&[name], tool));
+    let of_servers: Vec<_> = of_servers.filter(|tool| is_meant_by(&[name], tool)).cloned().collect();
+    let names_a_server = name.contains('_') && !of_servers.is_empty();
+    if names_a_server {
+        return of_servers;
+    }
+    if is_pattern(name) || !name.starts_with(char::is_alphanumeric) {
         return Vec::new();
     }
     let (group, own) = name.rsplit_once('/').map_or((None, name), |(group, own)| (Some(group), own));

@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::definition::Agent;
-use super::restrictions;
 use super::settings::ExtensionTools;
-use super::values::{Fields, Parsed, limit, names, prose, squashed, switch, text};
+use super::suspect::looks_like_a_restriction;
+use super::values::{Fields, MAX_ENTRIES, Parsed, check_size, limit, names, prose, squashed, switch, text};
+use super::{hooks, permissions, restrictions};
 use crate::model::Thinking;
 use crate::text::{nearest, one_line, some_of};
 use crate::worktree::Isolation;
@@ -31,8 +32,8 @@ const KEYS: &[(&[&str], Setter)] = &[
     (&["disallowedTools", "excludeTools", "denyTools", "deniedTools"], restrictions::deny),
     (&["readonly"], |a, v| switch(v).map(|on| a.settings.is_read_only = on)),
     (&["permissionMode", "sandboxMode"], restrictions::permission_mode),
-    (&["permission", "permissions"], restrictions::permissions),
-    (&["hooks"], restrictions::hooks),
+    (&["permission", "permissions"], permissions::permissions),
+    (&["hooks"], hooks::hooks),
     (&["spawning", "allowNestedSubagents", "allowedSubagents", "allowedAgents"], restrictions::delegation),
     (&["extensions"], restrictions::extensions),
     (&["excludeExtensions"], restrictions::excluded_extensions),
@@ -46,7 +47,7 @@ const KEYS: &[(&[&str], Setter)] = &[
     (&["inheritContext"], |a, v| switch(v).map(|on| a.forks_parent = on)),
     (&["defaultContext", "sessionMode"], context),
     (&["isolation"], isolation),
-    (&["maxTurns", "maxSteps"], |a, v| limit(v).map(|n| a.settings.max_turns = n.map(|n| n.ceil() as u32))),
+    (&["maxTurns", "maxSteps", "steps"], |a, v| limit(v).map(|n| a.settings.max_turns = n.map(|n| n.ceil() as u32))),
     (&["maxCost"], |a, v| limit(v).map(|dollars| a.settings.max_cost = dollars)),
     (&["timeoutMs"], |a, v| limit(v).map(|ms| a.settings.timeout_ms = ms)),
     (&["enabled"], |a, v| switch(v).map(|on| a.is_disabled = !on)),
@@ -91,14 +92,28 @@ fn is_among(spellings: &[&str], key: &str) -> bool {
 
 /// Sets what `fields` say, and leaves the rest of the agent as it is.
 pub fn apply(agent: &mut Agent, fields: &Fields) -> Parsed<()> {
+    if fields.len() > MAX_ENTRIES {
+        return Err(format!("it has more than {MAX_ENTRIES} keys"));
+    }
     // A bare `extensions:` means none, where any other bare key means nothing.
     let given = || fields.iter().filter(|(key, value)| !value.is_null() || *key == "extensions");
     for (spellings, set) in KEYS {
         for (key, value) in given().filter(|(key, _)| is_among(spellings, key)) {
-            set(agent, value).map_err(|expected| format!("`{key}` must be {expected}"))?;
+            check_size(value)
+                .and_then(|()| set(agent, value))
+                .map_err(|expected| format!("`{key}` must be {expected}"))?;
         }
     }
-    agent.ignored_keys.extend(given().filter(|(key, _)| !is_known(key)).map(|(key, _)| one_line(key, QUOTE_BYTES)));
+    for (key, value) in given().filter(|(key, _)| !is_known(key)) {
+        let quoted = one_line(key, QUOTE_BYTES);
+        if !is_decoration(key) && looks_like_a_restriction(key, value) {
+            return Err(format!(
+                "`{quoted}` looks like a restriction, and is not one that can be enforced. Remove it, or say the \
+                 same with `tools`, `disallowedTools`, `readonly` or `permission`"
+            ));
+        }
+        agent.ignored_keys.push(quoted);
+    }
     Ok(())
 }
 
@@ -140,7 +155,7 @@ fn skills(agent: &mut Agent, value: &Value) -> Parsed<()> {
             prompt.skills.clear();
         }
         (_, Ok(skills)) => prompt.skills = skills,
-        (Err(_), Err(_)) => agent.caveats.push("`skills` is not a list of names, so it is ignored".to_owned()),
+        (Err(_), Err(expected)) => agent.caveats.push(format!("`skills` is ignored, since it must be {expected}")),
     }
     Ok(())
 }

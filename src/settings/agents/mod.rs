@@ -4,17 +4,22 @@ mod definition;
 mod folders;
 mod frontmatter;
 mod grant;
+mod hooks;
 mod identity;
 mod keys;
 mod library;
+mod patterns;
+mod permissions;
 mod project;
 mod restrictions;
 mod settings;
+mod suspect;
 mod values;
 
 pub use definition::Agent;
-pub use grant::{GIT_VIEW, OWN_TOOLS, is_among, is_built_in, is_tool_name};
+pub use grant::{GIT_VIEW, OWN_TOOLS, is_built_in, is_tool_name};
 pub use library::{Agents, Chosen};
+pub use patterns::{is_among, is_meant_by, overlap};
 pub use project::{is_saved_as_trusted, trusted_folders};
 pub use settings::{ExtensionTools, PromptSettings, Settings};
 

@@ -6,17 +6,30 @@
 use serde_json::Value;
 
 use super::definition::Agent;
+use super::patterns::{is_meant_by, is_pattern};
 use super::settings::ExtensionTools;
-use super::values::{Fields, Parsed, names, prose, squashed, switch};
+use super::values::{Parsed, check_names, names, prose, squashed, switch};
 
-const WRITING_TOOLS: [&str; 3] = ["bash", "edit", "write"];
+/// To OpenCode these are one permission, which covers every change to a file.
+const FILE_CHANGES: [&str; 5] = ["edit", "write", "patch", "applypatch", "multiedit"];
+
+/// The tools that one of OpenCode's permissions is about.
+pub fn tools_behind(action: &str) -> Vec<String> {
+    match squashed(action).as_str() {
+        _ if is_pattern(action) => vec![action.to_owned()],
+        name if FILE_CHANGES.contains(&name) => vec!["edit".to_owned(), "write".to_owned()],
+        // It runs a script of tool calls there, and is no shell.
+        "execute" => vec!["codemode".to_owned()],
+        _ => vec![action.to_owned()],
+    }
+}
 
 pub fn tools(agent: &mut Agent, value: &Value) -> Parsed<()> {
     if let Some(map) = value.as_object() {
+        check_names(&map.keys().cloned().collect::<Vec<_>>())?;
         let switches = map.iter().map(|(name, on)| Ok((name.clone(), switch(on)?))).collect::<Parsed<Vec<_>>>();
-        return switches
-            .map(|switches| switch_tools(agent, switches))
-            .map_err(|_| "a map of names to true or false".into());
+        switch_tools(agent, switches.map_err(|_| "a map of names to true or false")?);
+        return Ok(());
     }
     agent.tools = match value.as_bool() {
         Some(on) => (!on).then(Vec::new),
@@ -43,9 +56,18 @@ fn switch_tools(agent: &mut Agent, switches: Vec<(String, bool)>) {
     };
     let mut granted: Vec<String> = named(true).collect();
     agent.denied_tools.extend(named(false));
+    if named(false).any(|name| FILE_CHANGES.contains(&squashed(&name).as_str())) {
+        let rest: Vec<_> = tools_behind("edit").into_iter().filter(|tool| state(tool) != Some(false)).collect();
+        let overruled = rest.iter().filter(|tool| state(tool) == Some(true));
+        agent
+            .caveats
+            .extend(overruled.map(|tool| format!("its `tools` rule out changes to files, so {tool} is denied")));
+        agent.denied_tools.extend(rest);
+    }
+    agent.settings.prompt.hides_skill_list |= state("skill") == Some(false);
     match state("*") {
         Some(true) => {}
-        Some(false) => agent.tools = Some(granted),
+        Some(false) => (agent.tools, agent.denies_unlisted_tools) = (Some(granted), true),
         None if granted.is_empty() => {}
         None => {
             // Where such maps come from, a tool that is not mentioned stays on. Authors count on that for reading.
@@ -56,75 +78,22 @@ fn switch_tools(agent: &mut Agent, switches: Vec<(String, bool)>) {
 }
 
 pub fn deny(agent: &mut Agent, value: &Value) -> Parsed<()> {
-    names(value).map(|names| agent.denied_tools.extend(names))
+    let names = names(value)?;
+    agent.settings.prompt.hides_skill_list |= names.iter().any(|name| is_meant_by(&["skill", "skill(*"], name));
+    agent.denied_tools.extend(names);
+    Ok(())
 }
 
 pub fn permission_mode(agent: &mut Agent, value: &Value) -> Parsed<()> {
-    agent.settings.is_read_only |= ["plan", "readonly"].contains(&squashed(&prose(value)).as_str());
-    Ok(())
-}
-
-/// For each tool, `allow`, `ask`, `deny`, or a map of patterns to those. Or else lists under those three words.
-pub fn permissions(agent: &mut Agent, value: &Value) -> Parsed<()> {
-    let Some(rules) = value.as_object() else { return permission_mode(agent, value) };
-    for (tool, rule) in rules {
-        match tool.as_str() {
-            "allow" => {}
-            "deny" | "ask" => deny(agent, rule)?,
-            _ if allows_all(rule) => {}
-            "*" => keep_only_permitted(agent, rules),
-            "external_directory" | "doom_loop" => agent.ignored_keys.push(format!("permission.{tool}")),
-            _ => {
-                // There, `edit` stands for every change to a file.
-                agent
-                    .denied_tools
-                    .extend([tool.clone()].into_iter().chain((tool == "edit").then(|| "write".to_owned())));
-                if rule != "deny" && *rule != false {
-                    agent.caveats.push(unenforced(tool));
-                }
-            }
+    match squashed(&prose(value)).as_str() {
+        "plan" | "readonly" => agent.settings.is_read_only = true,
+        "dontask" => {
+            agent.settings.is_read_only = true;
+            agent.caveats.push("dontAsk denies all that was not approved before, so it can only read".to_owned());
         }
-    }
-    Ok(())
-}
-
-/// Where the rule for all other tools is not `allow`, a tool whose patterns leave out `*` is not allowed whole.
-fn keep_only_permitted(agent: &mut Agent, rules: &Fields) {
-    let is_whole = |rule: &Value| allows_all(rule) && (!rule.is_object() || rule.get("*").is_some());
-    let is_listed = |tool: &String| {
-        agent.tools.as_ref().is_none_or(|listed| listed.iter().any(|name| squashed(name) == squashed(tool)))
-    };
-    let (whole, partial): (Vec<_>, Vec<_>) =
-        rules.iter().filter(|(_, rule)| allows_all(rule)).partition(|(_, rule)| is_whole(rule));
-    agent.tools = Some(whole.into_iter().map(|(tool, _)| tool.clone()).filter(is_listed).collect());
-    agent.caveats.extend(partial.into_iter().map(|(tool, _)| unenforced(tool)));
-}
-
-fn unenforced(tool: &str) -> String {
-    format!("its permission rules for {tool} cannot be enforced, so that tool is denied")
-}
-
-fn allows_all(rule: &Value) -> bool {
-    rule == "allow" || *rule == true || rule.as_object().is_some_and(|rules| rules.values().all(allows_all))
-}
-
-/// A `PreToolUse` hook is a guard on the tools that it matches.
-pub fn hooks(agent: &mut Agent, value: &Value) -> Parsed<()> {
-    let mut guarded: Vec<String> = Vec::new();
-    for hook in value["PreToolUse"].as_array().into_iter().flatten() {
-        let matcher = hook["matcher"].as_str().unwrap_or_default().replace(".*", "*").replace(['^', '$', '(', ')'], "");
-        match matcher.trim() {
-            "" | "*" => guarded.extend(WRITING_TOOLS.map(str::to_owned)),
-            matcher => guarded.extend(matcher.split(['|', ',']).map(|name| name.trim().to_owned())),
-        }
-    }
-    if guarded.is_empty() {
-        agent.ignored_keys.push("hooks".to_owned());
-    } else {
-        agent
-            .caveats
-            .push(format!("its hooks do not run, so the tools that they guard are denied: {}", guarded.join(", ")));
-        agent.denied_tools.extend(guarded);
+        // These only say when to ask, which is for the user's own guards to decide.
+        "" | "inherit" | "default" | "manual" | "auto" | "acceptedits" | "bypasspermissions" | "dangerfullaccess" => {}
+        _ => return Err("a mode that can be enforced: plan, read-only, dontAsk, default or acceptEdits".to_owned()),
     }
     Ok(())
 }

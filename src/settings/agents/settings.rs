@@ -4,12 +4,17 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::patterns::overlap;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
     pub prompt: PromptSettings,
     pub is_read_only: bool,
     pub extension_tools: ExtensionTools,
+    /// Names and patterns, for an agent that denies every other tool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub only_tools: Option<Vec<String>>,
     pub max_turns: Option<u32>,
     /// In dollars.
     pub max_cost: Option<f64>,
@@ -21,6 +26,9 @@ impl Settings {
     pub fn tighten(&mut self, delegator: &Self) {
         self.is_read_only |= delegator.is_read_only;
         self.extension_tools = self.extension_tools.max(delegator.extension_tools);
+        if let Some(theirs) = &delegator.only_tools {
+            self.only_tools = Some(self.only_tools.as_ref().map_or_else(|| theirs.clone(), |own| overlap(own, theirs)));
+        }
         self.prompt.hides_skill_list |= delegator.prompt.hides_skill_list;
         self.prompt.hides_context_files |= delegator.prompt.hides_context_files;
     }

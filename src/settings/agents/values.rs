@@ -5,6 +5,40 @@ use serde_json::{Map, Value};
 pub type Fields = Map<String, Value>;
 pub type Parsed<T> = Result<T, String>;
 
+/// In a list of names. Those of tools go on a command line.
+const MAX_NAMES: usize = 256;
+/// In any other list or map, and among the keys of a file.
+pub const MAX_ENTRIES: usize = 1024;
+/// Of a name, a pattern or a matcher.
+const MAX_ENTRY_BYTES: usize = 1024;
+
+pub fn too_many(limit: usize) -> String {
+    format!("shorter: the limit is {limit} entries, and a name such as mcp__server__* can stand for many")
+}
+
+/// Refuses a value whose size would make it slow to apply.
+pub fn check_size(value: &Value) -> Parsed<()> {
+    match value {
+        Value::Array(items) if items.len() > MAX_ENTRIES => Err(too_many(MAX_ENTRIES)),
+        Value::Object(map) if map.len() > MAX_ENTRIES => Err(too_many(MAX_ENTRIES)),
+        Value::Array(items) => items.iter().try_for_each(check_size),
+        Value::Object(map) => map.iter().try_for_each(|(key, value)| check_length(key).and(check_size(value))),
+        _ => Ok(()),
+    }
+}
+
+pub fn check_length(entry: &str) -> Parsed<()> {
+    let too_long = || format!("shorter: the limit for one name or pattern is {MAX_ENTRY_BYTES} bytes");
+    if entry.len() > MAX_ENTRY_BYTES { Err(too_long()) } else { Ok(()) }
+}
+
+pub fn check_names(names: &[String]) -> Parsed<()> {
+    if names.len() > MAX_NAMES {
+        return Err(too_many(MAX_NAMES));
+    }
+    names.iter().try_for_each(|name| check_length(name))
+}
+
 /// Lower case, and letters and digits alone, so that `max_turns`, `max-turns` and `maxTurns` are one name.
 pub fn squashed(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
@@ -70,5 +104,6 @@ pub fn names(value: &Value) -> Parsed<Vec<String>> {
         return Err("a list in which each ( has its )".to_owned());
     }
     let unquoted = names.iter().map(|name| name.trim_matches(['"', '\'', '`']));
-    Ok(unquoted.filter(|name| !name.is_empty()).map(str::to_owned).collect())
+    let names: Vec<_> = unquoted.filter(|name| !name.is_empty()).map(str::to_owned).collect();
+    check_names(&names).map(|()| names)
 }
