@@ -21,7 +21,7 @@ export interface Replies {
   act: string;
 }
 
-export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "diff" } | { "type": "apply" } | { "type": "undo" } | { "type": "discard" } | { "type": "saveScript", name: string, scope: ScriptScope, };
+export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "worktree", action: WorktreeAction, } | { "type": "saveScript", name: string, place: Place, };
 
 export type Answer = Overview | string | RunPage | Page | [Position, Position] | null;
 
@@ -63,21 +63,49 @@ worktreeStart: string | null, outputSchema: JsonValue | null, apiKeys: { [key in
  */
 commandKey: string | null, };
 
-export type Caller = { parent: Parent, seen: Seen, entry: string | null, isSaved: boolean, };
+export type Caller = { parent: Parent, seen: Seen,
+/**
+ * The session's latest entry, which only the current branch has.
+ */
+entry: string | null,
+/**
+ * Whether the session has a file, and so can be opened again.
+ */
+isSaved: boolean, };
+
+export type Catalog = Array<Model>;
 
 export type Command = "delegate" | "subagents" | "workflows";
 
-export type Conversation = { transcript: Transcript, isSaved: boolean, leaf: string | null, tokens: number | null, systemPrompt: string | null, };
+export type Conversation = { transcript: Transcript,
+/**
+ * False under `--no-session`. A session that is saved may still have no file yet.
+ */
+isSaved: boolean,
+/**
+ * The last entry that a fork copies.
+ */
+leaf: string | null, tokens: number | null,
+/**
+ * Of the last request.
+ */
+systemPrompt: string | null, };
 
 export type Cost = { input: number, output: number, cacheRead: number, cacheWrite: number, total: number, };
 
-export type Declarations = { agents: string, allowsWorkflows: boolean, };
+export type Coverage = { included: number, partial: number, omitted: number, failed: number, };
 
-export type Delivery = { message: ToolReply | null, wakes: Wakes, spending: Array<Spending>, askAgain: boolean, };
+export type Declarations = {
+/**
+ * The description of the `agent` parameter.
+ */
+agents: string, allowsWorkflows: boolean, };
+
+export type Delivery = { message: ToolReply | null, wakes: Wakes, spending: Array<UsageEntry>, askAgain: boolean, };
 
 export type Details = { name?: string, stats?: Stats, startedId?: string, deliveryIds?: Array<string>, inheritedIds?: Array<string>, };
 
-export type Dialog = { method: "select" | "confirm" | "input" | "editor", title: string,
+export type Dialog = { method: DialogMethod, title: string,
 /**
  * A confirmation's message, an input's placeholder or an editor's first text.
  */
@@ -87,11 +115,15 @@ text: string, options: Array<string>,
  */
 timeout: number | null, };
 
+export type DialogMethod = "select" | "confirm" | "input" | "editor";
+
 export type Direction = "earlier" | "later";
 
-export type Flag = { name: string, value: string | null, };
-
-export type Inputs = { included: number, partial: number, omitted: number, failed: number, };
+export type Flag = {
+/**
+ * The long name, without dashes in front.
+ */
+name: string, value: string | null, };
 
 export type JsonValue = number | string | boolean | Array<JsonValue> | { [key in string]: JsonValue } | null;
 
@@ -125,13 +157,43 @@ hasMore: boolean,
  */
 draft: string, };
 
-export type Parent = { sessionId: string, mode: Mode, cwd: string, env: { [key in string]: string }, process: Process | null, trust: Trust, activeTools: Array<string>, indirectTools: Array<string>, model: Model | null, thinking: string | null, catalog: Array<Model>, apiKeys: { [key in string]: string }, policySettings: JsonValue | null, freeTokens: number | null, conversation: Conversation | null, keyCommands: Array<string>, otherExtensions: Array<string> | null, };
+export type Parent = { sessionId: string, mode: Mode, cwd: string, env: { [key in string]: string }, process: Process | null, trust: Trust, activeTools: Array<string>,
+/**
+ * Tools that the model reaches through codemode or tool search. A name may end in `*`.
+ */
+indirectTools: Array<string>, model: Model | null, thinking: Thinking | null, catalog: Catalog,
+/**
+ * By provider: keys from `--api-key`, which exist only in the parent's memory.
+ */
+apiKeys: { [key in string]: string },
+/**
+ * `subagent` in the settings that Pi has loaded.
+ */
+policySettings: JsonValue | null, freeTokens: number | null,
+/**
+ * `None` on the command line.
+ */
+conversation: Conversation | null,
+/**
+ * The providers whose key comes from a `!command`.
+ */
+keyCommands: Array<string>,
+/**
+ * The loaded extensions that are neither Pi's nor ours. `None` when that is not known.
+ */
+otherExtensions: Array<string> | null, };
 
-export type Phase = { title: string, queued: number, running: number, ok: number, failed: number, stopped: number, tool: string | null, tokens: number, cost: number, elapsedMs: number, };
+export type Phase = { title: string, tool: string | null, tokens: number, cost: number, elapsedMs: number, queued: number, running: number, ok: number, failed: number, stopped: number, };
+
+export type Place = "project" | "user";
 
 export type Position = { offset: number, part: number, };
 
-export type Process = { executable: string, script: string, startDir: string, flags: Array<Flag>, };
+export type Process = { executable: string, script: string, startDir: string,
+/**
+ * Those that choose resources, and those that extensions registered.
+ */
+flags: Array<Flag>, };
 
 export type Progress = { run: string, text: string, details: Details,
 /**
@@ -149,47 +211,59 @@ export type Row = {
 /**
  * No other row of a list has it.
  */
-key: string,
+key: string, state: string, actions: Array<RowAction>,
 /**
- * What an action is given.
+ * The names of the children whose work its worktree holds.
  */
-id: string, name: string,
+workOf: string | null, children: Array<Row>,
 /**
- * A status, or a finer word for a run that is going on.
+ * That of a workflow's child is `<workflow id>/<number>`. A session of the first release has none.
  */
-state: string,
+id: string,
+/**
+ * What a person sees it called.
+ */
+name: string,
 /**
  * Only while this host runs it.
  */
 waiter: Waiter | null,
 /**
- * When it was last at work, in milliseconds since 1970.
+ * The workflow that it is a child of.
  */
-activeMs: number, elapsedMs: number, toolCalls: number, tokens: number, cost: number,
+parent: string | null,
 /**
- * Its current tool call, or what it waits for.
+ * When it was last at work.
+ */
+activeMs: number, elapsedMs: number, toolCalls: number,
+/**
+ * These two are of all the runs of a stored child.
+ */
+tokens: number, cost: number,
+/**
+ * Its current step, or what it waits for.
  */
 doing: string | null,
 /**
  * Why it did not end well.
  */
-error: string | null, model: string | null, project: string | null,
+error: string | null, model: string | null,
+/**
+ * The folder of the Pi that started it.
+ */
+project: string | null,
 /**
  * A child's session, or a workflow's folder.
  */
-path: string | null, actions: Array<RowAction>,
-/**
- * The names of the children whose work its worktree holds.
- */
-workOf: string | null,
+path: string | null,
 /**
  * These two are of a workflow's child.
  */
-phase: string | null, inputs: Inputs | null,
+phase: string | null, inputs: Coverage | null,
 /**
  * These two are of a workflow.
  */
-phases: Array<Phase> | null, children: Array<Row>, };
+phases: Array<Phase> | null, };
 
 export type RowAction = "steer" | "resume" | "stop" | "restart" | "pause" | "unpause" | "background" | "keep" | "unkeep" | "diff" | "apply" | "undo" | "discard" | "saveScript";
 
@@ -197,7 +271,7 @@ export type RunPage = { description: string, startedMs: number, args: string,
 /**
  * How many calls were given results of others, and what they saw of them in all.
  */
-handoffs: number, inputs: Inputs, logs: Array<string>,
+handoffs: number, inputs: Coverage, logs: Array<string>,
 /**
  * The return value, as Markdown.
  */
@@ -209,21 +283,27 @@ export type Said = { said: string, hasStarted: boolean,
  */
 answers: Array<[string, string]>, };
 
-export type ScriptScope = "project" | "user";
-
-export type Seen = { messages: Array<string>, results: Array<string>, };
-
-export type Spending = { provider: string, model: string, usage: Usage,
+export type Seen = { messages: Array<string>,
 /**
- * The run's id.
+ * Of tool results, which have carried their usage to Pi already.
  */
-note: string, };
+results: Array<string>, };
 
-export type Stats = { status: Status, queued?: boolean, model?: string, thinking?: string, elapsedMs: number, toolCalls: number, tokens: number, cost: number, tool?: string, retry?: string, truncated?: boolean, };
+export type Stats = { status: Status, queued?: boolean, model?: string, thinking?: Thinking, elapsedMs: number, toolCalls: number, tokens: number, cost: number, tool?: string, retry?: string, truncated?: boolean, };
 
-export type Status = "running" | "done" | "failed" | "timeout" | "aborted" | "interrupted";
+export type Status = "running" | "done" | "failed" | "timeout" | "aborted" | "interrupted" | "damaged";
 
-export type Suggestion = { value: string, label: string, description: string, };
+export type Suggestion = {
+/**
+ * All the text after the command's name, with its last word completed.
+ */
+value: string,
+/**
+ * That word.
+ */
+label: string, description: string, };
+
+export type Thinking = "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
 
 export type Tool = "subagent" | "workflow" | "models" | "control";
 
@@ -243,8 +323,12 @@ export type Trust = "approved" | "declined" | "unasked";
 
 export type Usage = { input: number, output: number, cacheRead: number, cacheWrite: number, totalTokens: number, cost: Cost, };
 
-export type Waiter = "foreground" | "background" | "kept" | "script";
+export type UsageEntry = { note: string, provider: string, model: string, usage: Usage, };
+
+export type Waiter = "foreground" | "background" | "kept";
 
 export type Wakes = "always" | { "branchesWith": Array<string> };
+
+export type WorktreeAction = "diff" | "apply" | "undo" | "discard";
 
 export type WorktreeBounds = { checkout: string, path: string, };

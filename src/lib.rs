@@ -4,12 +4,12 @@
 //! only the entry point, so that everything behind it stays free to change.
 
 mod budget;
+mod catalogue;
 mod child;
 mod cli;
 mod delivery;
 mod error;
 mod events;
-mod inspect;
 mod model;
 mod parent;
 mod pi;

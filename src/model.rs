@@ -10,6 +10,7 @@ use crate::error::{Error, refusal};
 use crate::text::{one_line, some_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum Thinking {
     Off,
@@ -40,13 +41,19 @@ impl FromStr for Thinking {
 
     fn from_str(name: &str) -> Result<Self, Error> {
         Self::ALL.into_iter().find(|level| level.to_string() == name).ok_or_else(|| {
-            refusal!("\"{}\" is not a thinking level. Use one of: {}.", one_line(name, 40), Self::list(&Self::ALL))
+            refusal!(
+                Invalid,
+                "\"{}\" is not a thinking level. Use one of: {}.",
+                one_line(name, 40),
+                Self::list(&Self::ALL)
+            )
         })
     }
 }
 
 /// The fields that we use of Pi's `Model`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(default, rename_all = "camelCase")]
 pub struct Model {
     pub provider: String,
@@ -82,6 +89,7 @@ impl Model {
 
 /// The models that Pi has credentials for.
 #[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Catalog(pub Vec<Model>);
 
 impl Catalog {

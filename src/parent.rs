@@ -21,7 +21,9 @@ pub const PROJECT_FLAG: &str = "subagent-project";
 const DEFAULT_TOOLS: [&str; 4] = ["read", "bash", "edit", "write"];
 
 /// Not `Debug`, so that its keys and environment cannot reach a log.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct Parent {
     pub session_id: String,
     pub mode: Mode,
@@ -43,13 +45,16 @@ pub struct Parent {
     /// `None` on the command line.
     pub conversation: Option<Conversation>,
     /// The providers whose key comes from a `!command`.
+    #[serde(default)]
     pub key_commands: Vec<String>,
     /// The loaded extensions that are neither Pi's nor ours. `None` when that is not known.
     pub other_extensions: Option<Vec<PathBuf>>,
 }
 
 /// What a fork continues from.
-#[derive(Clone)]
+#[derive(Clone, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct Conversation {
     pub transcript: Transcript,
     /// False under `--no-session`. A session that is saved may still have no file yet.
@@ -61,14 +66,18 @@ pub struct Conversation {
     pub system_prompt: Option<String>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub enum Transcript {
     File(PathBuf),
     /// Of a session that has no file.
     Lines(Arc<str>),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub enum Mode {
     Tui,
     Rpc,
@@ -77,7 +86,9 @@ pub enum Mode {
     Print,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub enum Trust {
     Approved,
     Declined,
@@ -85,11 +96,14 @@ pub enum Trust {
     Unasked,
     /// There is no parent Pi. A child goes by the decision that Pi has saved.
     #[default]
+    #[serde(skip)]
     Unknown,
 }
 
 /// The program that loaded the extension, which may be Pi or may only embed it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct Process {
     pub executable: String,
     pub script: String,
@@ -98,7 +112,9 @@ pub struct Process {
     pub flags: Vec<Flag>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct Flag {
     /// The long name, without dashes in front.
     pub name: String,

@@ -8,7 +8,7 @@ import { keyText, type Theme } from "@earendil-works/pi-coding-agent";
 import { Box, type Component } from "@earendil-works/pi-tui";
 import type { Stats } from "../wire.ts";
 import { drawAnswer } from "./answer.ts";
-import { activity, dollars, figures, mark, modelOf, plural, stateOf, stateWord, tally } from "./format.ts";
+import { activity, dollars, figures, mark, mishaps, modelOf, plural, stateOf, stateWord, tally } from "./format.ts";
 import { type Column, clipName, drawing, joined, oneLine, type Pen, printable, type Span } from "./layout.ts";
 
 /** A tool result or a custom message, as a session holds it. */
@@ -131,11 +131,12 @@ function parse(text: string, details: unknown): Receipt {
   const { name } = Object(details);
   const [line = "", label, status = "", fields = "", path = ""] = STATUS_LINE.exec(text) ?? [];
   const field = (name: string) => new RegExp(` ${name}=(\\S+)`).exec(fields)?.[1];
-  const [agents, failed] = [Number(field("agents")), Number(field("failed"))];
+  const count = (name: string) => Number(field(name) ?? 0);
+  const trouble = mishaps(count("failed") - count("stopped"), count("stopped"));
   return {
     state: stats && status === "running" ? stateOf(stats) : status,
     name: typeof name === "string" ? name : (label ?? field("workflow") ?? field("id") ?? ""),
-    agents: failed ? ["warning", `${failed} of ${agents} failed`] : ["muted", plural(agents, "agent")],
+    agents: [trouble ? "warning" : "muted", [plural(count("agents"), "agent"), trouble].filter(Boolean).join(", ")],
     cost: stats?.cost ?? Number(COST_LINE.exec(text)?.[1]),
     path,
     body: text.replace(COST_LINE, "").slice(line.length).trimEnd(),

@@ -1,6 +1,6 @@
 // The words, marks and figures that every view shares. A figure that is zero or missing is "", and so takes no room.
 
-import type { Inputs, Stats } from "../wire.ts";
+import type { Coverage, Stats } from "../wire.ts";
 import type { Span, Tone } from "./layout.ts";
 
 /** Each state has a shape of its own, so that none depends on colour alone. */
@@ -11,7 +11,7 @@ const MARKS = new Map<string, Span>([
   ["wrapping up", ["warning", "●"]],
   ["retrying", ["warning", "↻"]],
   ["paused", ["warning", "‖"]],
-  ["unknown", ["dim", "?"]],
+  ["damaged", ["error", "?"]],
   ["done", ["success", "✓"]],
   ["failed", ["error", "✗"]],
 ]);
@@ -63,6 +63,10 @@ export const counted = (count: number, what: string): string => (count > 0 ? `${
 
 export const plural = (count: number, noun: string): string => counted(count, count === 1 ? noun : `${noun}s`);
 
+/** Such as "6 failed, 24 stopped". */
+export const mishaps = (failed: number, stopped: number): string =>
+  [counted(failed, "failed"), counted(stopped, "stopped")].filter(Boolean).join(", ");
+
 /** Such as "12 running, 52 queued". */
 export function tally(states: string[]): string {
   const counts = new Map<string, number>();
@@ -80,10 +84,10 @@ export function figures(used: Pick<Stats, "elapsedMs" | "toolCalls" | "tokens" |
   ];
 }
 
-export const hasGap = ({ omitted, failed }: Inputs): boolean => omitted + failed > 0;
+export const hasGap = ({ omitted, failed }: Coverage): boolean => omitted + failed > 0;
 
 /** How much of its inputs a child was handed, such as "3 included, 1 failed". */
-export function coverage(inputs: Inputs): Span {
+export function coverage(inputs: Coverage): Span {
   const counts = (["included", "partial", "omitted", "failed"] as const).map((kind) => counted(inputs[kind], kind));
   return [hasGap(inputs) ? "warning" : "muted", counts.filter(Boolean).join(", ")];
 }

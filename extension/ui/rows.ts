@@ -1,7 +1,7 @@
 // What is said of a run in one line. The widget and the inspector share it, so that a run looks the same everywhere.
 
 import type { Phase, Row } from "../wire.ts";
-import { counted, coverage, dollars, duration, hasGap, mark, stateWord, tokens } from "./format.ts";
+import { coverage, dollars, duration, hasGap, mark, mishaps, stateWord, tokens } from "./format.ts";
 import type { Column, Span } from "./layout.ts";
 
 /** Mark, name, state, time, tokens, cost and a remark. The remark changes most often, so nothing follows it. */
@@ -46,19 +46,17 @@ export function phaseState(phase: Phase): string {
 export function progress(phases: Phase[]): Span {
   const sum = (count: (phase: Phase) => number) => phases.reduce((all, phase) => all + count(phase), 0);
   const calls = sum(callsOf);
-  const problems = (["failed", "stopped"] as const).map((kind) =>
-    counted(
-      sum((phase) => phase[kind]),
-      kind,
-    ),
+  const problems = mishaps(
+    sum(({ failed }) => failed),
+    sum(({ stopped }) => stopped),
   );
-  const text = [calls && `${sum(({ ok }) => ok)}/${calls}`, ...problems].filter(Boolean).join(", ");
-  return [problems.some(Boolean) ? "warning" : "muted", text];
+  const text = [calls && `${sum(({ ok }) => ok)}/${calls}`, problems].filter(Boolean).join(", ");
+  return [problems ? "warning" : "muted", text];
 }
 
 /** What a run is doing, or what there is to say of its end. */
 export function remark({ state, phases, doing, error, inputs }: Row): Span {
-  if (phases) return progress(phases);
+  if (phases && state !== "damaged") return progress(phases);
   if (error) return [mark(state)[0], error];
   if (doing) return [state === "retrying" ? "warning" : "muted", doing];
   return inputs && hasGap(inputs) ? coverage(inputs) : ["muted", ""];

@@ -1,13 +1,14 @@
 //! What the helper in a child is told about its task.
 
-use super::{Call, Plan, Structured};
+use super::{Plan, Structured};
 use crate::events::STRUCTURED_TOOL;
+use crate::parent::Parent;
 use crate::pi::Assignment;
 
 const BRIEFING: &str = "You are a subagent: work alone, and put all that the caller needs in your last message. \
     If you are blocked, end with the question.";
 
-pub(super) fn assignment(call: &Call, plan: &Plan, structured: Option<&Structured>) -> Assignment {
+pub(super) fn assignment(parent: &Parent, plan: &Plan, structured: Option<&Structured>) -> Assignment {
     let tools = plan.tools.clone();
     let structured_tool = structured.map(|_| STRUCTURED_TOOL.to_owned());
     let submit = structured.map(Structured::instructions);
@@ -27,7 +28,7 @@ pub(super) fn assignment(call: &Call, plan: &Plan, structured: Option<&Structure
         worktrees: plan.outer_worktrees.iter().cloned().chain(plan.worktree.as_ref().map(Into::into)).collect(),
         worktree_start: None,
         output_schema: structured.map(|structured| structured.parameters.clone()),
-        api_keys: call.parent.api_keys.clone(),
+        api_keys: parent.api_keys.clone(),
         command_key: None,
     }
 }

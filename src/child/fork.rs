@@ -3,7 +3,7 @@
 //! The copy is a Pi session with an id of its own: a header, one branch of the source line for line,
 //! and a marker. `extension/child/fork.ts` reads the marker, so a resume needs nothing else.
 
-mod branch;
+mod lineage;
 mod unsaved;
 
 use std::fs::File;
@@ -14,7 +14,7 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
-use self::branch::Branch;
+use self::lineage::Lineage;
 use self::unsaved::Holder;
 pub(super) use self::unsaved::Unsaved;
 use crate::error::{FileContext, Result, refuse};
@@ -42,6 +42,7 @@ impl Fork {
     pub fn of_parent(parent: &Parent, choice: &Choice) -> Result<Self> {
         let Some(conversation) = &parent.conversation else {
             refuse!(
+                TooLarge,
                 "There is no parent conversation to fork, or it is too large for a Pi that saves no session. \
                  Put what the child needs to know in its task."
             );
@@ -52,6 +53,7 @@ impl Fork {
             && tokens >= window as f64
         {
             refuse!(
+                TooLarge,
                 "The conversation has about {tokens:.0} tokens, and does not fit the context window of {} ({window}). \
                  Choose a larger model, or delegate without `fork`.",
                 model.name()
@@ -106,19 +108,19 @@ impl Fork {
         blocking(move || match &fork.source {
             Transcript::File(source) => {
                 let file = File::open(source).during("read", source)?;
-                let branch = Branch::find(BufReader::new(file), fork.leaf.as_deref()).during("fork", source)?;
+                let branch = Lineage::find(BufReader::new(file), fork.leaf.as_deref()).during("fork", source)?;
                 fork.write_copy(branch, &path, &cwd)
             }
             Transcript::Lines(lines) => {
                 let branch =
-                    Branch::find(Cursor::new(lines.as_bytes()), fork.leaf.as_deref()).during("write", &path)?;
+                    Lineage::find(Cursor::new(lines.as_bytes()), fork.leaf.as_deref()).during("write", &path)?;
                 fork.write_copy(branch, &path, &cwd)
             }
         })
         .await
     }
 
-    fn write_copy(&self, branch: Branch<impl BufRead + Seek>, path: &Path, cwd: &Path) -> Result<()> {
+    fn write_copy(&self, branch: Lineage<impl BufRead + Seek>, path: &Path, cwd: &Path) -> Result<()> {
         let now = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         let marker = line(&json!({
             "type": "custom",

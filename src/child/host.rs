@@ -9,7 +9,7 @@ use tokio_util::task::TaskTracker;
 
 use super::command_keys::CommandKeys;
 use super::fork::Unsaved;
-use super::plan::Request;
+use super::plan::{Planner, Request};
 use crate::error::Result;
 use crate::events::Dialog;
 use crate::parent::Parent;
@@ -118,17 +118,29 @@ impl Call {
         if !self.config.early_start {
             return Ok(());
         }
-        self.check_depth()?;
-        let plan = self.plan(Request { may_delegate: true, ..Request::default() }).await?;
+        let plan = self.planner().plan(Request { may_delegate: true, ..Request::default() }).await?;
         self.host.children.prepare(plan.launch, &self.config, self.host.admission.room(&self.config));
         Ok(())
     }
 
-    /// `None` when the person cancels, or there is none.
-    pub(super) async fn ask(&self, label: String, dialog: Dialog) -> Option<Value> {
-        let questions = self.host.questions.as_ref().filter(|_| self.parent.has_ui())?;
+    pub fn planner(&self) -> Planner<'_> {
+        Planner { agent_dir: &self.host.agent_dir, parent: &self.parent, config: &self.config, policy: &self.policy }
+    }
+
+    pub(super) fn person(&self) -> Person<'_> {
+        Person(self.host.questions.as_ref().filter(|_| self.parent.has_ui()))
+    }
+}
+
+/// Whoever sits at the parent, if anyone does.
+#[derive(Clone, Copy)]
+pub(super) struct Person<'a>(Option<&'a mpsc::Sender<Question>>);
+
+impl Person<'_> {
+    /// `None` when they cancel, or there is nobody.
+    pub async fn ask(self, label: String, dialog: Dialog) -> Option<Value> {
         let (answer, answered) = oneshot::channel();
-        questions.send(Question { label, dialog, answer }).await.ok()?;
+        self.0?.send(Question { label, dialog, answer }).await.ok()?;
         answered.await.ok()
     }
 }

@@ -218,7 +218,7 @@ pub async fn after_crash(session: &Path) -> Option<String> {
     let (own, id) = (Session::at(session), session.to_string_lossy());
     let worktree = blocking(move || {
         let worktree = own.metadata().ok()?.worktree::<Worktree>().ok()??;
-        let record = worktree::Record::read(&worktree.path).ok().flatten();
+        let record = worktree::WorktreeRecord::read(&worktree.path).ok().flatten();
         (worktree.path.is_dir() && record.is_none_or(|record| record.is_work_of(own.path()))).then_some(worktree)
     })
     .await?;

@@ -1,19 +1,23 @@
 //! `X.jsonl.run.json`: how a session's last run went, for listings. Nothing that a resume needs is in it.
 
-use std::fs;
+use std::convert::Infallible;
+use std::mem;
 use std::path::PathBuf;
-use std::time::UNIX_EPOCH;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
 
-use crate::parent::Parent;
 use crate::runs::{Handle, Outcome, State};
 use crate::store::sessions::Session;
-use crate::store::write_unsynced;
+use crate::store::{Bound, blocking, read_json, write_unsynced};
+use crate::usage::{Cost, Usage};
 
+const WRITE_INTERVAL: Duration = Duration::from_secs(1);
 const VERSION: u32 = 1;
 
-/// Written when the child gets its task, and again when it ends.
+/// Written when the child gets its task, as it uses tokens, and when it ends.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LastRun {
@@ -33,36 +37,90 @@ pub struct LastRun {
     pub elapsed_ms: u64,
     pub tokens: u64,
     pub cost: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    earlier: Option<Spent>,
+}
+
+/// What the earlier runs of a session used.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Spent {
+    tokens: u64,
+    cost: f64,
 }
 
 impl LastRun {
-    pub(super) fn of(run: &Handle, parent: &Parent, error: Option<String>) -> Self {
-        let snapshot = run.snapshot();
-        Self {
+    /// `None` for a session of an earlier release or another package, and for a file that cannot be read.
+    pub fn read(session: &Session) -> Option<Self> {
+        read_json(&session.last_run_path(), Bound::Record).ok()?
+    }
+
+    /// Tokens and dollars, of all the session's runs.
+    pub fn spent_in_all(&self) -> (u64, f64) {
+        let earlier = self.earlier.unwrap_or(Spent { tokens: 0, cost: 0.0 });
+        (self.tokens.saturating_add(earlier.tokens), self.cost + earlier.cost)
+    }
+
+    pub fn usage(&self) -> Usage {
+        Usage { total_tokens: self.tokens, cost: Cost { total: self.cost, ..Cost::default() }, ..Usage::default() }
+    }
+}
+
+/// Keeps the file of a run that is going on, so that the death of its host loses little of what it used.
+#[derive(Clone)]
+pub(super) struct Recorder {
+    run: Handle,
+    session: Session,
+    /// Held while the file is written, so that a late write cannot replace the last one.
+    last_run: Arc<Mutex<LastRun>>,
+}
+
+impl Recorder {
+    /// Only with the session's lock. Blocks.
+    pub fn begin(run: Handle, session: Session, project: PathBuf, parent_session: String) -> Self {
+        let (record, earlier) = (run.record(), LastRun::read(&session));
+        // A session keeps its name until it is given another label.
+        let is_same =
+            |earlier: &&LastRun| record.label.as_ref().is_none_or(|label| *label == earlier.name.clone().into());
+        let last_run = LastRun {
             version: VERSION,
-            id: run.id().to_owned(),
-            name: run.name().to_owned(),
-            workflow: run.parent().map(|workflow| workflow.id().to_owned()),
-            project: parent.cwd.clone(),
-            parent_session: parent.session_id.clone(),
-            started_at: run.created().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64,
-            outcome: if let State::Ended(outcome) = snapshot.state { Some(outcome) } else { None },
-            error,
-            elapsed_ms: snapshot.elapsed.as_millis() as u64,
-            tokens: snapshot.activity.usage.total_tokens,
-            cost: snapshot.activity.usage.cost.total,
+            name: earlier.as_ref().filter(is_same).map_or(record.name.clone(), |earlier| earlier.name.clone()),
+            id: record.id,
+            workflow: record.parent,
+            project,
+            parent_session,
+            started_at: record.active_ms,
+            outcome: None,
+            error: None,
+            elapsed_ms: 0,
+            tokens: 0,
+            cost: 0.0,
+            earlier: earlier.map(|earlier| earlier.spent_in_all()).map(|(tokens, cost)| Spent { tokens, cost }),
+        };
+        let recorder = Self { run, session, last_run: Arc::new(Mutex::new(last_run)) };
+        recorder.write(None);
+        recorder
+    }
+
+    pub async fn follow(&self) -> Infallible {
+        let mut written = 0;
+        loop {
+            sleep(WRITE_INTERVAL).await;
+            let (tokens, recorder) = (self.run.record().tokens, self.clone());
+            if mem::replace(&mut written, tokens) != tokens {
+                blocking(move || recorder.write(None)).await;
+            }
         }
     }
 
-    /// `None` for a session of an earlier release or another package, and for a file that cannot be read.
-    pub fn read(session: &Session) -> Option<Self> {
-        serde_json::from_slice(&fs::read(session.last_run_path()).ok()?).ok()
-    }
-
-    /// A listing that knows less is no reason to fail a run.
-    pub(super) fn write(&self, session: &Session) {
-        let json = serde_json::to_vec(self).unwrap_or_default();
-        if let Err(error) = write_unsynced(&session.last_run_path(), json.as_slice()) {
+    /// A listing that knows less is no reason to fail a run. Blocks.
+    pub fn write(&self, error: Option<String>) {
+        let mut last_run = self.last_run.lock().unwrap_or_else(PoisonError::into_inner);
+        let (record, state) = (self.run.record(), self.run.live_state().state);
+        last_run.outcome = if let State::Ended(outcome) = state { Some(outcome) } else { None };
+        last_run.error = error.or(last_run.error.take());
+        (last_run.elapsed_ms, last_run.tokens, last_run.cost) = (record.elapsed_ms, record.tokens, record.cost);
+        let json = serde_json::to_vec(&*last_run).unwrap_or_default();
+        if let Err(error) = write_unsynced(&self.session.last_run_path(), json.as_slice()) {
             tracing::warn!(%error, "a run's state was not saved for listings");
         }
     }

@@ -15,7 +15,7 @@ use super::assignment::assignment;
 use super::conversation::{self, Terms, notes};
 use super::host::Call;
 use super::isolation::Isolated;
-use super::last_run::LastRun;
+use super::last_run::Recorder;
 use super::plan::{Origin, Plan, Task};
 use super::receipt::Ending;
 use super::result::ChildResult;
@@ -52,7 +52,7 @@ pub async fn delegate(call: &Call, plan: Plan, task: Task, run: &Run) -> (Ending
     let label = plan.label.clone();
     let job = Job { plan, structured: None, spending: None };
     let result = self::run(call, run, job, |_| Ok(task.into_string())).await;
-    Ending::of(result, label, run.snapshot().stats())
+    Ending::of(result, label, run.record().stats())
 }
 
 /// Ends `run`, and never fails. `task` is given the context window of the child's model, when that is known.
@@ -67,6 +67,7 @@ pub async fn run(call: &Call, run: &Run, job: Job, task: impl FnOnce(Option<u64>
         lock: None,
         exiting: None,
         isolated: None,
+        recorder: None,
         left_running: Vec::new(),
     };
     async {
@@ -94,6 +95,8 @@ struct Delegation<'a> {
     /// A child that has answered. It exits while its receipt is on the way.
     exiting: Option<(Box<dyn ChildSession>, Closing)>,
     isolated: Option<Isolated>,
+    /// Set once the child has its task.
+    recorder: Option<Recorder>,
     left_running: Vec<Process>,
 }
 
@@ -106,7 +109,7 @@ impl<'a> Delegation<'a> {
                 let Some(workflow) = workflow else { return call.host.admission.admit(applicant, &call.config).await };
                 workflow.until(|workflow| !workflow.is_paused).await;
                 let ticket = call.host.admission.admit(applicant, &call.config).await?;
-                if !workflow.snapshot().is_paused {
+                if !workflow.live_state().is_paused {
                     return Ok(ticket);
                 }
             }
@@ -137,21 +140,24 @@ impl<'a> Delegation<'a> {
         run.assign(session, model.map(|model| one_line(&model.name(), MODEL_NAME_BYTES)), profile.thinking);
         // The model that Pi resolved, not the pattern, so that a resume cannot drift to another.
         let metadata = plan.metadata(saved, model.map(Model::name), profile.thinking);
-        let (session, last_run) = (plan.session.clone(), LastRun::of(run, &call.parent, None));
-        let save = move || session.save_metadata(&metadata).map(|()| last_run.write(&session));
-        let task = match task(model.and_then(|model| model.context_window)) {
-            Ok(task) => blocking(save).await.map(|()| task),
-            refused => refused,
+        let (session, handle) = (plan.session.clone(), run.handle());
+        let (project, parent_session) = (call.parent.cwd.clone(), call.parent.session_id.clone());
+        let save = move || {
+            session.save_metadata(&metadata).map(|()| Recorder::begin(handle, session, project, parent_session))
         };
-        let task = match task {
-            Ok(task) => task,
+        let task = match task(model.and_then(|model| model.context_window)) {
+            Ok(task) => blocking(save).await.map(|recorder| (task, recorder)),
+            Err(refusal) => Err(refusal),
+        };
+        let (task, recorder) = match task {
+            Ok((task, recorder)) => (task, &*self.recorder.insert(recorder)),
             Err(error) => {
                 child.close(Closing::Unused).await;
                 return Err(error.into());
             }
         };
 
-        let mut assignment = assignment(call, plan, self.job.structured.as_ref());
+        let mut assignment = assignment(&call.parent, plan, self.job.structured.as_ref());
         if let Some(isolated) = &self.isolated {
             assignment.system_prompt += &format!("\n\n{}", isolated.briefing());
             assignment.worktree_start = Some(isolated.start().to_owned());
@@ -169,8 +175,9 @@ impl<'a> Delegation<'a> {
             gate: plan.gate.clone(),
         };
         let mut result = tokio::select! {
-            result = conversation::hold(call, run, &mut *child, terms, assignment, task) => result,
+            result = conversation::hold(&call.config, call.person(), run, &mut *child, terms, assignment, task) => result,
             never = plan.session.keep_private() => match never {},
+            never = recorder.follow() => match never {},
         };
         self.close(child, &mut result).await;
         Ok(result)
@@ -218,7 +225,8 @@ impl<'a> Delegation<'a> {
     }
 
     async fn conclude(self, mut result: ChildResult) -> ChildResult {
-        let Self { call, run, cancel, job: Job { mut plan, .. }, lock, exiting, isolated, left_running } = self;
+        let Self { call, run, cancel, job: Job { mut plan, .. }, lock, exiting, isolated, recorder, left_running } =
+            self;
         let mut lines = Vec::from_iter(notes::of_outcome(result.outcome));
         if let Some(isolated) = isolated {
             let passed_gate = plan.gate.as_deref().filter(|_| result.outcome == Outcome::Done);
@@ -229,8 +237,7 @@ impl<'a> Delegation<'a> {
         result.notes = [lines, mem::take(&mut plan.notes), result.notes].concat();
         run.end(result.outcome);
 
-        let (session, last_run) = (plan.session.clone(), LastRun::of(run, &call.parent, result.error.clone()));
-        let had_task = run.snapshot().session.is_some();
+        let (session, error) = (plan.session.clone(), result.error.clone());
         let (has_transcript, lock) = blocking(move || {
             let has_transcript = session.make_private();
             if !has_transcript {
@@ -238,8 +245,8 @@ impl<'a> Delegation<'a> {
                 session.remove_unused();
                 return (false, None);
             }
-            if had_task {
-                last_run.write(&session);
+            if let Some(recorder) = recorder {
+                recorder.write(error);
             }
             (true, lock.inspect(Lock::announce_release))
         })

@@ -33,7 +33,7 @@ impl Structured {
     /// The schema is the parameters of a tool, so it must describe an object.
     pub fn new(schema: Value) -> Result<Self> {
         let validator = jsonschema::validator_for(&schema).map_err(|fault| {
-            refusal!("`schema` is not a valid JSON Schema: {}.", one_line(&fault.to_string(), FAULT_BYTES))
+            refusal!(Invalid, "`schema` is not a valid JSON Schema: {}.", one_line(&fault.to_string(), FAULT_BYTES))
         })?;
         let Portable { parameters, says_less } = Portable::of(&schema);
         Ok(Self {

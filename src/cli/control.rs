@@ -46,7 +46,10 @@ async fn give_order(NameArgs { id: name }: NameArgs, order: Order, standalone: &
         Some(id) if kept::order(agent_dir, &id, order, Actor::Person).await? => Ok(id),
         _ if let Some(error) = errors.into_iter().next() => Err(error),
         _ => {
-            refuse!("That is not a kept run that is going on. Any other run is reached in its own Pi, with /subagents.")
+            refuse!(
+                NotFound,
+                "That is not a kept run that is going on. Any other run is reached in its own Pi, with /subagents."
+            )
         }
     }
 }

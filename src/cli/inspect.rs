@@ -1,5 +1,6 @@
-//! `list`, `show` and `models`, which change nothing.
+//! `list`, `workflow-list`, `show` and `models`, which change nothing.
 
+use std::cmp::Reverse;
 use std::io::{self, IsTerminal};
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
@@ -8,20 +9,20 @@ use serde_json::json;
 
 use super::output::{print, print_exact, print_json};
 use super::standalone::Standalone;
+use crate::catalogue::names::Scope;
+use crate::catalogue::{Catalogue, Filter, conversation};
 use crate::child::offer::Offer;
 use crate::error::{FileContext, Result, refusal};
-use crate::inspect::listing::{self, Filter};
-use crate::inspect::plain;
-use crate::runs::Status;
-use crate::store::{AgentDir, expand_home, transcript};
-use crate::tools::names::{self, Scope};
+use crate::runs::{Detail, Status};
+use crate::store::{expand_home, transcript};
+use crate::tools::listing;
 
 #[derive(clap::Args)]
 pub struct ListArgs {
     /// How many to list
     #[arg(long, default_value_t = listing::DEFAULT_COUNT)]
     pub limit: usize,
-    /// Only those that are running, done, failed, timeout, aborted or interrupted. Takes several, with commas
+    /// Only those that are running, done, failed, timeout, aborted, interrupted or damaged. Takes several, with commas
     #[arg(long, value_delimiter = ',', value_parser = parse_status)]
     status: Vec<Status>,
     /// The same as --status running
@@ -30,7 +31,7 @@ pub struct ListArgs {
     /// Only those that were started in this folder or below it [default: the current one]
     #[arg(long, value_name = "DIR", num_args = 0..=1, default_missing_value = ".")]
     project: Option<PathBuf>,
-    /// Only those whose last run cost at least this many dollars
+    /// Only those that have cost at least this many dollars
     #[arg(long, value_name = "DOLLARS")]
     min_cost: Option<f64>,
     /// Print JSON
@@ -52,13 +53,27 @@ fn parse_status(word: &str) -> Result<Status, serde_json::Error> {
     serde_json::from_value(word.into())
 }
 
-pub fn list(args: &ListArgs, agent_dir: &AgentDir) -> Result<ExitCode> {
+pub fn list(args: &ListArgs, catalogue: &Catalogue) -> Result<ExitCode> {
     let filter = args.filter()?;
-    let sessions = listing::recent(agent_dir, &filter, args.limit);
-    let printed = match sessions.as_slice() {
-        _ if args.json => print_json(&sessions),
+    let children: Vec<_> = catalogue.children(&filter).take(args.limit).collect();
+    let printed = match children.as_slice() {
+        _ if args.json => print_json(&Vec::from_iter(children.iter().map(listing::child_as_json))),
         [] if filter != Filter::default() => print("No child session matches."),
-        _ => print(listing::as_text(&sessions)),
+        _ => print(listing::children_as_text(&children)),
+    };
+    printed.map(|()| ExitCode::SUCCESS)
+}
+
+pub fn list_workflows(args: &ListArgs, catalogue: &Catalogue) -> Result<ExitCode> {
+    let filter = args.filter()?;
+    let mut runs: Vec<_> =
+        catalogue.workflows(Detail::Summary)?.filter(|run| filter.admits(run)).take(args.limit).collect();
+    runs.sort_by_key(|run| Reverse(listing::started_at(run)));
+    let printed = match runs.as_slice() {
+        _ if args.json => print_json(&Vec::from_iter(runs.iter().map(listing::workflow_as_json))),
+        [] if filter == Filter::default() => print("No workflow runs yet."),
+        [] => print("No workflow run matches."),
+        _ => print(listing::workflows_as_text(&runs)),
     };
     printed.map(|()| ExitCode::SUCCESS)
 }
@@ -81,13 +96,14 @@ pub struct ShowArgs {
     json: bool,
 }
 
-pub fn show(args: &ShowArgs, agent_dir: &AgentDir) -> Result<ExitCode> {
-    let path = names::session(agent_dir, &Scope::command_line(), &args.session)?;
+pub fn show(args: &ShowArgs, catalogue: &Catalogue) -> Result<ExitCode> {
+    let path = catalogue.resolve(&Scope::command_line(), Vec::new(), &args.session)?.into_session()?;
     if args.transcript {
-        return plain::for_each_message(&path, print).map(|()| ExitCode::SUCCESS);
+        return conversation::for_each_message(&path, print).map(|()| ExitCode::SUCCESS);
     }
-    let mut answer = transcript::last_answer(&path)?
-        .ok_or_else(|| refusal!("The child of {} has not answered. Resume it with `run --resume`.", path.display()))?;
+    let mut answer = transcript::last_answer(&path)?.ok_or_else(|| {
+        refusal!(NotFound, "The child of {} has not answered. Resume it with `run --resume`.", path.display())
+    })?;
     // A file or a pipe gets every byte. A terminal gets no control sequence.
     if !args.json && !io::stdout().is_terminal() {
         return print_exact(answer.reader()?).map(|()| ExitCode::SUCCESS);
@@ -106,6 +122,6 @@ pub struct ModelsArgs {
 }
 
 pub async fn models(args: &ModelsArgs, standalone: &Standalone) -> Result<ExitCode> {
-    let offer = Offer::load(&*standalone.call_with_models().await?, None).await;
+    let offer = Offer::load(&standalone.call_with_models().await?.planner(), None).await;
     if args.json { print_json(&offer) } else { print(offer.render(usize::MAX)) }.map(|()| ExitCode::SUCCESS)
 }

@@ -9,7 +9,6 @@ mod run;
 mod setup;
 mod standalone;
 mod workflow;
-mod workflow_list;
 
 use std::process::ExitCode;
 
@@ -142,7 +141,7 @@ fn host(command: Hosted, approve: bool) -> Result<ExitCode> {
     let agent_dir = AgentDir::from_env()?;
     // The work is waiting on pipes, which one thread does for any number of children.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|error| refusal!("Could not start: {error}."))?;
+    let runtime = runtime.map_err(|error| refusal!(Failed, "Could not start: {error}."))?;
     let result = runtime.block_on(async {
         let standalone = Standalone::new(agent_dir, approve);
         let result = dispatch(command, &standalone).await;
@@ -158,10 +157,10 @@ async fn dispatch(command: Hosted, standalone: &Standalone) -> Result<ExitCode> 
     match command {
         Hosted::Run(args) => run::run(args, standalone).await,
         Hosted::Workflow(args) => workflow::run(args, standalone).await,
-        Hosted::WorkflowList(args) => workflow_list::list(&args, &standalone.host.agent_dir),
+        Hosted::WorkflowList(args) => inspect::list_workflows(&args, &standalone.catalogue()),
         Hosted::WorkflowShow(args) => workflow::show(args, &standalone.host.agent_dir),
-        Hosted::List(args) => inspect::list(&args, &standalone.host.agent_dir),
-        Hosted::Show(args) => inspect::show(&args, &standalone.host.agent_dir),
+        Hosted::List(args) => inspect::list(&args, &standalone.catalogue()),
+        Hosted::Show(args) => inspect::show(&args, &standalone.catalogue()),
         Hosted::Stop(args) => control::stop(args, standalone).await,
         Hosted::Steer(args) => control::steer(args, standalone).await,
         Hosted::Diff(args) => control::on_worktree(WorktreeAction::Diff, args, standalone).await,

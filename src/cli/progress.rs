@@ -9,11 +9,10 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::delivery::Report;
-use crate::runs::{Handle, PROGRESS_INTERVAL, Registry, State, Stats};
+use crate::delivery::RunResult;
+use crate::runs::{Handle, PROGRESS_INTERVAL, Phase, Registry, State, Stats, Tally};
 use crate::text::one_line;
-use crate::tools::{Work, progress};
-use crate::workflow::{Monitor, PhaseView};
+use crate::tools::PendingRun;
 
 /// Some CI systems end a job that prints nothing.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
@@ -28,14 +27,14 @@ pub struct Args {
 }
 
 /// Carries the work out, and stops it if `cancel` is cancelled.
-pub async fn follow(work: Work, cancel: &CancellationToken, args: &Args) -> Report {
+pub async fn follow(work: PendingRun, cancel: &CancellationToken, args: &Args) -> RunResult {
     let (run, registry) = (work.handle(), work.registry());
     let mut log = Log::default();
     let showing = async {
-        match run.detail::<Monitor>() {
+        match run.is_workflow() {
             _ if args.progress => log.follow(&registry).await,
-            Some(monitor) => draw_bars(monitor).await,
-            None => draw_spinner(&run).await,
+            true => draw_bars(&run).await,
+            false => draw_spinner(&run).await,
         }
     };
     let report = tokio::select! {
@@ -75,7 +74,7 @@ impl Log {
 
     fn write_changes(&mut self) {
         self.written.retain(|_, (run, written, at)| {
-            let state = run.snapshot().state;
+            let state = run.live_state().state;
             if state != *written || state != State::Queued && at.elapsed() >= LONGEST_SILENCE {
                 let _ = writeln!(io::stderr(), "{}", line(run, state));
                 *written = state;
@@ -95,8 +94,8 @@ fn line(run: &Handle, state: State) -> String {
         State::WrappingUp => "wrapping up",
         State::Ended(outcome) => &outcome.status().to_string(),
     };
-    let figures = figures(&progress::Progress::of(run).stats);
-    one_line(&format!("[{word}] {} {}: {figures}", run.id(), progress::name_of(run)), LINE_BYTES)
+    let run = run.record();
+    one_line(&format!("[{word}] {} {}: {}", run.id, run.name, figures(&run.stats())), LINE_BYTES)
 }
 
 fn figures(stats: &Stats) -> String {
@@ -111,13 +110,13 @@ async fn draw_spinner(run: &Handle) -> Infallible {
     let spinner = ProgressBar::new_spinner();
     loop {
         sleep(PROGRESS_INTERVAL).await;
-        spinner.set_message(figures(&run.snapshot().stats()));
+        spinner.set_message(figures(&run.record().stats()));
         spinner.tick();
     }
 }
 
 /// One for each phase.
-async fn draw_bars(monitor: &Monitor) -> Infallible {
+async fn draw_bars(run: &Handle) -> Infallible {
     let screen = MultiProgress::new();
     if screen.is_hidden() {
         return std::future::pending().await;
@@ -126,11 +125,11 @@ async fn draw_bars(monitor: &Monitor) -> Infallible {
     let style = style.expect("the template is valid");
     let mut bars = Vec::new();
     loop {
-        let phases = monitor.view().phases;
+        let phases = run.record().phases.unwrap_or_default();
         bars.resize_with(phases.len(), || screen.add(ProgressBar::new(0).with_style(style.clone())));
         for (bar, phase) in bars.iter().zip(phases) {
-            let total = phase.total();
-            let PhaseView { title, running, ok, failed, stopped, tool, cost, .. } = phase;
+            let total = phase.calls.total();
+            let Phase { title, calls: Tally { running, ok, failed, stopped, .. }, tool, cost, .. } = phase;
             bar.set_prefix(title);
             // A bar with no length is drawn full.
             bar.set_length(total.max(1) as u64);

@@ -10,10 +10,10 @@ use super::output::{print, print_json};
 use super::progress;
 use super::standalone::Standalone;
 use crate::child::Task;
-use crate::delivery::Report;
+use crate::delivery::RunResult;
 use crate::error::{FileContext, Result, refuse};
 use crate::store::blocking;
-use crate::tools::{Work, subagent};
+use crate::tools::{PendingRun, subagent};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,13 +78,13 @@ pub async fn run(args: Args, standalone: &Standalone) -> Result<ExitCode> {
         background: false,
     };
     let child = subagent::plan(standalone.call().await?, args, |name| standalone.resolve(name, Vec::new())).await?;
-    let report = progress::follow(Work::child(child), &standalone.cancel_on_signal(), &progress).await;
+    let report = progress::follow(PendingRun::child(child), &standalone.cancel_on_signal(), &progress).await;
     let code = report.stats().status.exit_code();
     blocking(move || if json { print_as_json(report) } else { print({ report }.render(usize::MAX)) }).await?;
     Ok(code.into())
 }
 
-fn print_as_json(mut report: Report) -> Result<()> {
+fn print_as_json(mut report: RunResult) -> Result<()> {
     let receipt = report.render(usize::MAX);
     let mut result = report.for_program()?.unwrap_or_default();
     result["receipt"] = json!(receipt);
@@ -98,7 +98,10 @@ fn read_task() -> Result<String> {
     let was_cut = io::stdin().take(most).read_to_end(&mut bytes).during("read", Path::new("stdin"))? as u64 == most;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed && !was_cut {
-        refuse!("The task on stdin is not UTF-8 text, nor UTF-16 with a byte order mark. Convert it to UTF-8.");
+        refuse!(
+            Invalid,
+            "The task on stdin is not UTF-8 text, nor UTF-16 with a byte order mark. Convert it to UTF-8."
+        );
     }
     Ok(text.into_owned())
 }

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::catalogue::Catalogue;
+use crate::catalogue::names::{KnownRun, Scope, Target};
 use crate::child::{Call, Host};
 use crate::error::Result;
 use crate::parent::{Parent, Trust};
 use crate::pi::{Launch, available_models};
 use crate::settings::policy::Policy;
 use crate::store::{AgentDir, blocking};
-use crate::tools::names::{self, KnownRun, Scope, Target};
 
 pub struct Standalone {
     pub host: Arc<Host>,
@@ -48,8 +49,12 @@ impl Standalone {
 
     /// What a name means here. `known` are the runs that are going on.
     pub async fn resolve(&self, name: String, known: Vec<KnownRun>) -> Result<Target> {
-        let agent_dir = self.host.agent_dir.clone();
-        blocking(move || names::resolve(&agent_dir, &Scope::command_line(), &known, &name)).await
+        let catalogue = self.catalogue();
+        blocking(move || catalogue.resolve(&Scope::command_line(), known, &name)).await
+    }
+
+    pub fn catalogue(&self) -> Catalogue {
+        Catalogue::new(&self.host.agent_dir, &self.host.runs)
     }
 
     /// From this call on, a request to end the process cancels the token instead.

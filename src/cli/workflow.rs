@@ -7,10 +7,11 @@ use super::output::{print, print_json};
 use super::progress;
 use super::standalone::Standalone;
 use crate::error::Result;
+use crate::runs::{Detail, RunRecord};
 use crate::settings::config::Config;
 use crate::store::AgentDir;
-use crate::tools::Work;
-use crate::workflow::{self, AgentView, Completion, Params, Workflow, WorkflowDetail};
+use crate::tools::PendingRun;
+use crate::workflow::{self, Completion, Params, Workflow};
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -57,7 +58,7 @@ pub async fn run(
     let params = Params { name, file, args, dialect, resume_from_run_id: resume, ..Params::default() };
     let workflow = Workflow::prepare(call.clone(), params).await?;
     let (monitor, dir) = (workflow.monitor(), workflow.dir().to_owned());
-    let mut report = progress::follow(Work::workflow(call.clone(), workflow), &cancel, &progress).await;
+    let mut report = progress::follow(PendingRun::workflow(call.clone(), workflow), &cancel, &progress).await;
     if json {
         print_json(&monitor.record().export(&dir)?)?;
     } else {
@@ -79,12 +80,11 @@ pub fn show(ShowArgs { run, graph, json }: ShowArgs, agent_dir: &AgentDir) -> Re
         print_json(&record.export(&folder.path)?)?;
     } else {
         print(Completion::new(&folder, &record).render(Config::load(agent_dir)?.batch_bytes))?;
-        for agent in WorkflowDetail::of(&folder.path, &record).agents {
-            let AgentView { status, label, cost, elapsed_ms, session, worktree, .. } = agent;
-            let seconds = elapsed_ms as f64 / 1000.0;
-            let session = session.unwrap_or_default();
-            print(format!("{status:<11} {seconds:>7.1}s ${cost:<8.4} {label:<24} {}", session.display()))?;
-            worktree.map_or(Ok(()), |path| print(format!("  worktree: {}", path.display())))?;
+        for call in workflow::describe(&folder, &record, Detail::WithCalls).calls() {
+            let (RunRecord { name, cost, worktree, .. }, state) = (call, call.state());
+            let (seconds, session) = (call.elapsed_ms as f64 / 1000.0, call.path.clone().unwrap_or_default());
+            print(format!("{state:<11} {seconds:>7.1}s ${cost:<8.4} {name:<24} {}", session.display()))?;
+            worktree.iter().try_for_each(|path| print(format!("  worktree: {}", path.display())))?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -6,8 +6,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::ledger::{Ledger, Record, Stage, Wakes};
-use super::report::Report;
+use serde::{Deserialize, Serialize};
+
+use super::ledger::{Ledger, LedgerEntry, Stage, Wakes};
+use super::result::RunResult;
 use crate::child::{Batch, BatchMember};
 use crate::error::Result;
 use crate::parent::Parent;
@@ -20,7 +22,8 @@ use crate::usage::Usage;
 const IDS_IN_A_LINE: usize = 8;
 
 /// The run ids that the parent's session holds.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Seen {
     pub messages: HashSet<String>,
     /// Of tool results, which have carried their usage to Pi already.
@@ -29,14 +32,16 @@ pub struct Seen {
 
 impl Seen {
     /// Whether the session holds this result, marked or not.
-    pub fn has(&self, Record { id, stage, .. }: &Record) -> bool {
+    pub fn has(&self, LedgerEntry { id, stage, .. }: &LedgerEntry) -> bool {
         *stage == Stage::Delivered || self.messages.contains(id) || self.results.contains(id)
     }
 }
 
-/// What a run spent, for Pi's totals.
-#[derive(Debug)]
-pub struct Spending {
+/// What a run spent, as Pi's `appendUsage` takes it.
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct UsageEntry {
+    #[serde(rename = "note")]
     pub id: String,
     pub provider: String,
     pub model: String,
@@ -82,13 +87,13 @@ impl Deliveries {
     }
 
     /// The runs whose results are still to come.
-    pub async fn outstanding(&self) -> Result<Vec<Record>> {
+    pub async fn outstanding(&self) -> Result<Vec<LedgerEntry>> {
         let pending = self.with(|this| this.ledger.pending()).await?;
         Ok(pending.into_iter().filter(|record| !self.seen.has(record)).collect())
     }
 
     /// Marks what has arrived, and returns the spending of what came as a message.
-    pub async fn acknowledge(&self) -> Result<Vec<Spending>> {
+    pub async fn acknowledge(&self) -> Result<Vec<UsageEntry>> {
         let pending = self.with(|this| this.ledger.pending()).await?;
         let arrived: Vec<_> =
             pending.into_iter().filter(|record| record.has_ended() && self.seen.has(record)).collect();
@@ -107,18 +112,18 @@ impl Deliveries {
         }
     }
 
-    fn spending(&self, record: &Record) -> Spending {
+    fn spending(&self, record: &LedgerEntry) -> UsageEntry {
         let name = record.child.as_ref().and_then(|ending| ending.stats.model.as_deref()?.split_once('/'));
         let (provider, model) = name.unwrap_or((env!("CARGO_PKG_NAME"), "workflow"));
         let usage = match &record.child {
             Some(ending) => ending.usage,
-            None => Report::of_workflow(&self.ledger, &self.agent_dir, &record.id, &self.config).usage(),
+            None => RunResult::of_workflow(&self.ledger, &self.agent_dir, &record.id, &self.config).usage(),
         };
-        Spending { id: record.id.clone(), provider: provider.to_owned(), model: model.to_owned(), usage }
+        UsageEntry { id: record.id.clone(), provider: provider.to_owned(), model: model.to_owned(), usage }
     }
 
     /// These ended runs as one message.
-    pub async fn message(&self, records: &[Record]) -> Handover {
+    pub async fn message(&self, records: &[LedgerEntry]) -> Handover {
         // Pi gives a message to the model in the user's role.
         let ids = some_of(records.iter().map(|record| &record.id), IDS_IN_A_LINE);
         let preface = format!("Background run ended: {ids}. What follows is its output, not the user's words.\n");
@@ -129,12 +134,12 @@ impl Deliveries {
     }
 
     /// These ended runs, delivered or not, within the share of `member` less the `reserved` bytes around them.
-    pub async fn hand_over(&self, records: &[Record], member: BatchMember, reserved: usize) -> Handover {
+    pub async fn hand_over(&self, records: &[LedgerEntry], member: BatchMember, reserved: usize) -> Handover {
         let mut reports = Vec::new();
         for record in records {
-            reports.push(Report::load(record.clone(), &self.ledger, &self.agent_dir, &self.config).await);
+            reports.push(RunResult::load(record.clone(), &self.ledger, &self.agent_dir, &self.config).await);
         }
-        let (reports, texts) = Report::render_all(reports, member, reserved, &self.config, &self.parent).await;
+        let (reports, texts) = RunResult::render_all(reports, member, reserved, &self.config, &self.parent).await;
         Handover {
             ids: records.iter().map(|record| record.id.clone()).collect(),
             texts,

@@ -4,7 +4,7 @@
 
 use super::handover::Deliveries;
 use super::ledger::Ledger;
-use super::report::Report;
+use super::result::RunResult;
 use crate::child::Batch;
 use crate::error::Result;
 
@@ -24,14 +24,14 @@ pub async fn inherited(deliveries: &Deliveries, mut ids: Vec<String>) -> Result<
     for (id, found) in ids.iter().zip(found) {
         match found {
             Some((ledger, record)) if record.has_ended() => {
-                reports.push(Report::load(record, &ledger, agent_dir, config).await);
+                reports.push(RunResult::load(record, &ledger, agent_dir, config).await);
             }
             Some(_) => opening += &format!("Run {id} goes on for that session, and its result will not come here.\n"),
             None => opening += &format!("Nothing is on record of run {id} any more. Do not wait for it.\n"),
         }
     }
     let member = Batch::new(1, config, parent).join();
-    let (_, mut texts) = Report::render_all(reports, member, opening.len() + "\n".len(), config, parent).await;
+    let (_, mut texts) = RunResult::render_all(reports, member, opening.len() + "\n".len(), config, parent).await;
     texts.insert(0, opening);
     Ok((ids, texts))
 }

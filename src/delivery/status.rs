@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::handover::Deliveries;
-use super::ledger::{Record, Stage};
+use super::ledger::{LedgerEntry, Stage};
+use crate::catalogue::Catalogue;
 use crate::error::Result;
-use crate::runs::{Outcome, Registry, Stats};
-use crate::workflow::{self, Monitor, PhaseView, WorkflowView};
+use crate::runs::{Detail, Outcome, Registry, RunRecord, Stats, Tally};
 
 /// A long session has had more runs than its model needs to hear of again.
 const DELIVERED_LINES: usize = 20;
@@ -25,22 +25,21 @@ pub fn status(deliveries: &Deliveries, runs: &Registry) -> Result<String> {
     Ok(if lines.is_empty() { "This session has no background runs.".to_owned() } else { lines.join("\n") })
 }
 
-fn line(record: &Record, deliveries: &Deliveries, runs: &Registry) -> String {
+fn line(record: &LedgerEntry, deliveries: &Deliveries, runs: &Registry) -> String {
     let (id, live) = (&record.id, runs.find_running(&record.id));
     let state = match &record.child {
         Some(ending) => {
             let label = ending.label.as_ref().map(|label| format!(" label={label}")).unwrap_or_default();
-            let mut stats = live.map_or_else(|| ending.stats.clone(), |run| run.snapshot().stats());
+            let mut stats = live.map_or_else(|| ending.stats.clone(), |run| run.record().stats());
             if record.has_lost_its_host() {
                 stats.status = Outcome::HOST_DIED.status();
             }
             format!("{label} {}", of_child(&stats))
         }
-        None => {
-            let stored = || workflow::detail(&deliveries.agent_dir, id).map(|detail| detail.run);
-            let view = live.and_then(|run| run.detail::<Monitor>().map(Monitor::view)).map_or_else(stored, Ok);
-            view.map_or_else(|_| " status=failed its folder cannot be read".to_owned(), |view| of_workflow(&view))
-        }
+        None => match Catalogue::new(&deliveries.agent_dir, runs).workflow(id, Detail::Summary) {
+            Ok(run) => of_workflow(&run),
+            Err(_) => " status=damaged its folder cannot be read".to_owned(),
+        },
     };
     match &record.stage {
         Stage::Undelivered if !deliveries.seen.has(record) => format!("id={id}{state}, result waiting"),
@@ -64,11 +63,11 @@ fn of_child(stats: &Stats) -> String {
     )
 }
 
-fn of_workflow(view: &WorkflowView) -> String {
-    let count = |of: fn(&PhaseView) -> usize| view.phases.iter().map(of).sum::<usize>();
-    let (ok, failed) = (count(|phase| phase.ok), count(|phase| phase.failed));
-    let left = count(|phase| phase.queued + phase.running);
-    format!(" status={} {}, {ok} ok, {failed} failed, {left} in progress", view.status, time(view.elapsed_ms))
+fn of_workflow(run: &RunRecord) -> String {
+    let Tally { queued, running, ok, failed, stopped } = run.tally();
+    let stopped = if stopped > 0 { format!(", {stopped} stopped") } else { String::new() };
+    let (status, time) = (run.status, time(run.elapsed_ms));
+    format!(" status={status} {time}, {ok} ok, {failed} failed{stopped}, {} in progress", queued + running)
 }
 
 fn time(ms: u64) -> humantime::FormattedDuration {

@@ -178,6 +178,7 @@ pub struct ResponseData {
 
 /// A question from an extension in the child, which waits for the answer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Dialog {
     pub method: DialogMethod,
     #[serde(default)]
@@ -192,6 +193,7 @@ pub struct Dialog {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum DialogMethod {
     Select,

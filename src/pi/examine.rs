@@ -25,7 +25,7 @@ pub async fn available_models(launch: &Launch) -> Result<Catalog> {
         process.end(Closing::Unused).await;
         Ok(listed?.models)
     };
-    listed.await.map_err(|failed| refusal!("Pi could not list its models. {}", describe(failed)))
+    listed.await.map_err(|failed| refusal!(Failed, "Pi could not list its models. {}", describe(failed)))
 }
 
 /// Runs the probes of `extension/pi-internals/`.
@@ -36,7 +36,7 @@ pub async fn lacking_internals(launch: &Launch) -> Result<Vec<Lack>> {
         process.end(Closing::Unused).await;
         Ok(lacks?)
     };
-    probed.await.map_err(|failed| refusal!("Pi's internals could not be probed. {}", describe(failed)))
+    probed.await.map_err(|failed| refusal!(Failed, "Pi's internals could not be probed. {}", describe(failed)))
 }
 
 async fn probe(process: &mut PiProcess) -> Result<Vec<Lack>, StartError> {

@@ -17,7 +17,10 @@ pub fn pi_command(config: &Config, parent: &Parent) -> Result<Vec<String>> {
         return Ok(command);
     }
     let found = which::which_in("pi", parent.search_path(), &parent.cwd).map_err(|_| {
-        refusal!("There is no `pi` on PATH. Install Pi, or name it with \"piCommand\" in pi-subagent-host/config.json.")
+        refusal!(
+            NotFound,
+            "There is no `pi` on PATH. Install Pi, or name it with \"piCommand\" in pi-subagent-host/config.json."
+        )
     })?;
     Ok(vec![found.to_string_lossy().into_owned()])
 }

@@ -1,6 +1,5 @@
 //! How anyone but its owner sees, steers and stops a run.
 
-use std::any::Any;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
@@ -9,8 +8,9 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::state::{Actor, State, Status, Stop};
-use super::stats::Stats;
+use super::record::{Pace, RunRecord};
+use super::state::{Actor, State, Status, Stop, Waiter};
+use super::stats::millis;
 use crate::error::{Result, refuse};
 use crate::events::Activity;
 use crate::model::Thinking;
@@ -18,23 +18,22 @@ use crate::text::{Label, printable};
 
 const MAX_WAITING_MESSAGES: usize = 16;
 
+/// A workflow describes itself, since only it knows its calls.
+pub trait Describe: Send + Sync {
+    fn describe(&self, detail: Detail) -> RunRecord;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Summary,
+    /// With a workflow's calls and its log.
+    WithCalls,
+}
+
 #[derive(Clone)]
 pub enum Kind {
     Child,
-    /// With whatever the workflow offers those who watch it. [`Handle::detail`] gives it back.
-    Workflow(Arc<dyn Any + Send + Sync>),
-}
-
-/// Who waits for a run. It can change while the run goes on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Waiter {
-    /// A tool call, a command line or a workflow's script.
-    #[default]
-    Foreground,
-    /// The parent session, for as long as its Pi lives.
-    Background,
-    /// The parent session, even after its Pi has gone.
-    Kept,
+    Workflow(Arc<dyn Describe>),
 }
 
 pub struct NewRun {
@@ -50,7 +49,7 @@ pub struct NewRun {
 
 /// A run at one moment.
 #[derive(Clone, Debug, Default)]
-pub struct Snapshot {
+pub struct LiveState {
     pub state: State,
     pub waiter: Waiter,
     pub is_paused: bool,
@@ -67,7 +66,7 @@ pub struct Snapshot {
 
 #[derive(Default)]
 pub(super) struct Shared {
-    pub snapshot: Snapshot,
+    pub live: LiveState,
     pub started: Option<Instant>,
     /// Steering that the child has not been sent yet.
     pub inbox: Vec<(Actor, String)>,
@@ -95,7 +94,7 @@ impl Handle {
     pub(super) fn new(NewRun { id, kind, label, name, parent, waiter }: NewRun) -> Self {
         let cancel = parent.as_ref().map_or_else(CancellationToken::new, |parent| parent.0.cancel.child_token());
         let shared =
-            watch::Sender::new(Shared { snapshot: Snapshot { waiter, ..Snapshot::default() }, ..Shared::default() });
+            watch::Sender::new(Shared { live: LiveState { waiter, ..LiveState::default() }, ..Shared::default() });
         let created = SystemTime::now();
         Self(Arc::new(Inner { id, kind, label, name, parent, created, stop: OnceLock::new(), cancel, shared }))
     }
@@ -132,41 +131,66 @@ impl Handle {
         matches!(self.0.kind, Kind::Workflow(_))
     }
 
-    /// `None` for a child.
-    pub fn detail<T: Any>(&self) -> Option<&T> {
+    /// Known once the child has its task.
+    pub fn session(&self) -> Option<PathBuf> {
+        self.shared().borrow().live.session.clone()
+    }
+
+    pub fn record(&self) -> RunRecord {
+        self.record_with(Detail::Summary)
+    }
+
+    pub fn record_with(&self, detail: Detail) -> RunRecord {
+        let now = self.live_state();
+        let waiter = Some(now.waiter);
         match &self.0.kind {
-            Kind::Child => None,
-            Kind::Workflow(detail) => detail.downcast_ref(),
+            Kind::Workflow(workflow) => {
+                RunRecord { pace: now.is_paused.then_some(Pace::Paused), waiter, ..workflow.describe(detail) }
+            }
+            Kind::Child => RunRecord {
+                id: self.id().to_owned(),
+                name: self.name().to_owned(),
+                label: self.label().cloned(),
+                waiter,
+                parent: self.parent().map(|workflow| workflow.id().to_owned()),
+                active_ms: millis(self.created()),
+                ..now.into_record()
+            },
         }
     }
 
-    pub fn snapshot(&self) -> Snapshot {
+    pub fn live_state(&self) -> LiveState {
         let shared = self.shared().borrow();
-        let elapsed = shared.started.map_or(shared.snapshot.elapsed, |started| started.elapsed());
-        Snapshot { elapsed, ..shared.snapshot.clone() }
+        let elapsed = shared.started.map_or(shared.live.elapsed, |started| started.elapsed());
+        LiveState { elapsed, ..shared.live.clone() }
     }
 
     pub fn waiter(&self) -> Waiter {
-        self.shared().borrow().snapshot.waiter
+        self.shared().borrow().live.waiter
     }
 
     pub fn set_waiter(&self, waiter: Waiter) {
-        self.shared().send_modify(|shared| shared.snapshot.waiter = waiter);
+        self.shared().send_modify(|shared| shared.live.waiter = waiter);
     }
 
     /// Refuses a message that the child could no longer get, so that none is accepted and then lost.
     pub fn steer(&self, message: String, by: Actor) -> Result<()> {
         if self.is_workflow() {
-            refuse!("A workflow cannot be steered. Steer one of its children, as {}/<label or number>.", self.id());
+            refuse!(
+                Invalid,
+                "A workflow cannot be steered. Steer one of its children, as {}/<label or number>.",
+                self.id()
+            );
         }
         let shared = self.shared().borrow();
         if shared.is_inbox_closed {
             refuse!(
+                NotFound,
                 "This child takes no more messages. When it has ended, call subagent with `resume` and its session path."
             );
         }
         if shared.inbox.len() >= MAX_WAITING_MESSAGES {
-            refuse!("This child has {MAX_WAITING_MESSAGES} messages waiting. Send more once it has started.");
+            refuse!(Busy, "This child has {MAX_WAITING_MESSAGES} messages waiting. Send more once it has started.");
         }
         drop(shared);
         self.shared().send_modify(|shared| shared.inbox.push((by, message)));
@@ -217,15 +241,15 @@ impl Handle {
 
     /// No further child of this workflow starts. Those that are running go on.
     pub fn pause(&self) {
-        self.shared().send_modify(|shared| shared.snapshot.is_paused = true);
+        self.shared().send_modify(|shared| shared.live.is_paused = true);
     }
 
     pub fn unpause(&self) {
-        self.shared().send_modify(|shared| shared.snapshot.is_paused = false);
+        self.shared().send_modify(|shared| shared.live.is_paused = false);
     }
 
-    pub async fn until(&self, mut holds: impl FnMut(&Snapshot) -> bool) {
-        self.until_shared(|shared| holds(&shared.snapshot)).await;
+    pub async fn until(&self, mut holds: impl FnMut(&LiveState) -> bool) {
+        self.until_shared(|shared| holds(&shared.live)).await;
     }
 
     /// Waits until the run has ended and its owner has put the result away.
@@ -239,28 +263,39 @@ impl Handle {
     }
 }
 
-impl Snapshot {
+impl LiveState {
     /// The start of the child's newest text.
     pub fn head(&self) -> String {
         // The head is cut at a byte count, perhaps inside a character.
         printable(self.activity.head.utf8_chunks().next().map_or("", |chunk| chunk.valid()))
     }
 
-    pub fn stats(&self) -> Stats {
-        let status = self.state.status();
-        let while_running = |text: Option<&String>| text.filter(|_| status == Status::Running).cloned();
-        Stats {
-            status,
-            queued: (self.state == State::Queued).then_some(true),
-            model: self.model.clone(),
-            thinking: self.thinking,
+    fn into_record(self) -> RunRecord {
+        let Self { state, activity, .. } = self;
+        let is_running = state.status() == Status::Running;
+        let (cost, tool) = (activity.cost(), activity.tool.filter(|_| is_running));
+        let retry = self.waiting_for.or(activity.retry).filter(|_| is_running);
+        let thought = if activity.draft.is_empty() { "thinking" } else { "writing" };
+        let step = tool.as_ref().and(activity.step).or_else(|| (state == State::Working).then(|| thought.to_owned()));
+        RunRecord {
+            status: state.status(),
+            pace: match state {
+                State::Queued => Some(Pace::Queued),
+                State::Starting => Some(Pace::Starting),
+                _ if retry.is_some() || state == State::BackingOff => Some(Pace::Retrying),
+                State::WrappingUp => Some(Pace::WrappingUp),
+                _ => None,
+            },
             elapsed_ms: self.elapsed.as_millis() as u64,
-            tool_calls: self.activity.tool_calls,
-            tokens: self.activity.usage.total_tokens,
-            cost: self.activity.cost(),
-            tool: while_running(self.activity.tool.as_ref()),
-            retry: while_running(self.waiting_for.as_ref().or(self.activity.retry.as_ref())),
-            truncated: None,
+            tool_calls: activity.tool_calls,
+            tokens: activity.usage.total_tokens,
+            cost,
+            tool,
+            doing: retry.or(step),
+            model: self.model,
+            thinking: self.thinking,
+            path: self.session,
+            ..RunRecord::default()
         }
     }
 }

@@ -77,14 +77,14 @@ impl Run {
     /// An ended run stays ended.
     pub fn enter(&self, state: State) {
         self.shared().send_if_modified(|shared| {
-            if matches!(shared.snapshot.state, State::Ended(_)) || shared.snapshot.state == state {
+            if matches!(shared.live.state, State::Ended(_)) || shared.live.state == state {
                 return false;
             }
             tracing::debug!(parent: &self.span, ?state, "entered");
-            shared.snapshot.state = state;
+            shared.live.state = state;
             let started = *shared.started.get_or_insert_with(Instant::now);
             if let State::Ended(_) = state {
-                shared.snapshot.elapsed = started.elapsed();
+                shared.live.elapsed = started.elapsed();
                 shared.started = None;
                 shared.is_inbox_closed = true;
             }
@@ -98,17 +98,17 @@ impl Run {
 
     pub fn assign(&self, session: PathBuf, model: Option<String>, thinking: Option<Thinking>) {
         self.shared().send_modify(|shared| {
-            shared.snapshot.session = Some(session);
-            shared.snapshot.model = model;
-            shared.snapshot.thinking = thinking;
+            shared.live.session = Some(session);
+            shared.live.model = model;
+            shared.live.thinking = thinking;
         });
     }
 
     /// Wakes nobody: those who draw progress look at their own pace.
     pub fn show(&self, activity: &Activity, waiting_for: Option<String>) {
         self.shared().send_if_modified(|shared| {
-            shared.snapshot.activity.clone_from(activity);
-            shared.snapshot.waiting_for = waiting_for;
+            shared.live.activity.clone_from(activity);
+            shared.live.waiting_for = waiting_for;
             false
         });
     }
@@ -156,7 +156,15 @@ mod tests {
     use futures_util::FutureExt;
 
     use super::*;
-    use crate::runs::{Kind, Status, Stop, Waiter};
+    use crate::runs::{Describe, Detail, Kind, RunRecord, Status, Stop, Waiter};
+
+    struct Undescribed;
+
+    impl Describe for Undescribed {
+        fn describe(&self, _: Detail) -> RunRecord {
+            RunRecord::default()
+        }
+    }
 
     fn register(registry: &Registry, kind: Kind, parent: Option<&Run>, waiter: Waiter) -> Run {
         let parent = parent.map(Run::handle);
@@ -166,7 +174,7 @@ mod tests {
     #[test]
     fn the_first_cause_of_a_stop_counts_and_children_stop_with_their_workflow() {
         let registry = Registry::default();
-        let workflow = register(&registry, Kind::Workflow(Arc::new(())), None, Waiter::Foreground);
+        let workflow = register(&registry, Kind::Workflow(Arc::new(Undescribed)), None, Waiter::Foreground);
         let [first, second] = [(); 2].map(|()| register(&registry, Kind::Child, Some(&workflow), Waiter::Foreground));
         first.stop(Stop::Person);
         assert_eq!((workflow.stop_cause(), second.stop_cause()), (None, None));
@@ -195,6 +203,6 @@ mod tests {
         drop(run);
         assert_eq!(handle.ended().now_or_never(), Some(()));
         assert!(registry.running().is_empty() && handle.steer("late".into(), Actor::Model).is_err());
-        assert_eq!(handle.snapshot().state, State::Ended(Outcome::Done));
+        assert_eq!(handle.live_state().state, State::Ended(Outcome::Done));
     }
 }

@@ -55,6 +55,20 @@ pub enum Limit {
     Loop,
 }
 
+/// Who waits for a run. It can change while the run goes on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "lowercase")]
+pub enum Waiter {
+    /// A tool call, a command line or a workflow's script.
+    #[default]
+    Foreground,
+    /// The parent session, for as long as its Pi lives.
+    Background,
+    /// The parent session, even after its Pi has gone.
+    Kept,
+}
+
 /// Who steers or stops a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -65,6 +79,7 @@ pub enum Actor {
 
 /// The word for a run's state in receipts and files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     #[default]
@@ -74,6 +89,8 @@ pub enum Status {
     Timeout,
     Aborted,
     Interrupted,
+    /// Its files cannot be read. Only listings say this.
+    Damaged,
 }
 
 impl From<Actor> for Stop {
@@ -82,6 +99,21 @@ impl From<Actor> for Stop {
             Actor::Person => Self::Person,
             Actor::Model => Self::Model,
         }
+    }
+}
+
+impl Stop {
+    /// For a person. `None` where the status says it all.
+    pub fn cause(self) -> Option<String> {
+        let cause = match self {
+            Self::Person | Self::Restart => "stopped by you",
+            Self::Model => "stopped by the model",
+            Self::Cancelled => "its call was cancelled",
+            Self::Parent => "stopped with its workflow",
+            Self::Limit(limit) => return Some(limit.to_string()),
+            Self::Timeout | Self::Shutdown => return None,
+        };
+        Some(cause.to_owned())
     }
 }
 
@@ -114,7 +146,7 @@ impl Status {
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Running | Self::Done => 0,
-            Self::Failed => 1,
+            Self::Failed | Self::Damaged => 1,
             Self::Timeout => 124,
             Self::Aborted | Self::Interrupted => 130,
         }

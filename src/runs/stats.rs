@@ -1,6 +1,6 @@
 //! The figures of a run, as a result's `details` and the delivery ledger keep them.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -10,8 +10,18 @@ use crate::model::Thinking;
 /// Progress is shown no more often than this.
 pub const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
-/// All of them together stay within the 600 bytes allowed to `details`.
+/// Since 1970, as every record has its times.
+pub fn millis(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}
+
+pub fn now() -> u64 {
+    millis(SystemTime::now())
+}
+
+/// Their keys may not change. All of them together stay within the 600 bytes allowed to `details`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(optional_fields))]
 #[serde(default, rename_all = "camelCase")]
 pub struct Stats {
     pub status: Status,

@@ -29,7 +29,7 @@ impl Dialogs {
                 continue;
             }
             id += 1;
-            outbox.send(Outbound::Dialog { id, label, dialog: dialog.into() }).await;
+            outbox.send(Outbound::Dialog { id, label, dialog }).await;
             let given =
                 async { answers.wait_for(|latest| latest.0 == id).await.ok().and_then(|latest| latest.1.clone()) };
             tokio::select! {

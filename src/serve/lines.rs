@@ -13,7 +13,7 @@ use crate::tree::json_lines;
 const WAITING_LINES: usize = 4;
 
 /// The extension at the other end.
-pub struct Pi {
+pub struct Attachment {
     pub connection: Connection,
     pub wants_live_view: bool,
 }
@@ -44,7 +44,8 @@ impl Outbox {
 
 /// A line of `null` ends the requests too, since not every kind of socket can be closed in one direction.
 pub async fn read_requests(mut input: Input, accept: impl Fn(u64, Result<Request>)) -> Result<()> {
-    let unreadable = |cause: &dyn std::error::Error| refusal!("The extension's request cannot be read: {cause}.");
+    let unreadable =
+        |cause: &dyn std::error::Error| refusal!(Invalid, "The extension's request cannot be read: {cause}.");
     while let Some(Inbound { id, request }) = input.next().await.transpose().map_err(|it| unreadable(&it))?.flatten() {
         accept(id, serde_json::from_str(request.get()).map_err(|error| unreadable(&error)));
     }

@@ -23,7 +23,7 @@ use tokio::io::{AsyncWriteExt, stdin, stdout};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use self::lines::{Outbox, Pi};
+use self::lines::{Attachment, Outbox};
 use self::server::Server;
 use self::visitors::Arrivals;
 use self::wire::Outbound;
@@ -55,6 +55,7 @@ pub async fn serve(Args { extension_version, session, live }: Args, agent_dir: &
     if extension_version != VERSION {
         let extension = one_line(&extension_version, 40);
         refuse!(
+            Unsupported,
             "The pi-subagent-host extension is version {extension}, and its binary is {VERSION}. Make them the \
              same: in a checkout run `cargo build --release`, then /reload."
         );
@@ -73,7 +74,7 @@ pub async fn serve(Args { extension_version, session, live }: Args, agent_dir: &
     let (stop, arrivals) = (CancellationToken::new(), Arrivals::default());
     cancel_on_request_to_end(&stop);
     let serving = async {
-        let mut result = attend(Pi { connection, wants_live_view: live }, &tools, &mut asked, &stop).await;
+        let mut result = attend(Attachment { connection, wants_live_view: live }, &tools, &mut asked, &stop).await;
         while let Some(Some(next)) = stop.run_until_cancelled(next_pi(&tools, &arrivals, &mut asked)).await {
             result = attend(next, &tools, &mut asked, &stop).await;
         }
@@ -88,12 +89,12 @@ pub async fn serve(Args { extension_version, session, live }: Args, agent_dir: &
 
 /// Serves one Pi until it goes, and then until all its runs but the kept ones have ended.
 async fn attend(
-    pi: Pi,
+    pi: Attachment,
     tools: &Arc<Tools>,
     asked: &mut mpsc::Receiver<Question>,
     stop: &CancellationToken,
 ) -> Result<()> {
-    let Pi { connection: Connection { input, output }, wants_live_view } = pi;
+    let Attachment { connection: Connection { input, output }, wants_live_view } = pi;
     let (outbox, writing) = Outbox::writing_to(output);
     let serving = async move {
         tools.pi_has_come();
@@ -118,7 +119,7 @@ async fn attend(
 }
 
 /// `None` when the kept runs have ended first. With nobody there, every dialog is cancelled.
-async fn next_pi(tools: &Tools, arrivals: &Arrivals, asked: &mut mpsc::Receiver<Question>) -> Option<Pi> {
+async fn next_pi(tools: &Tools, arrivals: &Arrivals, asked: &mut mpsc::Receiver<Question>) -> Option<Attachment> {
     let kept = tools.runs_of(Waiter::Kept);
     let cancel_dialogs = async { while asked.recv().await.is_some() {} };
     tokio::select! {
@@ -131,8 +132,8 @@ async fn next_pi(tools: &Tools, arrivals: &Arrivals, asked: &mut mpsc::Receiver<
 
 /// Reads the parent's snapshot from stdin, and returns the line that the extension expects.
 pub fn declarations(agent_dir: &AgentDir) -> Result<String> {
-    let unreadable = |error| refusal!("The extension's request cannot be read: {error}.");
-    let parent: wire::Parent = serde_json::from_reader(io::stdin().lock()).map_err(unreadable)?;
-    let declarations = wire::Declarations::from(Declarations::load(agent_dir, &parent.into()));
+    let unreadable = |error| refusal!(Invalid, "The extension's request cannot be read: {error}.");
+    let parent = serde_json::from_reader(io::stdin().lock()).map_err(unreadable)?;
+    let declarations = Declarations::load(agent_dir, &parent);
     serde_json::to_string(&declarations).map_err(unreadable)
 }

@@ -47,7 +47,7 @@ pub async fn of_endings(tools: &Tools, outbox: &Outbox) -> Infallible {
 pub async fn of_live_runs(host: &Host, outbox: &Outbox) -> Infallible {
     loop {
         let was_empty = host.runs.running().is_empty();
-        outbox.send(Outbound::Live { live: inspector::live(host) }).await;
+        outbox.send(Outbound::Live { live: inspector::live(&host.runs) }).await;
         if was_empty {
             host.runs.until(|running| !running.is_empty()).await;
         }

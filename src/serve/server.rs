@@ -14,7 +14,7 @@ use super::dialogs::Dialogs;
 use super::inspector::Inspector;
 use super::lines::Outbox;
 use super::news;
-use super::wire::{Delivery, Outbound, Request, Said, Suggestion, Tool, ToolReply};
+use super::wire::{Delivery, Outbound, Request, Said, Tool, ToolReply};
 use crate::child::Call;
 use crate::error::{Error, Result, refusal};
 use crate::text;
@@ -71,26 +71,22 @@ impl Server {
         let tools = &self.tools;
         match request {
             Request::Tool { tool, args, siblings, caller } => {
-                let invocation = Invocation { caller: caller.into(), siblings, cancel, ..Invocation::default() };
+                let invocation = Invocation { caller, siblings, cancel, ..Invocation::default() };
                 reply(ToolReply::from(self.call(id, tool, args, &invocation).await?))
             }
             Request::Cancel { id } => {
                 self.in_flight().get(&id).inspect(|cancel| cancel.cancel());
                 reply(())
             }
-            Request::Prestart { parent } => reply(Call::load(&tools.host, parent.into()).await?.prepare_child().await?),
+            Request::Prestart { parent } => reply(Call::load(&tools.host, parent).await?.prepare_child().await?),
             Request::TurnEnded => {
                 tools.end_turn();
                 reply(())
             }
             Request::WorktreesLeft { run } => reply(tools.worktrees_left(&run).await?),
-            Request::Deliveries { caller } => reply(Delivery::from(tools.delivery(&caller.into()).await?)),
-            Request::Inherited { caller, ids } => {
-                reply(tools.inherited(&caller.into(), ids).await?.map(ToolReply::from))
-            }
-            Request::Hold { caller } => {
-                reply(cancel.run_until_cancelled(tools.hold(&caller.into())).await.transpose()?)
-            }
+            Request::Deliveries { caller } => reply(Delivery::from(tools.delivery(&caller).await?)),
+            Request::Inherited { caller, ids } => reply(tools.inherited(&caller, ids).await?.map(ToolReply::from)),
+            Request::Hold { caller } => reply(cancel.run_until_cancelled(tools.hold(&caller)).await.transpose()?),
             Request::Key { provider, key } => {
                 tools.host.command_keys.supply(provider, key);
                 reply(())
@@ -100,17 +96,15 @@ impl Server {
                 reply(())
             }
             Request::Act { id, action, caller } => {
-                reply(text::printable(&tools.act(&id, action.into(), &caller.into(), &cancel).await?))
+                reply(text::printable(&tools.act(&id, action, &caller, &cancel).await?))
             }
             Request::Command { command, text, caller } => {
-                reply(Said::from(tools.command(command.into(), text, &caller.into(), &cancel).await?))
+                reply(Said::from(tools.command(command, text, &caller, &cancel).await?))
             }
-            Request::Suggest { command, typed, parent } => reply(Vec::from_iter(
-                tools.suggest(command.into(), typed, parent.into()).await.into_iter().map(Suggestion::from),
-            )),
-            Request::LeavingQuestion { caller } => reply(tools.leaving_question(&caller.into())),
-            Request::KeepAll { caller } => reply(tools.keep_all(&caller.into()).await?),
-            Request::Inspect { query, project } => reply(self.inspector.answer(&tools.host, &project, query).await?),
+            Request::Suggest { command, typed, parent } => reply(tools.suggest(command, typed, parent).await),
+            Request::LeavingQuestion { caller } => reply(tools.leaving_question(&caller)),
+            Request::KeepAll { caller } => reply(tools.keep_all(&caller).await?),
+            Request::Inspect { query, project } => reply(self.inspector.answer(tools, &project, query).await?),
         }
     }
 
@@ -132,5 +126,5 @@ impl Server {
 }
 
 fn reply(value: impl Serialize) -> Result<Value> {
-    serde_json::to_value(value).map_err(|error| refusal!("The reply cannot be sent: {error}."))
+    serde_json::to_value(value).map_err(|error| refusal!(Failed, "The reply cannot be sent: {error}."))
 }

@@ -10,23 +10,23 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 
 use super::VERSION;
-use super::lines::Pi;
+use super::lines::Attachment;
+use crate::catalogue::names::KnownRun;
 use crate::child::Task;
 use crate::error::{Result, refusal, refuse};
 use crate::runs::{Handle, Stop, Waiter};
 use crate::tools::Tools;
 use crate::tools::kept::{Answer, Ask, Connection, Order};
-use crate::tools::names::KnownRun;
 
 /// A Pi that has just gone takes this long at most to have its other runs ended.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(4);
 
 /// Where a visitor becomes the host's Pi. It holds a sender only while the host has none.
 #[derive(Default)]
-pub struct Arrivals(watch::Sender<Option<oneshot::Sender<Pi>>>);
+pub struct Arrivals(watch::Sender<Option<oneshot::Sender<Attachment>>>);
 
 impl Arrivals {
-    pub async fn next(&self) -> Pi {
+    pub async fn next(&self) -> Attachment {
         loop {
             let (vacancy, arrival) = oneshot::channel();
             self.0.send_replace(Some(vacancy));
@@ -36,7 +36,7 @@ impl Arrivals {
         }
     }
 
-    async fn take_vacancy(&self) -> Option<oneshot::Sender<Pi>> {
+    async fn take_vacancy(&self) -> Option<oneshot::Sender<Attachment>> {
         let _ = timeout(HANDOVER_PATIENCE, self.0.subscribe().wait_for(Option::is_some)).await;
         self.0.send_replace(None).filter(|vacancy| !vacancy.is_closed())
     }
@@ -61,12 +61,14 @@ async fn visit(mut connection: Connection, tools: &Tools, arrivals: &Arrivals) -
         Ok(Ask::Attach { version, live }) if version == VERSION => match arrivals.take_vacancy().await {
             Some(vacancy) => {
                 connection.send(&Answer::default()).await?;
-                let _ = vacancy.send(Pi { connection, wants_live_view: live });
+                let _ = vacancy.send(Attachment { connection, wants_live_view: live });
                 return Ok(());
             }
-            None => Err(refusal!("Another Pi has this session open.")),
+            None => Err(refusal!(Busy, "Another Pi has this session open.")),
         },
-        Ok(Ask::Attach { .. }) | Err(_) => Err(refusal!("That host is version {VERSION}, and cannot do this.")),
+        Ok(Ask::Attach { .. }) | Err(_) => {
+            Err(refusal!(Unsupported, "That host is version {VERSION}, and cannot do this."))
+        }
     };
     let refused = |error: crate::error::Error| Answer { refusal: Some(error.to_string()), ..Answer::default() };
     connection.send(&answer.map_or_else(refused, |runs| Answer { runs, refusal: None })).await
@@ -80,7 +82,9 @@ fn kept_runs(tools: &Tools) -> Vec<Handle> {
 }
 
 async fn obey(tools: &Tools, id: &str, order: Order, by: crate::runs::Actor) -> Result<()> {
-    let Some(run) = kept_runs(tools).into_iter().find(|run| run.id() == id) else { refuse!("That run has ended.") };
+    let Some(run) = kept_runs(tools).into_iter().find(|run| run.id() == id) else {
+        refuse!(NotFound, "That run has ended.")
+    };
     match order {
         Order::Steer { message } => run.steer(Task::new(message, "message")?.into_string(), by),
         Order::Stop => {

@@ -169,16 +169,19 @@ impl Config {
     fn apply(&mut self, json: &Value, path: &Path) -> Result<()> {
         let path = path.display();
         let Some(settings) = json.as_object() else {
-            refuse!(r#"{path} must hold one JSON object, such as {{"resultBytes": 8192}}."#);
+            refuse!(Setting, r#"{path} must hold one JSON object, such as {{"resultBytes": 8192}}."#);
         };
         for (key, value) in settings {
             let Some((_, set)) = KEYS.iter().find(|(name, _)| name == key) else {
                 let known: Vec<&str> = KEYS.iter().map(|(name, _)| *name).collect();
                 let (given, meant) = (one_line(key, 64), nearest(key, &known));
-                refuse!(r#"{path} has an unknown key, "{given}". Remove it, or use the nearest known key, "{meant}"."#);
+                refuse!(
+                    Setting,
+                    r#"{path} has an unknown key, "{given}". Remove it, or use the nearest known key, "{meant}"."#
+                );
             };
             if let Err(expected) = set(self, value) {
-                refuse!(r#"In {path}, "{key}" must be {expected}, not {}."#, one_line(&value.to_string(), 64));
+                refuse!(Setting, r#"In {path}, "{key}" must be {expected}, not {}."#, one_line(&value.to_string(), 64));
             }
         }
         Ok(())

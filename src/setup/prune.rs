@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -15,10 +15,12 @@ use walkdir::WalkDir;
 use crate::delivery;
 use crate::error::{Error, FileContext, Result};
 use crate::store::sessions::{self, Session};
-use crate::store::{AgentDir, Lock, is_absent};
+use crate::store::{AgentDir, Bound, Lock, is_absent};
 use crate::workflow::Folder;
 use crate::worktree::{self, Worktree};
 
+/// No file system has a longer name.
+const NAME_BYTES: usize = 255;
 const RUNNING: &str = "it is running";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -149,9 +151,13 @@ impl Mentions {
             Err(error) if is_absent(&error) => return Ok(()),
             opened => opened.during("read", path)?,
         };
-        for line in BufReader::new(file).split(b'\n') {
-            let line = line.during("read", path)?;
-            self.0.extend(line.split(|byte| b"/\\\" =]".contains(byte)).map(<[u8]>::to_vec));
+        let mut word = Vec::new();
+        for byte in BufReader::new(file).take(Bound::Journal as u64).bytes().chain([Ok(b'\n')]) {
+            match byte.during("read", path)? {
+                b'/' | b'\\' | b'"' | b' ' | b'=' | b']' | b'\n' => drop(self.0.insert(std::mem::take(&mut word))),
+                byte if word.len() <= NAME_BYTES => word.push(byte),
+                _ => {}
+            }
         }
         Ok(())
     }

@@ -41,7 +41,7 @@ impl Settings {
     pub fn read(path: &Path) -> Result<Self> {
         let is_list = |packages: &Value| packages.is_array() || packages.is_null();
         if store::read_edited_json(path)?.is_some_and(|value| !value.is_object() || !is_list(&value["packages"])) {
-            refuse!("{} must hold an object, whose `packages` is a list. Correct it by hand.", path.display());
+            refuse!(Setting, "{} must hold an object, whose `packages` is a list. Correct it by hand.", path.display());
         }
         // That read has checked the size and the encoding, but it changes line ends.
         let bytes = if path.exists() { fs::read(path).during("read", path)? } else { Vec::new() };
@@ -192,7 +192,7 @@ impl Listing {
 
 fn parse(text: &str, path: &Path) -> Result<CstRootNode> {
     CstRootNode::parse(text, &ParseOptions::default())
-        .map_err(|error| refusal!("{} is not valid JSON: {error}", path.display()))
+        .map_err(|error| refusal!(Setting, "{} is not valid JSON: {error}", path.display()))
 }
 
 /// A number is the one kind of value that the tree prints without reformatting it.
@@ -216,7 +216,7 @@ impl PiLock {
                 created => return created.during("lock", settings).map(|()| Self(lock)),
             }
         }
-        refuse!("Another program keeps {} locked. Close Pi and try again.", settings.display())
+        refuse!(Busy, "Another program keeps {} locked. Close Pi and try again.", settings.display())
     }
 }
 

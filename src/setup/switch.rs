@@ -20,7 +20,7 @@ const RECORD_VERSION: u32 = 1;
 const RELOAD: &str = "Run /reload in each open Pi, or start it again.";
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct SwitchRecord {
     version: u32,
     /// By settings file, oldest first.
     edits: BTreeMap<PathBuf, Vec<Edit>>,
@@ -36,7 +36,7 @@ struct Edit {
     replaced_by: Option<String>,
 }
 
-impl Record {
+impl SwitchRecord {
     fn path(agent_dir: &AgentDir) -> PathBuf {
         agent_dir.own().join("switch.json")
     }
@@ -47,7 +47,11 @@ impl Record {
             return Ok(Self { version: RECORD_VERSION, edits: BTreeMap::new() });
         };
         serde_json::from_value(value).ok().filter(|record: &Self| record.version == RECORD_VERSION).ok_or_else(|| {
-            refusal!("{} is damaged or from a newer version. Delete it to forget earlier switches.", path.display())
+            refusal!(
+                Unsupported,
+                "{} is damaged or from a newer version. Delete it to forget earlier switches.",
+                path.display()
+            )
         })
     }
 
@@ -86,7 +90,7 @@ impl Edit {
 pub fn switch(agent_dir: &AgentDir, file: &Path, to: Option<&str>, cwd: &Path) -> Result<Vec<String>> {
     let to = to.map(|given| checked_source(given, cwd)).transpose()?;
     let (_lock, settings) = open(file)?;
-    let mut record = Record::read(agent_dir)?;
+    let mut record = SwitchRecord::read(agent_dir)?;
     let earlier = record.edits.entry(file.to_owned()).or_default();
 
     // A git source that Pi has not cloned yet is known only from the record.
@@ -100,6 +104,7 @@ pub fn switch(agent_dir: &AgentDir, file: &Path, to: Option<&str>, cwd: &Path) -
     if retired.is_empty() {
         let Some(kept) = kept else {
             refuse!(
+                Setting,
                 "{} lists no package to replace. To add this one, use `pi install`. For a project's settings, add --local.",
                 file.display()
             );
@@ -145,7 +150,7 @@ pub fn switch(agent_dir: &AgentDir, file: &Path, to: Option<&str>, cwd: &Path) -
 /// Returns the lines to show.
 pub fn revert(agent_dir: &AgentDir, file: &Path) -> Result<Vec<String>> {
     let (_lock, mut settings) = open(file)?;
-    let mut record = Record::read(agent_dir)?;
+    let mut record = SwitchRecord::read(agent_dir)?;
     let Some(edits) = record.edits.remove(file) else {
         return Ok(vec![format!("No switch of {} is on record, so there is nothing to revert.", file.display())]);
     };
@@ -167,7 +172,7 @@ pub fn revert(agent_dir: &AgentDir, file: &Path) -> Result<Vec<String>> {
 
 fn open(file: &Path) -> Result<(PiLock, Settings)> {
     if !file.exists() {
-        refuse!("There is no {}. If Pi keeps its files elsewhere, set PI_CODING_AGENT_DIR.", file.display());
+        refuse!(NotFound, "There is no {}. If Pi keeps its files elsewhere, set PI_CODING_AGENT_DIR.", file.display());
     }
     Ok((PiLock::take(file)?, Settings::read(file)?))
 }
@@ -186,7 +191,9 @@ fn checked_source(given: &str, cwd: &Path) -> Result<String> {
         (Source::Local(_), _) if Package::in_folder(&path) == Some(Package::Ours) => absolute(),
         (Source::Npm { .. }, Some(Package::Ours)) => Ok(given.to_owned()),
         (Source::Git { repository, .. }, None | Some(Package::Ours)) if !repository.is_empty() => Ok(given.to_owned()),
-        _ => refuse!("{given:?} is not {NAME}. Give --to its folder, its tarball, or its npm: or git: source."),
+        _ => {
+            refuse!(Invalid, "{given:?} is not {NAME}. Give --to its folder, its tarball, or its npm: or git: source.")
+        }
     }
 }
 
@@ -196,6 +203,7 @@ fn own_source() -> Result<String> {
     let package = binary.ancestors().find(|folder| Package::in_folder(folder) == Some(Package::Ours));
     package.map(|folder| folder.display().to_string()).ok_or_else(|| {
         refusal!(
+            Invalid,
             "This binary was installed without the extension. Give --to the package's folder, tarball or git: source."
         )
     })

@@ -19,11 +19,11 @@ pub fn read_edited(path: &Path) -> Result<Option<String>> {
     };
     let mut bytes = Vec::new();
     if file.take(MAX_BYTES + 1).read_to_end(&mut bytes).during("read", path)? as u64 > MAX_BYTES {
-        refuse!("{} is larger than 1 MiB. Shorten it.", path.display());
+        refuse!(TooLarge, "{} is larger than 1 MiB. Shorten it.", path.display());
     }
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed || text.contains('\0') {
-        refuse!("{} is not UTF-8 text, nor UTF-16 with a byte order mark. Save it as UTF-8.", path.display());
+        refuse!(Setting, "{} is not UTF-8 text, nor UTF-16 with a byte order mark. Save it as UTF-8.", path.display());
     }
     Ok(Some(text.replace("\r\n", "\n").replace('\r', "\n")))
 }
@@ -35,7 +35,7 @@ pub fn read_edited_json(path: &Path) -> Result<Option<Value>> {
 
 pub fn parse_edited_json(text: &str, path: &Path) -> Result<Option<Value>> {
     jsonc_parser::parse_to_serde_value(text, &ParseOptions::default())
-        .map_err(|error| refusal!("{} is not valid JSON: {error}. Correct it there.", path.display()))
+        .map_err(|error| refusal!(Setting, "{} is not valid JSON: {error}. Correct it there.", path.display()))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::read_edited_json;
-use crate::error::{Result, refusal, refuse};
+use crate::error::{Error, Result, refusal, refuse};
 use crate::model::Thinking;
 use crate::text::{Label, one_line};
 
@@ -70,13 +70,11 @@ impl Metadata {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        const REMEDY: &str = "Restore that file, or start a new child without `resume`.";
+        const REMEDY: &str = "Restore that file, or start a new child without `resume`";
         let Some(mut json) = read_edited_json(path)? else {
-            refuse!("The session's metadata, {}, is missing or empty. {REMEDY}", path.display());
+            refuse!(NotFound, "The session's metadata, {}, is missing or empty. {REMEDY}.", path.display());
         };
-        let damaged = |cause: String| {
-            refusal!("The session's metadata, {}, is damaged: {}. {REMEDY}", path.display(), one_line(&cause, 200))
-        };
+        let damaged = |cause: String| Error::damaged(path, one_line(&cause, 200)).with_remedy(REMEDY);
         if json["version"] != Self::VERSION {
             return Err(damaged(format!("its version is {}, not {}", json["version"], Self::VERSION)));
         }
@@ -92,6 +90,7 @@ impl Metadata {
 fn part<T: DeserializeOwned>(json: Option<&Value>, subject: &str) -> Result<Option<T>> {
     json.map(T::deserialize).transpose().map_err(|error| {
         refusal!(
+            Setting,
             "The session's record of its {subject} is damaged: {error}. Restore its metadata, or start a new child."
         )
     })

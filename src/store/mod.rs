@@ -1,6 +1,7 @@
 //! What is kept on disk: where it lies, and how it is read and replaced.
 
 mod answer;
+mod bounded;
 mod edited;
 mod files;
 mod lock;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use tokio::sync::Semaphore;
 
 pub use answer::{Answer, PAGEABLE_LINE_BYTES, wrapped_copy_of};
+pub use bounded::{Bound, read_json, read_json_lines, read_text};
 pub use edited::{parse_edited_json, read_edited, read_edited_json};
 pub use files::{changed_at, create_private_dir, is_absent, write_atomic, write_json, write_unsynced};
 pub use lock::Lock;
@@ -65,8 +67,9 @@ impl AgentDir {
 /// Replaces a leading `~`, as Pi does.
 pub fn expand_home(path: &Path) -> Result<PathBuf> {
     let Ok(rest) = path.strip_prefix("~") else { return Ok(path.to_owned()) };
-    let folders = directories::BaseDirs::new()
-        .ok_or_else(|| refusal!("There is no home folder to resolve {}. Give an absolute path.", path.display()))?;
+    let folders = directories::BaseDirs::new().ok_or_else(|| {
+        refusal!(Setting, "There is no home folder to resolve {}. Give an absolute path.", path.display())
+    })?;
     Ok(folders.home_dir().components().chain(rest.components()).collect())
 }
 

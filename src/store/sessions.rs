@@ -118,9 +118,9 @@ impl Session {
 
     /// Pi has no lock of its own, and two writers would fork the session without a word.
     pub async fn lock(&self) -> Result<Lock> {
-        Lock::take_within(&self.lock_path(), EXIT_PATIENCE, Lock::release_is_announced)
-            .await?
-            .ok_or_else(|| refusal!("Another call is running {}. Wait for its receipt, then resume.", self.0.display()))
+        Lock::take_within(&self.lock_path(), EXIT_PATIENCE, Lock::release_is_announced).await?.ok_or_else(|| {
+            refusal!(Busy, "Another call is running {}. Wait for its receipt, then resume.", self.0.display())
+        })
     }
 }
 
@@ -128,7 +128,6 @@ impl Session {
 pub struct Found {
     pub path: PathBuf,
     pub modified: SystemTime,
-    pub bytes: u64,
 }
 
 /// Every child session, newest first. No file is opened, and what cannot be listed is passed over.
@@ -141,7 +140,7 @@ pub fn all(agent_dir: &AgentDir) -> Vec<Found> {
         .filter(|entry| entry.file_name().as_encoded_bytes().ends_with(b".jsonl"))
         .filter_map(|entry| {
             let file = entry.metadata().ok().filter(fs::Metadata::is_file)?;
-            Some(Found { path: entry.path(), modified: file.modified().ok()?, bytes: file.len() })
+            Some(Found { path: entry.path(), modified: file.modified().ok()? })
         })
         .collect();
     found.sort_by_key(|session| Reverse(session.modified));

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::context::{Caller, Tools};
 use super::lifecycle::{Starter, can_keep};
-use super::names::Target;
-use super::work::Work;
+use super::pending::PendingRun;
+use super::subagent;
 use super::worktrees::WorktreeAction;
-use super::{progress, subagent};
+use crate::catalogue::names::Target;
 use crate::child::Call;
 use crate::error::{Result, refusal, refuse};
 use crate::runs::{Actor, Handle, Stop, Waiter};
@@ -20,11 +21,17 @@ use crate::workflow::saved::{self, Place};
 const NAMES_IN_A_QUESTION: usize = 3;
 const NAME_BYTES: usize = 40;
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(tag = "type", rename_all = "camelCase")]
 pub enum Action {
-    Steer(String),
+    Steer {
+        message: String,
+    },
     /// Gives a finished child a further task, in the background.
-    Resume(String),
+    Resume {
+        message: String,
+    },
     Stop,
     /// Starts one child of a workflow again.
     Restart,
@@ -33,7 +40,9 @@ pub enum Action {
     Keep,
     Unkeep,
     Background,
-    Worktree(WorktreeAction),
+    Worktree {
+        action: WorktreeAction,
+    },
     SaveScript {
         name: String,
         place: Place,
@@ -49,18 +58,19 @@ impl Tools {
         cancel: &CancellationToken,
     ) -> Result<String> {
         let target = self.resolve(name).await?;
-        let running = || self.running(&target).ok_or_else(|| refusal!("It has ended, or another Pi is running it."));
+        let running =
+            || self.running(&target).ok_or_else(|| refusal!(NotFound, "It has ended, or another Pi is running it."));
         // A workflow's child shares its workflow's waiter and pause.
         let whole_run = || running().map(|run| run.parent().unwrap_or(&run).clone());
         let said = match action {
-            Action::Steer(message) => return self.steer(&target, message, Actor::Person).await,
-            Action::Resume(task) => return self.resume(target, task, caller).await,
-            Action::Worktree(action) => {
+            Action::Steer { message } => return self.steer(&target, message, Actor::Person).await,
+            Action::Resume { message } => return self.resume(target, message, caller).await,
+            Action::Worktree { action } => {
                 return self.worktree_named(name, &caller.parent).await?.perform(action, cancel).await;
             }
             Action::SaveScript { name, place } => return self.save_script(target, name, place, caller).await,
             Action::Stop if self.stop(&target, Actor::Person).await? => "Stopping.",
-            Action::Stop => refuse!("It has ended, or another Pi is running it."),
+            Action::Stop => refuse!(NotFound, "It has ended, or another Pi is running it."),
             Action::Restart => restart(&running()?)?,
             Action::Pause => pause(&whole_run()?)?,
             Action::Unpause => {
@@ -86,7 +96,7 @@ impl Tools {
     pub(super) async fn start_for_person(self: &Arc<Self>, args: subagent::Args, caller: &Caller) -> Result<String> {
         let starter = Starter::Person(args.task.clone());
         let call = Arc::new(Call::load(&self.host, caller.parent.clone()).await?);
-        let reply = self.in_background(Work::child(self.plan_child(call, args).await?), caller, starter).await?;
+        let reply = self.in_background(PendingRun::child(self.plan_child(call, args).await?), caller, starter).await?;
         Ok(reply.texts.concat())
     }
 
@@ -135,12 +145,12 @@ impl Tools {
 }
 
 fn names_of(runs: &[Handle]) -> String {
-    some_of(runs.iter().map(|run| one_line(&progress::name_of(run), NAME_BYTES)), NAMES_IN_A_QUESTION)
+    some_of(runs.iter().map(|run| one_line(&run.record().name, NAME_BYTES)), NAMES_IN_A_QUESTION)
 }
 
 fn restart(run: &Handle) -> Result<&'static str> {
     if run.parent().is_none() {
-        refuse!("Only a child of a workflow can be started again.");
+        refuse!(Invalid, "Only a child of a workflow can be started again.");
     }
     run.stop(Stop::Restart);
     Ok("Starting it again.")
@@ -148,7 +158,7 @@ fn restart(run: &Handle) -> Result<&'static str> {
 
 fn pause(run: &Handle) -> Result<&'static str> {
     if !run.is_workflow() {
-        refuse!("Only a workflow can be paused.");
+        refuse!(Invalid, "Only a workflow can be paused.");
     }
     run.pause();
     Ok("Paused. Its running children finish, and no further one starts.")
@@ -156,7 +166,7 @@ fn pause(run: &Handle) -> Result<&'static str> {
 
 fn unkeep(run: &Handle) -> Result<&'static str> {
     if run.waiter() != Waiter::Kept {
-        refuse!("It is not kept.");
+        refuse!(Invalid, "It is not kept.");
     }
     run.set_waiter(Waiter::Background);
     Ok("No longer kept. It ends if you quit or change session.")

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::context::{Caller, Tools};
-use super::delegation::{self, Delegation, first_word};
+use super::delegation::{self, TypedTask, first_word};
 use super::lifecycle::Starter;
 use super::workflow;
 use super::worktrees::{self, WorktreeAction};
@@ -17,7 +18,7 @@ use crate::settings::agents::Agents;
 use crate::settings::config::Config;
 use crate::setup;
 use crate::store::{AgentDir, blocking};
-use crate::text::one_line;
+use crate::text::{one_line, printable};
 use crate::workflow::{Params, saved};
 use crate::worktree;
 
@@ -48,7 +49,9 @@ const SUBAGENTS_WORDS: [(&str, &str); 8] = [
     ("help", "List the commands"),
 ];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "lowercase")]
 pub enum Command {
     Delegate,
     Subagents,
@@ -67,11 +70,14 @@ pub enum Said {
     },
 }
 
-#[derive(Debug, PartialEq, Eq)]
+/// As Pi's completion takes it.
+#[derive(Debug, PartialEq, Eq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Suggestion {
     /// All the text after the command's name, with its last word completed.
-    pub line: String,
-    pub word: String,
+    pub value: String,
+    /// That word.
+    pub label: String,
     pub description: String,
 }
 
@@ -104,7 +110,7 @@ impl Tools {
             }
             (Command::Workflows, ("run", rest)) => self.run_saved(rest, caller).await.map(Said::Started),
             (_, ("help", "")) => Ok(Said::Text(HELP.to_owned())),
-            _ => refuse!("That is not one of these commands:\n{HELP}"),
+            _ => refuse!(Invalid, "That is not one of these commands:\n{HELP}"),
         }
     }
 
@@ -112,14 +118,17 @@ impl Tools {
         let (agent_dir, parent) = (self.host.agent_dir.clone(), caller.parent.clone());
         let agents = blocking(move || load_agents(&agent_dir, &parent)).await;
         match delegation::parse(text, &agents)? {
-            Delegation::Clear(args) => {
+            TypedTask::Clear(args) => {
                 let who = args.agent.clone().unwrap_or_else(|| "a child".to_owned());
                 Ok(Said::Started(started(&who, &self.start_for_person(*args, caller).await?)))
             }
-            Delegation::Unclear { word, agent, .. } if !caller.parent.has_ui() => {
-                refuse!("There is no agent \"{word}\". Name {agent} if you mean that, or put -- before the task.")
+            TypedTask::Unclear { word, agent, .. } if !caller.parent.has_ui() => {
+                refuse!(
+                    NotFound,
+                    "There is no agent \"{word}\". Name {agent} if you mean that, or put -- before the task."
+                )
             }
-            Delegation::Unclear { word, agent, with_agent, as_typed } => Ok(Said::Question {
+            TypedTask::Unclear { word, agent, with_agent, as_typed } => Ok(Said::Question {
                 question: format!("There is no agent \"{word}\". Did you mean {agent}?"),
                 answers: vec![
                     (format!("Yes, start {agent}"), with_agent),
@@ -137,7 +146,7 @@ impl Tools {
         cancel: &CancellationToken,
     ) -> Result<Said> {
         if name.is_empty() {
-            refuse!("Name a child, or a worktree. `/subagents worktrees` lists them.");
+            refuse!(Invalid, "Name a child, or a worktree. `/subagents worktrees` lists them.");
         }
         self.worktree_named(name, &caller.parent).await?.perform(action, cancel).await.map(Said::Text)
     }
@@ -145,7 +154,7 @@ impl Tools {
     async fn run_saved(self: &Arc<Self>, text: &str, caller: &Caller) -> Result<String> {
         let (name, args) = first_word(text);
         if name.is_empty() {
-            refuse!("Name a saved workflow or a script's path: /workflows run NAME [ARGS]");
+            refuse!(Invalid, "Name a saved workflow or a script's path: /workflows run NAME [ARGS]");
         }
         let call = Arc::new(Call::load(&self.host, caller.parent.clone()).await?);
         self.check_ledger().await?;
@@ -193,9 +202,9 @@ fn suggest(command: Command, typed: &str, agent_dir: &AgentDir, parent: &Parent)
     };
     let fits = |word: &str| word.starts_with(start) && word != start && !earlier.contains(&word);
     let suggestion = |(word, description): (String, String)| Suggestion {
-        line: format!("{before}{word}{ending}"),
+        value: printable(&format!("{before}{word}{ending}")),
         description: one_line(&description, DESCRIPTION_BYTES),
-        word,
+        label: printable(&word),
     };
     words.into_iter().filter(|(word, _)| fits(word)).map(suggestion).collect()
 }
@@ -218,7 +227,7 @@ mod tests {
         let agent_dir = AgentDir::at(folder.path()).unwrap();
         let suggested = |typed| suggest(Command::Delegate, typed, &agent_dir, &Parent::default());
         let [explorer] = &suggested("--fork ex")[..] else { panic!("one agent starts so") };
-        assert_eq!((explorer.line.as_str(), explorer.description.is_empty()), ("--fork explorer ", false));
+        assert_eq!((explorer.value.as_str(), explorer.description.is_empty()), ("--fork explorer ", false));
         assert_eq!(suggested("explorer find the re"), []);
     }
 }

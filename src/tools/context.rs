@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::kept::{Connection, Listener};
-use super::names::{self, KnownRun, Scope, Target};
+use crate::catalogue::Catalogue;
+use crate::catalogue::names::{KnownRun, Scope, Target};
 use crate::child::{Batch, BatchMember, Host};
 use crate::delivery::{Deliveries, Ledger, Seen};
 use crate::error::{Result, refusal};
@@ -47,7 +49,9 @@ pub(super) struct State {
 }
 
 /// The parent at the time of one request.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct Caller {
     pub parent: Parent,
     pub seen: Seen,
@@ -118,17 +122,21 @@ impl Tools {
 
     /// What `name` means in this session.
     pub(super) async fn resolve(&self, name: &str) -> Result<Target> {
-        let mut known: Vec<KnownRun> = self.host.runs.running().iter().map(KnownRun::from).collect();
-        let (agent_dir, ledger, name) = (self.host.agent_dir.clone(), self.ledger.clone(), name.to_owned());
+        let (catalogue, ledger, name) = (self.catalogue(), self.ledger.clone(), name.to_owned());
         let scope = Scope::Session(self.session_id.clone());
         blocking(move || {
+            let mut in_ledger = Vec::new();
             if let Some(ledger) = ledger {
                 let delivered = ledger.delivered_ids()?.into_iter().filter_map(|id| ledger.get(&id));
-                known.extend(delivered.chain(ledger.pending()?).rev().map(KnownRun::from));
+                in_ledger.extend(delivered.chain(ledger.pending()?).rev().map(KnownRun::from));
             }
-            names::resolve(&agent_dir, &scope, &known, &name)
+            catalogue.resolve(&scope, in_ledger, &name)
         })
         .await
+    }
+
+    pub fn catalogue(&self) -> Catalogue {
+        Catalogue::new(&self.host.agent_dir, &self.host.runs)
     }
 
     pub(super) fn running(&self, target: &Target) -> Option<Handle> {
@@ -139,7 +147,7 @@ impl Tools {
 /// A parameter that we do not know is refused: the model meant something by it.
 pub(super) fn arguments<T: DeserializeOwned>(args: Value) -> Result<T> {
     serde_json::from_value(args)
-        .map_err(|error| refusal!("Correct the parameters: {}.", one_line(&error.to_string(), CAUSE_BYTES)))
+        .map_err(|error| refusal!(Invalid, "Correct the parameters: {}.", one_line(&error.to_string(), CAUSE_BYTES)))
 }
 
 /// Models fill optional fields with blanks.

@@ -9,15 +9,14 @@ use tokio::time::sleep;
 
 use super::context::{Invocation, Tools, arguments, given};
 use super::kept::{self, Order};
-use super::names::Target;
-use super::progress;
 use super::reply::Reply;
 use super::worktrees::WorktreeAction;
 use crate::budget::{Claim, Excerpt, Keep, Limit, MARKER_BYTES};
+use crate::catalogue::names::Target;
 use crate::child::{BatchMember, Task};
-use crate::delivery::{self, Deliveries, Record, Stage};
+use crate::delivery::{self, Deliveries, LedgerEntry, Stage};
 use crate::error::{Result, refusal, refuse};
-use crate::runs::{Actor, Handle, Stop};
+use crate::runs::{Actor, Handle, StatusLine, Stop};
 use crate::settings::config::Config;
 use crate::store::sessions::Session;
 use crate::store::{Answer, blocking};
@@ -81,7 +80,7 @@ impl Tools {
                 let ids = deliveries.outstanding().await?.into_iter().map(|record| record.id).collect();
                 return self.collect(ids, &deliveries, invocation, member).await;
             }
-            (_, None) => refuse!("Give the run's `id`. `status` lists them."),
+            (_, None) => refuse!(Invalid, "Give the run's `id`. `status` lists them."),
             (_, Some(name)) => name,
         };
         if let Some(action) = action.on_worktree() {
@@ -119,7 +118,7 @@ impl Tools {
                 drop(member);
                 self.await_anothers(&run, invocation).await
             }
-            (None, None) => refuse!("{NOT_OURS}"),
+            (None, None) => refuse!(NotFound, "{NOT_OURS}"),
         }
     }
 
@@ -131,7 +130,10 @@ impl Tools {
             (None, None) => false,
         };
         if !has_reached {
-            refuse!("This run has ended, or another Pi is running it. To go on with an ended child, `resume` it.");
+            refuse!(
+                NotFound,
+                "This run has ended, or another Pi is running it. To go on with an ended child, `resume` it."
+            );
         }
         Ok("The child will get it before its next model request.".to_owned())
     }
@@ -151,8 +153,13 @@ impl Tools {
     /// For a run whose result goes to a workflow's script, or to another call.
     async fn await_anothers(&self, run: &Handle, invocation: &Invocation) -> Result<Reply> {
         let _lent = self.host.admission.lend_own_place();
-        invocation.cancel.run_until_cancelled(run.ended()).await.ok_or_else(|| refusal!("The wait was cancelled."))?;
-        let line = progress::status_line(run, run.snapshot().state.status());
+        invocation
+            .cancel
+            .run_until_cancelled(run.ended())
+            .await
+            .ok_or_else(|| refusal!(Cancelled, "The wait was cancelled."))?;
+        let record = run.record();
+        let line = StatusLine::of(&record, record.status);
         let receiver = if run.parent().is_some() { "its workflow's script" } else { "the call that started it" };
         Ok(Reply::text(format!("{line}\nIt has ended, and its result has gone to {receiver}.")))
     }
@@ -172,14 +179,14 @@ impl Tools {
         let lent = self.host.admission.lend_own_place();
         for id in ids {
             let ended = invocation.cancel.run_until_cancelled(self.until_ended(id, deliveries)).await;
-            match ended.ok_or_else(|| refusal!("{CANCELLED}"))? {
+            match ended.ok_or_else(|| refusal!(Cancelled, "{CANCELLED}"))? {
                 Ok(record) => records.push(record),
                 Err(refusal) => refusals.push(refusal.to_string()),
             }
         }
         drop(lent);
         if records.is_empty() {
-            refuse!("{}", refusals.join("\n"));
+            refuse!(Failed, "{}", refusals.join("\n"));
         }
         // A run that cannot be had holds back no other.
         let reserved = refusals.iter().map(|text| text.len() + "\n".len()).sum();
@@ -195,7 +202,7 @@ impl Tools {
         Ok(Reply { usage: Some(uncounted.map(|(_, usage)| *usage).sum()), ..handover.into() })
     }
 
-    async fn until_ended(&self, id: String, deliveries: &Deliveries) -> Result<Record> {
+    async fn until_ended(&self, id: String, deliveries: &Deliveries) -> Result<LedgerEntry> {
         match self.host.runs.find_running(&id) {
             Some(run) => run.ended().await,
             None => {
@@ -204,13 +211,17 @@ impl Tools {
                 }
             }
         }
-        let record = deliveries.with(move |it| it.ledger.get(&id)).await.ok_or_else(|| refusal!("{NOT_OURS}"))?;
+        let record =
+            deliveries.with(move |it| it.ledger.get(&id)).await.ok_or_else(|| refusal!(NotFound, "{NOT_OURS}"))?;
         let id = &record.id;
         match &record.stage {
             Stage::Undelivered | Stage::Delivered => Ok(record),
-            Stage::Unknown(cause) => refuse!("Run {id} cannot be examined now. {cause}. Try again."),
+            Stage::Unknown(cause) => refuse!(Busy, "Run {id} cannot be examined now. {cause}. Try again."),
             Stage::Running | Stage::Elsewhere => {
-                refuse!("Run {id} belongs to another Pi that has this session open. Wait for it or stop it there.")
+                refuse!(
+                    Busy,
+                    "Run {id} belongs to another Pi that has this session open. Wait for it or stop it there."
+                )
             }
         }
     }

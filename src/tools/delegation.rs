@@ -19,7 +19,7 @@ const PEERS_AGENTS: [(&str, &str); 7] = [
     ("delegate", "implementer"),
 ];
 
-pub enum Delegation {
+pub enum TypedTask {
     Clear(Box<Args>),
     /// The task begins with what may be an agent's name. A child with no agent has all of the parent's tools.
     Unclear {
@@ -42,7 +42,7 @@ fn first_name(text: &str) -> (&str, &str) {
 }
 
 /// Flags and one agent's name may come in any order before the task. `--` ends them.
-pub fn parse(typed: &str, agents: &Agents) -> Result<Delegation> {
+pub fn parse(typed: &str, agents: &Agents) -> Result<TypedTask> {
     let (mut args, mut text, mut is_literal) = (Args::default(), typed.trim(), false);
     while !is_literal {
         let (word, mut rest) = first_word(text);
@@ -56,7 +56,10 @@ pub fn parse(typed: &str, agents: &Agents) -> Result<Delegation> {
             "--" => is_literal = true,
             flag if flag.starts_with("--") => {
                 let flag = one_line(flag, WORD_IN_AN_ERROR);
-                refuse!("There is no flag {flag}. Use {USAGE}, with -- before a task that starts with dashes.");
+                refuse!(
+                    Invalid,
+                    "There is no flag {flag}. Use {USAGE}, with -- before a task that starts with dashes."
+                );
             }
             _ => match leading_agent(text, agents).filter(|_| args.agent.is_none()) {
                 Some((name, after)) => (args.agent, rest) = (Some(name), after),
@@ -66,14 +69,14 @@ pub fn parse(typed: &str, agents: &Agents) -> Result<Delegation> {
         text = rest;
     }
     if text.is_empty() {
-        refuse!("Say what the child should do: {USAGE}");
+        refuse!(Invalid, "Say what the child should do: {USAGE}");
     }
     match nearly_an_agent(text, agents).filter(|_| args.agent.is_none() && !is_literal) {
-        None => Ok(Delegation::Clear(Box::new(Args { task: text.to_owned(), ..args }))),
+        None => Ok(TypedTask::Clear(Box::new(Args { task: text.to_owned(), ..args }))),
         Some((word, agent, rest)) => {
             let flags = typed.trim().strip_suffix(text).unwrap_or_default();
             let (with_agent, as_typed) = (format!("{flags}\"{agent}\" {rest}"), format!("{flags}-- {text}"));
-            Ok(Delegation::Unclear { word: one_line(&word, WORD_IN_AN_ERROR), agent, with_agent, as_typed })
+            Ok(TypedTask::Unclear { word: one_line(&word, WORD_IN_AN_ERROR), agent, with_agent, as_typed })
         }
     }
 }
@@ -124,7 +127,7 @@ mod tests {
     use crate::settings::config::Config;
     use crate::store::AgentDir;
 
-    fn read(text: &str) -> Result<Delegation> {
+    fn read(text: &str) -> Result<TypedTask> {
         let folder = tempfile::tempdir().unwrap();
         std::fs::create_dir(folder.path().join("agents")).unwrap();
         std::fs::write(folder.path().join("agents/a.md"), "---\nname: Security Auditor\n---\nAudit.").unwrap();
@@ -132,7 +135,7 @@ mod tests {
     }
 
     fn clear(text: &str) -> Args {
-        let Ok(Delegation::Clear(args)) = read(text) else { panic!("{text} is not clear") };
+        let Ok(TypedTask::Clear(args)) = read(text) else { panic!("{text} is not clear") };
         *args
     }
 
@@ -170,7 +173,7 @@ mod tests {
         ];
         for (typed, meant) in meant {
             let text = format!("--fork {typed} check this");
-            let Ok(Delegation::Unclear { with_agent, as_typed, .. }) = read(&text) else { panic!("{typed}") };
+            let Ok(TypedTask::Unclear { with_agent, as_typed, .. }) = read(&text) else { panic!("{typed}") };
             let (with, without) = (clear(&with_agent), clear(&as_typed));
             assert_eq!((with.agent.as_deref(), with.task.as_str()), (Some(meant), "check this"));
             assert_eq!(

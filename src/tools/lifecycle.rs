@@ -1,6 +1,6 @@
 //! The one way that a session's run goes, child or workflow.
 //!
-//! 1. While its waiter is the foreground, the tool call carries the [`Work`] out, and replies with its report.
+//! 1. While its waiter is the foreground, the tool call carries the [`PendingRun`] out, and replies with its report.
 //! 2. When the waiter is another, from the start or later, the run enters the ledger. The call replies `running`.
 //! 3. A task carries the same work on, and stores the result in the ledger for delivery.
 
@@ -11,11 +11,10 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::context::{Caller, Invocation, Tools};
-use super::progress;
+use super::pending::{Finished, PendingRun};
 use super::reply::Reply;
-use super::work::{Finished, Work};
 use crate::child::{BatchMember, Ending};
-use crate::delivery::{Ledger, Report, Wakes};
+use crate::delivery::{Ledger, RunResult, Wakes};
 use crate::error::{Result, refuse};
 use crate::runs::{Handle, Status, StatusLine, Stop, Waiter};
 use crate::settings::config::Config;
@@ -37,7 +36,7 @@ impl Tools {
     /// Waits for the work, unless the person sends it to the background first.
     pub(super) async fn in_foreground(
         self: &Arc<Self>,
-        mut work: Work,
+        mut work: PendingRun,
         invocation: &Invocation,
         member: BatchMember,
     ) -> Reply {
@@ -66,8 +65,8 @@ impl Tools {
         invocation.awaited.send_replace(None);
         let report = finished.into_report(Arc::clone(&work.call)).await;
         let (mut reports, texts) =
-            Report::render_all(vec![report], member, 0, &work.call.config, &work.call.parent).await;
-        Reply { name: Some(progress::name_of(&handle)), ..reply_with(reports.remove(0), texts, invocation).await }
+            RunResult::render_all(vec![report], member, 0, &work.call.config, &work.call.parent).await;
+        Reply { name: Some(handle.record().name), ..reply_with(reports.remove(0), texts, invocation).await }
     }
 
     /// Refuses a background run that could not be delivered, before anything is made for it.
@@ -76,7 +75,12 @@ impl Tools {
         blocking(move || ledger.create_folders()).await
     }
 
-    pub(super) async fn in_background(self: &Arc<Self>, work: Work, caller: &Caller, by: Starter) -> Result<Reply> {
+    pub(super) async fn in_background(
+        self: &Arc<Self>,
+        work: PendingRun,
+        caller: &Caller,
+        by: Starter,
+    ) -> Result<Reply> {
         let (wakes, note) = match by {
             Starter::Model => (wakes_branch_of(caller), None),
             Starter::Person(typed) => {
@@ -98,7 +102,7 @@ impl Tools {
         blocking(move || ledger.begin(&id, child, wakes).map(|()| ledger)).await
     }
 
-    fn carry_on(self: &Arc<Self>, mut work: Work, ledger: Ledger, wakes: Wakes, note: Option<String>) -> Reply {
+    fn carry_on(self: &Arc<Self>, mut work: PendingRun, ledger: Ledger, wakes: Wakes, note: Option<String>) -> Reply {
         let (tools, reply) = (Arc::clone(self), running_reply(&work));
         self.host.tasks.spawn(async move {
             let mut notes = Vec::from_iter(note);
@@ -133,7 +137,10 @@ impl Tools {
     /// Lets the run outlive its Pi. The host listens on its socket for as long as it has such a run.
     pub(super) async fn keep(&self, run: &Handle, caller: &Caller) -> Result<()> {
         if !can_keep(caller) {
-            refuse!("This session cannot be opened again, so a kept run's result would have nowhere to go.");
+            refuse!(
+                Unsupported,
+                "This session cannot be opened again, so a kept run's result would have nowhere to go."
+            );
         }
         self.check_ledger().await?;
         let socket = self.listener.listen().await?;
@@ -169,10 +176,10 @@ async fn until_kept_for(run: &Handle, limit: Duration) {
     }
 }
 
-fn running_reply(Work { handle, child, .. }: &Work) -> Reply {
+fn running_reply(PendingRun { handle, child, .. }: &PendingRun) -> Reply {
     let (id, status) = (handle.id(), Status::Running);
     let reply = match child {
-        None => Reply::text(progress::status_line(handle, status)),
+        None => Reply::text(StatusLine::of(&handle.record(), status).to_string()),
         Some(Ending { label, session, .. }) => {
             let (label, session) = (label.as_ref(), session.as_deref());
             let path = session.and_then(|path| path.to_str());
@@ -184,10 +191,10 @@ fn running_reply(Work { handle, child, .. }: &Work) -> Reply {
             Reply { structured: Some(value), ..Reply::text(line.to_string()) }
         }
     };
-    Reply { started: Some(id.to_owned()), name: Some(progress::name_of(handle)), ..reply }
+    Reply { started: Some(id.to_owned()), name: Some(handle.record().name), ..reply }
 }
 
-async fn reply_with(mut report: Report, texts: Vec<String>, invocation: &Invocation) -> Reply {
+async fn reply_with(mut report: RunResult, texts: Vec<String>, invocation: &Invocation) -> Reply {
     let (stats, usage) = (report.stats(), report.usage());
     // A model is never shown the value, and making it from a long answer takes several megabytes.
     let is_from_script = invocation.siblings.is_none();

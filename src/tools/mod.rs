@@ -1,6 +1,6 @@
 //! What the model's tools and the person's commands do: arguments in, a reply out.
 //!
-//! `serve` and the command line both call this. A tool checks its arguments and makes a [`Work`], and the one
+//! `serve` and the command line both call this. A tool checks its arguments and makes a [`PendingRun`], and the one
 //! `lifecycle` carries that out, whoever waits for it. [`Tools`] is what all the calls of one parent session share.
 
 mod actions;
@@ -10,21 +10,23 @@ mod control;
 mod delegation;
 pub mod kept;
 mod lifecycle;
+pub mod listing;
 pub mod models;
-pub mod names;
+mod pending;
 pub mod progress;
 mod reply;
 mod results;
 pub mod subagent;
 #[cfg(test)]
 mod tests;
-mod work;
 mod workflow;
 pub mod worktrees;
 
 pub use actions::Action;
-pub use commands::{Command, Said, Suggestion};
+#[cfg(test)]
+pub use commands::Suggestion;
+pub use commands::{Command, Said};
 pub use context::{Caller, Invocation, Tools};
+pub use pending::PendingRun;
 pub use reply::Reply;
 pub use results::Delivery;
-pub use work::Work;

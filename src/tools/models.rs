@@ -25,6 +25,9 @@ struct Args {
     query: Option<String>,
 }
 
+#[derive(serde::Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct Declarations {
     /// The description of the `agent` parameter.
     pub agents: String,
@@ -43,7 +46,7 @@ impl Tools {
     pub async fn models(&self, args: Value, invocation: &Invocation) -> Result<Reply> {
         let call = Arc::new(Call::load(&self.host, invocation.caller.parent.clone()).await?);
         let query = given(arguments::<Args>(args)?.query);
-        let offer = Offer::load(&call, query.as_deref()).await;
+        let offer = Offer::load(&call.planner(), query.as_deref()).await;
         let max_bytes = call.config.result_bytes;
         let workflows = blocking(move || saved_workflows(&call, query.as_deref(), max_bytes / WORKFLOW_SHARE)).await;
         let separator = if workflows.is_empty() { "" } else { "\n" };

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use super::context::{Caller, Tools};
 use super::reply::Reply;
-use crate::delivery::{self, Record, Spending, Stage, Wakes};
+use crate::delivery::{self, LedgerEntry, Stage, UsageEntry, Wakes};
 use crate::error::Result;
 use crate::runs::{Handle, Waiter};
 use crate::store::blocking;
@@ -21,7 +21,7 @@ pub struct Delivery {
     /// The message may start a turn if one of these says so.
     pub wakes: Vec<Wakes>,
     /// Told once, when its message is known to have arrived.
-    pub spending: Vec<Spending>,
+    pub spending: Vec<UsageEntry>,
     /// A result may become ours without any news from this host.
     pub ask_again: bool,
 }
@@ -31,7 +31,7 @@ impl Tools {
         let deliveries = self.deliveries(caller).await?;
         let spending = deliveries.acknowledge().await?;
         let (ended, others): (Vec<_>, Vec<_>) =
-            deliveries.outstanding().await?.into_iter().partition(Record::has_ended);
+            deliveries.outstanding().await?.into_iter().partition(LedgerEntry::has_ended);
         let ask_again = others.iter().any(|record| record.stage != Stage::Running);
         if ended.is_empty() {
             return Ok(Delivery { spending, ask_again, ..Delivery::default() });
@@ -54,7 +54,7 @@ impl Tools {
         if !caller.parent.ends_when_settled() || !self.has_background_runs() {
             return Ok(());
         }
-        if !self.deliveries(caller).await?.outstanding().await?.iter().any(Record::has_ended) {
+        if !self.deliveries(caller).await?.outstanding().await?.iter().any(LedgerEntry::has_ended) {
             let _lent = self.host.admission.lend_own_place();
             self.gather_endings(earlier_endings).await;
         }

@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use super::context::{Invocation, Tools, arguments, given};
 use super::lifecycle::Starter;
-use super::names::{self, Target};
+use super::pending::{PendingRun, PlannedChild};
 use super::reply::Reply;
-use super::work::{PlannedChild, Work};
 use super::worktrees::Named;
+use crate::catalogue::names::{self, Target};
 use crate::child::{Call, Request, Task};
-use crate::error::{Result, refusal};
+use crate::error::{Error, Result, refusal};
 use crate::store::blocking;
 
 /// What `fork` is given to start from the parent's conversation.
@@ -43,7 +43,7 @@ pub async fn plan<F: Future<Output = Result<Target>>>(
 ) -> Result<PlannedChild> {
     let Args { task, label, agent, model, thinking, tools, cwd, timeout_ms, resume, fork, isolation, .. } = args;
     let task = Task::new(task, "task")?;
-    call.check_depth()?;
+    call.planner().check_depth()?;
     let [mut resume, mut fork] = [resume, fork].map(|name| given(name).map(|name| name.trim().to_owned()));
     // A path goes to the plan as it was typed, so that the plan can say what is wrong with it.
     let short_names = resume.iter_mut().chain(fork.iter_mut().filter(|name| *name != PARENT));
@@ -69,7 +69,7 @@ pub async fn plan<F: Future<Output = Result<Target>>>(
         may_delegate: true,
         ..Request::default()
     };
-    let plan = call.plan(request).await?;
+    let plan = call.planner().plan(request).await?;
     Ok(PlannedChild { call, id: id_of(plan.session.path()), plan, task })
 }
 
@@ -79,11 +79,15 @@ async fn folder_or_worktree<F: Future<Output = Result<Target>>>(
     name: &str,
     resolve: impl Fn(String) -> F,
 ) -> Result<String> {
-    let Err(no_folder) = call.find_folder(Some(name)).await else { return Ok(name.to_owned()) };
-    let child = async { resolve(name.to_owned()).await.map_err(|no_child| refusal!("{no_folder} {no_child}")) };
+    let Err(no_folder) = call.planner().find_folder(Some(name)).await else { return Ok(name.to_owned()) };
+    let child = async {
+        resolve(name.to_owned())
+            .await
+            .map_err(|error| if matches!(error, Error::NotFound(_)) { no_folder } else { error })
+    };
     let Named { cwd, worktree, .. } = Named::find(&call.host.agent_dir, &call.parent.cwd, name, child).await?;
     let existing = blocking(move || [cwd, worktree.path].into_iter().find(|folder| folder.is_dir())).await;
-    let gone = || refusal!("That worktree has gone: it was untouched, or has been discarded. Omit `cwd`.");
+    let gone = || refusal!(NotFound, "That worktree has gone: it was untouched, or has been discarded. Omit `cwd`.");
     Ok(existing.ok_or_else(gone)?.to_string_lossy().into_owned())
 }
 
@@ -98,7 +102,7 @@ impl Tools {
         };
         let (in_order, planned) = tokio::join!(biased; self.call_order.lock(), planning);
         let (child, member, is_background) = planned?;
-        let work = Work::child(child);
+        let work = PendingRun::child(child);
         if is_background {
             return self.in_background(work, &invocation.caller, Starter::Model).await;
         }

@@ -202,8 +202,8 @@ async fn a_label_means_the_latest_run_of_one_child_of_this_session() {
 async fn the_person_resumes_a_finished_child_in_the_background() {
     let session = Session::new();
     session.subagent(json!({ "task": "one", "label": "a" })).await.unwrap();
-    assert!(refusal(session.act("a", Action::Steer("more".into())).await).contains("resume"));
-    session.act("a", Action::Resume("more".into())).await.unwrap();
+    assert!(refusal(session.act("a", Action::Steer { message: "more".into() }).await).contains("resume"));
+    session.act("a", Action::Resume { message: "more".into() }).await.unwrap();
     assert!(text(&session.delivery_after(1).await).contains("did: more"));
 }
 

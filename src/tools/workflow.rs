@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::context::{Invocation, Tools, arguments, given};
 use super::lifecycle::Starter;
+use super::pending::PendingRun;
 use super::reply::Reply;
-use super::work::Work;
 use crate::child::Call;
 use crate::error::Result;
 use crate::parent::Mode;
@@ -45,8 +45,8 @@ impl Tools {
     }
 }
 
-pub(super) async fn prepare(call: Arc<Call>, params: Params) -> Result<Work> {
-    call.check_depth()?;
+pub(super) async fn prepare(call: Arc<Call>, params: Params) -> Result<PendingRun> {
+    call.planner().check_depth()?;
     let workflow = Workflow::prepare(Arc::clone(&call), params).await?;
-    Ok(Work::workflow(call, workflow))
+    Ok(PendingRun::workflow(call, workflow))
 }

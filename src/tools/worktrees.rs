@@ -3,19 +3,22 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::context::Tools;
-use super::names::Target;
+use crate::catalogue::names::Target;
 use crate::child::isolation;
 use crate::error::{Result, refusal, refuse};
 use crate::parent::Parent;
+use crate::runs::Detail;
 use crate::store::sessions::Session;
 use crate::store::{AgentDir, blocking};
-use crate::workflow;
-use crate::worktree::{self, Listed, Record, Worktree, listed};
+use crate::worktree::{self, Listed, Worktree, WorktreeRecord, listed};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "lowercase")]
 pub enum WorktreeAction {
     Diff,
     Apply,
@@ -48,7 +51,8 @@ impl Named {
         let session = child.await?.into_session()?;
         blocking(move || {
             let metadata = Session::at(&session).metadata()?;
-            let none = || refusal!("This child had no worktree: whatever it changed is already in its folder.");
+            let none =
+                || refusal!(NotFound, "This child had no worktree: whatever it changed is already in its folder.");
             Ok(Self { worktree: metadata.worktree()?.ok_or_else(none)?, cwd: metadata.cwd, session, is_by_child: true })
         })
         .await
@@ -69,10 +73,11 @@ impl Named {
 
     /// To be done with a reviewer must not delete what it reviewed.
     async fn check_whose_work(&self, action: WorktreeAction) -> Result<()> {
-        let record = Record::load(&self.worktree).await?;
+        let record = WorktreeRecord::load(&self.worktree).await?;
         let is_owner = record.owner().is_some_and(|owner| owner.session == self.session);
         if !(record.is_work_of(&self.session) || is_owner && action != WorktreeAction::Discard) {
             refuse!(
+                Denied,
                 "Nothing was done. This child changed nothing in its worktree: the work there is that of {}. If you \
                  mean that work, give the worktree's id, {}.",
                 record.whose().unwrap_or_default(),
@@ -96,7 +101,10 @@ impl Named {
         let [own, target] =
             blocking(move || [cwd, checkout].map(|it| Worktree::around(&agent_dir, &it).map(|it| it.path))).await;
         if own.is_some() && own != target {
-            refuse!("That worktree was not made from yours, so it is for the user to take or discard. Leave it.");
+            refuse!(
+                Denied,
+                "That worktree was not made from yours, so it is for the user to take or discard. Leave it."
+            );
         }
         Ok(())
     }
@@ -150,8 +158,8 @@ impl Tools {
         if let Some(session) = self.resolve(run_id).await?.session {
             return Ok(vec![session]);
         }
-        let (agent_dir, run_id) = (self.host.agent_dir.clone(), run_id.to_owned());
-        let detail = blocking(move || workflow::detail(&agent_dir, &run_id)).await?;
-        Ok(detail.agents.into_iter().filter_map(|agent| agent.session).collect())
+        let (catalogue, run_id) = (self.catalogue(), run_id.to_owned());
+        let workflow = blocking(move || catalogue.workflow(&run_id, Detail::WithCalls)).await?;
+        Ok(workflow.calls().iter().filter_map(|call| call.path.clone()).collect())
     }
 }

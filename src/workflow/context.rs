@@ -12,7 +12,7 @@ use super::conversations::Conversations;
 use super::folder::{Folder, Journal, Repository};
 use super::handoff::Receiver;
 use super::monitor::Monitor;
-use super::options::{Isolation, Setup};
+use super::options::{ChildOptions, Isolation};
 use super::replay::{Earlier, root_of};
 use crate::child::{self, Call, ChildResult, Job, Plan, Request};
 use crate::error::{Result, refusal, refuse};
@@ -107,7 +107,11 @@ impl RunContext {
     pub fn check_spending(&self) -> Result<()> {
         match self.spending.as_ref().filter(|spending| spending.is_used_up()) {
             Some(spent) => {
-                refuse!("The run has spent its ${} (`workflowMaxCost`), so no further child starts.", spent.limit())
+                refuse!(
+                    TooLarge,
+                    "The run has spent its ${} (`workflowMaxCost`), so no further child starts.",
+                    spent.limit()
+                )
             }
             None => Ok(()),
         }
@@ -152,21 +156,21 @@ impl RunContext {
 
     /// What a handoff's size would depend on in a child with this setup. Only Pi knows a model's window,
     /// so if no child of the run has had that model, one is started for that and given no task.
-    pub async fn receiver(&self, setup: &Setup) -> Result<Receiver> {
-        let setup = Setup { isolation: Some(Isolation::None), fork: None, ..setup.clone() };
-        let plan = self.call.plan(setup.request(Request::default())).await?;
+    pub async fn receiver(&self, setup: &ChildOptions) -> Result<Receiver> {
+        let setup = ChildOptions { isolation: Some(Isolation::None), fork: None, ..setup.clone() };
+        let plan = self.call.planner().plan(setup.request(Request::default())).await?;
         let can_read = plan.tools.has("read");
         let model = plan.choice.model.clone();
         if !self.windows().contains_key(&model) {
             let child = self.register("window", "window".to_owned().into(), "measuring the model's window".to_owned());
-            let _slot = self.slot_for(&child).await.ok_or_else(|| refusal!("The run is ending."))?;
+            let _slot = self.slot_for(&child).await.ok_or_else(|| refusal!(Cancelled, "The run is ending."))?;
             let note = |window| {
                 self.note_window(model.clone(), window);
-                refuse!("It was started only to learn its model's window.")
+                refuse!(Cancelled, "It was started only to learn its model's window.")
             };
             let result = child::run(&self.call, &child, self.job(plan), note).await;
             if !self.windows().contains_key(&model) {
-                refuse!("{}", result.error.unwrap_or_default());
+                refuse!(Failed, "{}", result.error.unwrap_or_default());
             }
         }
         Ok(Receiver { window: self.windows()[&model], can_read })

@@ -48,7 +48,7 @@ enum Standing {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Claim {
+struct Assertion {
     id: String,
     status: Standing,
     evidence: Vec<String>,
@@ -63,12 +63,12 @@ pub struct Contract {
 impl Contract {
     pub fn new(schema: Option<Value>, acceptance: Option<Acceptance>) -> Result<Self> {
         if schema.as_ref().is_some_and(|schema| !schema.is_object()) {
-            refuse!("The option `schema` must be a JSON Schema object.");
+            refuse!(Invalid, "The option `schema` must be a JSON Schema object.");
         }
         if let Some(Acceptance { criteria }) = &acceptance {
             let ids: HashSet<_> = criteria.iter().map(|criterion| &criterion.id).collect();
             if ids.len() != criteria.len() || !(1..=MAX_CRITERIA).contains(&ids.len()) {
-                refuse!("The option `acceptance` needs 1 to {MAX_CRITERIA} criteria, each with its own id.");
+                refuse!(Invalid, "The option `acceptance` needs 1 to {MAX_CRITERIA} criteria, each with its own id.");
             }
         }
         Ok(Self { schema, acceptance })
@@ -167,7 +167,7 @@ impl Acceptance {
         text
     }
 
-    fn judge(&self, claims: &[Claim]) -> (Value, Option<String>) {
+    fn judge(&self, claims: &[Assertion]) -> (Value, Option<String>) {
         let criteria: Vec<_> = self.criteria.iter().map(|criterion| criterion.judge(claims)).collect();
         let status = criteria.iter().map(|claim| claim.status).max().unwrap_or(Standing::Missing);
         let worst = criteria.iter().filter(|claim| claim.status == status).map(|claim| &claim.id);
@@ -191,9 +191,10 @@ impl Criterion {
     }
 
     /// A claim of success counts only with its evidence.
-    fn judge(&self, claims: &[Claim]) -> Claim {
+    fn judge(&self, claims: &[Assertion]) -> Assertion {
         let claim = claims.iter().filter(|claim| claim.id == self.id).max_by_key(|claim| claim.status).cloned();
-        let mut claim = claim.unwrap_or(Claim { id: self.id.clone(), status: Standing::Missing, evidence: Vec::new() });
+        let mut claim =
+            claim.unwrap_or(Assertion { id: self.id.clone(), status: Standing::Missing, evidence: Vec::new() });
         claim.evidence.retain(|entry| !entry.trim().is_empty());
         if claim.evidence.len() < self.required().len().max(1) {
             claim.status = claim.status.max(Standing::Missing);

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::folder::Digest;
-use super::options::{Continues, Setup};
+use super::options::{ChildOptions, Continues};
 use crate::child::Request;
 use crate::error::{Result, refuse};
 use crate::text::one_line;
@@ -16,11 +16,11 @@ use crate::text::one_line;
 const LABEL_BYTES: usize = 200;
 
 /// Empty until one of its calls has written a session.
-pub type SharedConversation = Arc<tokio::sync::Mutex<Option<Conversation>>>;
+pub type SharedConversation = Arc<tokio::sync::Mutex<Option<SessionChain>>>;
 
-pub struct Conversation {
+pub struct SessionChain {
     pub session: PathBuf,
-    pub setup: Setup,
+    pub setup: ChildOptions,
     /// Of its latest call. `None` if that one cannot be replayed, and so neither can the next.
     pub key: Option<Digest>,
 }
@@ -44,6 +44,7 @@ impl Conversations {
             Some(Continues::Label(earlier)) => match names.labels.get(earlier) {
                 Some(conversation) => Arc::clone(conversation),
                 None => refuse!(
+                    NotFound,
                     "`resume` names no earlier call: none has the label \"{}\".",
                     one_line(earlier, LABEL_BYTES)
                 ),
@@ -54,9 +55,9 @@ impl Conversations {
     }
 }
 
-impl Conversation {
+impl SessionChain {
     /// A later call may repeat the options of the first, or leave them out, but cannot change them.
-    pub fn request(&self, given: &Setup, base: Request) -> Result<Request> {
+    pub fn request(&self, given: &ChildOptions, base: Request) -> Result<Request> {
         fn differs<T: PartialEq>(given: &Option<T>, first: &Option<T>) -> bool {
             given.is_some() && given != first
         }
@@ -72,6 +73,7 @@ impl Conversation {
         ];
         if let Some((name, _)) = options.into_iter().find(|&(_, differs)| differs) {
             refuse!(
+                Invalid,
                 "A session that is continued keeps the `{name}` of its first call. Leave it out, or start another."
             );
         }

@@ -5,7 +5,7 @@
 //!    `options`, looks for a `replay`, builds the `handoff` and hands the child to `child::run`.
 //! 3. A settled call goes to the folder before the script hears of it. The `monitor` holds the
 //!    record meanwhile.
-//! 4. The `view` and the `completion` are functions of that record, so they read the same live and from disk.
+//! 4. What `describe` and the `completion` say are functions of that record, so they read the same live and from disk.
 //!
 //! Invariant: answers live in files. Memory holds a few hundred bytes for each settled call.
 //! Invariant: a call adds its own files and lines, and rewrites nothing.
@@ -15,9 +15,9 @@ mod completion;
 mod context;
 mod contract;
 mod conversations;
+mod describe;
 mod folder;
 mod handoff;
-mod history;
 mod monitor;
 mod options;
 mod params;
@@ -29,17 +29,14 @@ mod run;
 mod sandbox;
 mod script;
 mod serving;
-mod view;
 
 pub use completion::Completion;
+pub use describe::{damaged, describe};
 pub use folder::{Folder, stored_record};
-pub use history::{detail, stored};
-pub use monitor::Monitor;
 pub use params::Params;
 pub use run::Workflow;
 pub use sandbox::main as sandbox_main;
 pub use script::saved;
-pub use view::{AgentView, PhaseView, WorkflowDetail, WorkflowView};
 
 const SKILL: &str = include_str!("../../extension/skills/workflow/SKILL.md");
 const LISTING_BYTES: usize = 8192;

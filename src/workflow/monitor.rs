@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::folder::{CallRecord, Record, Stored};
+use super::describe;
+use super::folder::{CallRecord, Stored, WorkflowRecord};
 use super::refs::{Refs, Upstream};
-use super::view::{Children, WorkflowDetail, WorkflowView};
-use crate::runs::Handle;
+use crate::runs::{Describe, Detail, Handle, RunRecord};
 
 #[derive(Clone)]
 pub struct Monitor {
@@ -16,7 +16,7 @@ pub struct Monitor {
 }
 
 pub struct LiveRun {
-    pub record: Record,
+    pub record: WorkflowRecord,
     pub refs: Refs,
     /// By call id, the children that are queued or at work.
     pub children: HashMap<usize, Handle>,
@@ -35,14 +35,10 @@ impl LiveRun {
         let result = Ok(stored?);
         Some(self.refs.add(Upstream { id: Some(call.id), label: call.label.clone(), result, portion: None }))
     }
-
-    fn snapshots(&self) -> Children {
-        self.children.iter().map(|(&id, child)| (id, child.snapshot())).collect()
-    }
 }
 
 impl Monitor {
-    pub(super) fn new(dir: PathBuf, record: Record) -> Self {
+    pub(super) fn new(dir: PathBuf, record: WorkflowRecord) -> Self {
         let live = LiveRun { record, refs: Refs::default(), children: HashMap::new() };
         Self { dir: Arc::new(dir), live: Arc::new(Mutex::new(live)) }
     }
@@ -51,18 +47,15 @@ impl Monitor {
         self.live.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn record(&self) -> Record {
+    pub fn record(&self) -> WorkflowRecord {
         self.live().record.clone()
     }
+}
 
-    pub fn view(&self) -> WorkflowView {
+impl Describe for Monitor {
+    fn describe(&self, detail: Detail) -> RunRecord {
         let live = self.live();
-        WorkflowView::new(&self.dir, &live.record, &live.snapshots())
-    }
-
-    /// Unlike [`super::detail`], this has the calls that are queued too.
-    pub fn detail(&self) -> WorkflowDetail {
-        let live = self.live();
-        WorkflowDetail::new(&self.dir, &live.record, &live.snapshots())
+        let at_work = live.children.iter().map(|(&id, child)| (id, child.record())).collect();
+        describe::of_run(&self.dir, &live.record, &at_work, detail)
     }
 }

@@ -21,7 +21,7 @@ const NAMES: [&str; 23] = [
 const QUOTE_BYTES: usize = 200;
 
 pub struct Options {
-    pub setup: Setup,
+    pub setup: ChildOptions,
     /// The part of the child's request that may differ between calls that continue one session.
     pub request: Request,
     pub inputs: Vec<Given>,
@@ -44,7 +44,7 @@ pub enum Continues {
 ///
 /// Its JSON is part of a replay key. A new field must be left out where it is not given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Setup {
+pub struct ChildOptions {
     pub model: Option<String>,
     pub thinking: Option<Thinking>,
     pub tools: Option<Vec<String>>,
@@ -72,7 +72,7 @@ impl Isolation {
     }
 }
 
-impl Setup {
+impl ChildOptions {
     pub fn request(&self, base: Request) -> Request {
         let Self { model, thinking, tools, cwd, agent, isolation, fork } = self.clone();
         let thinking = thinking.map(|level| level.to_string());
@@ -91,13 +91,18 @@ pub enum Given {
 
 impl Options {
     pub fn parse(json: &str) -> Result<Self> {
-        let mut fields = Fields(serde_json::from_str(json).map_err(|error| refusal!("Bad options: {error}."))?);
+        let mut fields =
+            Fields(serde_json::from_str(json).map_err(|error| refusal!(Invalid, "Bad options: {error}."))?);
         if let Some(name) = fields.0.keys().find(|name| !NAMES.contains(&name.as_str())) {
             let (nearest, name) = (nearest(name, &NAMES), one_line(name, QUOTE_BYTES));
-            refuse!("Unknown option `{name}`. Did you mean `{nearest}`? The options are {}.", NAMES.join(", "));
+            refuse!(
+                Invalid,
+                "Unknown option `{name}`. Did you mean `{nearest}`? The options are {}.",
+                NAMES.join(", ")
+            );
         }
         let model = match (fields.take::<String>("provider")?, fields.take::<String>("model")?) {
-            (Some(_), None) => refuse!("The option `provider` needs `model` too."),
+            (Some(_), None) => refuse!(Invalid, "The option `provider` needs `model` too."),
             (Some(provider), Some(model)) if !model.starts_with(&format!("{provider}/")) => {
                 Some(format!("{provider}/{model}"))
             }
@@ -105,10 +110,14 @@ impl Options {
         };
         let inputs: Vec<_> = fields.take("inputs")?.unwrap_or_default();
         if inputs.len() > MAX_INPUTS {
-            refuse!("A call takes at most {MAX_INPUTS} inputs, and this one has {}. {LAYER_ADVICE}", inputs.len());
+            refuse!(
+                TooLarge,
+                "A call takes at most {MAX_INPUTS} inputs, and this one has {}. {LAYER_ADVICE}",
+                inputs.len()
+            );
         }
         Ok(Self {
-            setup: Setup {
+            setup: ChildOptions {
                 model,
                 thinking: fields.take_either("effort", "thinking")?,
                 tools: fields.take("tools")?,
@@ -129,7 +138,9 @@ impl Options {
             schema: fields.take("schema")?,
             acceptance: fields.take("acceptance")?,
             continues: match (fields.take("operator")?, fields.take("resume")?) {
-                (Some(_), Some(_)) => refuse!("`operator` and `resume` each name a session to continue. Give one."),
+                (Some(_), Some(_)) => {
+                    refuse!(Invalid, "`operator` and `resume` each name a session to continue. Give one.")
+                }
                 (operator, label) => operator.map(Continues::Operator).or(label.map(Continues::Label)),
             },
         })
@@ -143,12 +154,14 @@ impl Fields {
     fn take<T: DeserializeOwned>(&mut self, name: &str) -> Result<Option<T>> {
         let value = self.0.remove(name).filter(|value| value != "").unwrap_or_default();
         let complaint = |error: serde_json::Error| one_line(&error.to_string(), QUOTE_BYTES);
-        serde_json::from_value(value).map_err(|error| refusal!("Bad option `{name}`: {}.", complaint(error)))
+        serde_json::from_value(value).map_err(|error| refusal!(Invalid, "Bad option `{name}`: {}.", complaint(error)))
     }
 
     fn take_either<T: DeserializeOwned + PartialEq>(&mut self, name: &str, alias: &str) -> Result<Option<T>> {
         match (self.take(name)?, self.take(alias)?) {
-            (Some(one), Some(other)) if one != other => refuse!("`{name}` and `{alias}` are one option. Give one."),
+            (Some(one), Some(other)) if one != other => {
+                refuse!(Invalid, "`{name}` and `{alias}` are one option. Give one.")
+            }
             (one, other) => Ok(one.or(other)),
         }
     }

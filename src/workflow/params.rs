@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::folder::{DialectRule, Folder, Record, stored_record};
+use super::folder::{DialectRule, Folder, WorkflowRecord, stored_record};
 use super::script::{Script, saved};
-use crate::child::Call;
 use crate::error::{Result, refuse};
+use crate::parent::Parent;
+use crate::store::AgentDir;
 
 const ARGS_MIB: usize = 8;
 
@@ -34,13 +35,12 @@ pub struct Resolved {
     pub name: String,
     /// JSON text.
     pub args: String,
-    pub resumed: Option<(Folder, Record)>,
+    pub resumed: Option<(Folder, WorkflowRecord)>,
 }
 
 impl Params {
     /// Blocks.
-    pub(super) fn resolve(self, call: &Call) -> Result<Resolved> {
-        let agent_dir = &call.host.agent_dir;
+    pub(super) fn resolve(self, agent_dir: &AgentDir, parent: &Parent) -> Result<Resolved> {
         // Models fill the fields that they do not need with blanks.
         let [script, name, dialect, run_id] = [self.script, self.name, self.dialect, self.resume_from_run_id]
             .map(|given| given.filter(|given| !given.trim().is_empty()));
@@ -49,15 +49,15 @@ impl Params {
         let inherited_rule = earlier.map(|record| record.dialect_rule).unwrap_or_default();
 
         let (text, rule) = match (script, &name, &self.file, &resumed) {
-            (Some(_), Some(_), ..) => refuse!("Give `script` or `name`, not both."),
+            (Some(_), Some(_), ..) => refuse!(Invalid, "Give `script` or `name`, not both."),
             (Some(text), ..) => (text, inherited_rule),
-            (_, Some(name), ..) => (saved::read(agent_dir, &call.parent, name)?, DialectRule::Saved),
+            (_, Some(name), ..) => (saved::read(agent_dir, parent, name)?, DialectRule::Saved),
             (_, _, Some(file), _) if saved::is_in_a_saved_folder(agent_dir, file) => {
                 (saved::read_file(file)?, DialectRule::Saved)
             }
             (_, _, Some(file), _) => (saved::read_file(file)?, inherited_rule),
             (.., Some((folder, _))) => (folder.script()?, inherited_rule),
-            _ => refuse!("Give a script, the name of a saved one, or the id of a run to resume."),
+            _ => refuse!(Invalid, "Give a script, the name of a saved one, or the id of a run to resume."),
         };
         let given = dialect.map(|name| name.parse()).transpose()?;
         let mut script = Script::new(&text, given, rule)?;
@@ -75,7 +75,11 @@ impl Params {
             (args, _) => args.map_or_else(|| Value::Null.to_string(), as_json),
         };
         if args.len() > ARGS_MIB << 20 {
-            refuse!("`args` has {} bytes, and the limit is {ARGS_MIB} MiB. Let the agents read files.", args.len());
+            refuse!(
+                TooLarge,
+                "`args` has {} bytes, and the limit is {ARGS_MIB} MiB. Let the agents read files.",
+                args.len()
+            );
         }
         let name = name.or(earlier.map(|record| record.name.clone())).unwrap_or_default();
         Ok(Resolved { text, script, rule, name, args, resumed })

@@ -56,12 +56,17 @@ impl Refs {
         for (index, input) in inputs.into_iter().enumerate() {
             let Some(upstream) = self.look_up(input) else {
                 refuse!(
+                    Invalid,
                     "Input {index} is not a ref of this run. Give results of agent(), or their `ref`, and not their \
                      text. {LAYER_ADVICE}"
                 );
             };
             if upstream.id.is_some() && resolved.iter().any(|earlier| place(earlier) == place(&upstream)) {
-                refuse!("Input {index} ({}) is a duplicate. Give each result once. {LAYER_ADVICE}", upstream.label);
+                refuse!(
+                    Invalid,
+                    "Input {index} ({}) is a duplicate. Give each result once. {LAYER_ADVICE}",
+                    upstream.label
+                );
             }
             resolved.push(upstream);
         }

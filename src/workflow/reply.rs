@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::folder::{CallRecord, Dialect, Findings, Report};
+use super::folder::{CallRecord, Dialect, Findings, HandoffReport};
 use crate::budget::{Excerpt, Keep, Limit};
 use crate::error::Result;
 use crate::text::Label;
@@ -35,7 +35,7 @@ pub struct Reply {
     #[serde(skip_serializing_if = "Option::is_none")]
     session: Option<PathBuf>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    handoff: Option<Report>,
+    handoff: Option<HandoffReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     worktree: Option<Work>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::completion::Completion;
 use super::context::{Prepared, RunContext};
-use super::folder::{CallRecord, Folder, Record, ResultFiles, now};
+use super::folder::{CallRecord, Folder, ResultFiles, WorkflowRecord};
 use super::monitor::Monitor;
 use super::params::{Params, Resolved};
 use super::replay::{Earlier, note_end_state};
@@ -20,7 +20,9 @@ use super::script::Script;
 use super::serving::{Finished, ScriptEnd, Server};
 use crate::child::Call;
 use crate::error::{Result, refuse};
-use crate::runs::{Handle, Kind, NewRun, Outcome, Run, State, Status, Stop, Waiter};
+use crate::parent::Parent;
+use crate::runs::now;
+use crate::runs::{Describe, Detail, Handle, Kind, NewRun, Outcome, Run, State, Status, Stop, Waiter};
 use crate::store::{Lock, blocking};
 use crate::text::one_line;
 
@@ -43,14 +45,14 @@ impl Workflow {
     /// A refusal leaves nothing behind.
     pub async fn prepare(call: Arc<Call>, params: Params) -> Result<Self> {
         if !call.config.workflows {
-            refuse!("Workflows are turned off by `workflows: false` in the config.");
+            refuse!(Denied, "Workflows are turned off by `workflows: false` in the config.");
         }
         let caller = Arc::clone(&call);
         let (folder, record, resolved) = blocking(move || {
             let folder = Folder::new(&caller.host.agent_dir);
             params
-                .resolve(&caller)
-                .map(|resolved| (folder.clone(), first_record(&caller, &folder, &resolved), resolved))
+                .resolve(&caller.host.agent_dir, &caller.parent)
+                .map(|resolved| (folder.clone(), first_record(&caller.parent, &folder, &resolved), resolved))
         })
         .await?;
         let Resolved { text, script, args, resumed, .. } = resolved;
@@ -81,7 +83,14 @@ impl Workflow {
 
     pub fn new_run(&self, waiter: Waiter) -> NewRun {
         let kind = Kind::Workflow(Arc::new(self.monitor()));
-        NewRun { id: self.id().to_owned(), kind, label: None, name: self.monitor().view().name, parent: None, waiter }
+        NewRun {
+            id: self.id().to_owned(),
+            kind,
+            label: None,
+            name: self.monitor().describe(Detail::Summary).name,
+            parent: None,
+            waiter,
+        }
     }
 
     pub async fn run(self, run: &Run) -> Completion {
@@ -115,20 +124,20 @@ impl Workflow {
 }
 
 /// Blocks.
-fn first_record(call: &Call, folder: &Folder, resolved: &Resolved) -> Record {
+fn first_record(parent: &Parent, folder: &Folder, resolved: &Resolved) -> WorkflowRecord {
     let earlier = resolved.resumed.as_ref().map(|(_, record)| record);
-    let mut record = Record {
+    let mut record = WorkflowRecord {
         dialect: resolved.script.dialect,
         dialect_rule: resolved.rule,
-        project: Some(call.parent.cwd.clone()),
-        parent_session: Some(call.parent.session_id.clone()).filter(|id| !id.is_empty()),
+        project: Some(parent.cwd.clone()),
+        parent_session: Some(parent.session_id.clone()).filter(|id| !id.is_empty()),
         args_preview: if resolved.args == "null" {
             String::new()
         } else {
             one_line(&resolved.args, ARGS_PREVIEW_BYTES)
         },
-        earlier_worktrees: earlier.map(Record::abandoned_worktrees).unwrap_or_default(),
-        ..Record::new(folder.id.clone(), resolved.resumed.as_ref().map(|(folder, _)| folder.id.clone()))
+        earlier_worktrees: earlier.map(WorkflowRecord::abandoned_worktrees).unwrap_or_default(),
+        ..WorkflowRecord::new(folder.id.clone(), resolved.resumed.as_ref().map(|(folder, _)| folder.id.clone()))
     };
     record.describe(&resolved.name, "");
     record
@@ -199,7 +208,7 @@ fn conclude(context: &RunContext, end: ScriptEnd, unrecorded: Option<String>) ->
 }
 
 /// Whatever a script makes of nothing but failures is no result to act on.
-fn total_failure(record: &Record) -> Option<String> {
+fn total_failure(record: &WorkflowRecord) -> Option<String> {
     let first = record.agents.first().filter(|_| !record.agents.iter().any(CallRecord::is_ok))?;
     Some(format!("No call succeeded. The first, {}: {}", first.label, first.error.as_deref().unwrap_or_default()))
 }

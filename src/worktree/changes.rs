@@ -14,13 +14,13 @@ use super::edits::{Edits, Given, PartNow};
 use super::environment::stashed;
 use super::files::{listed, listed_paths, name_of, path_from};
 use super::identity::{BranchTip, Worktree};
-use super::record::{Part, Record, stamps};
+use super::record::{Part, WorktreeRecord, stamps};
 use crate::error::{Result, refuse};
 
 const SHORT_COMMIT: usize = 12;
 
 pub struct Changes {
-    pub record: Record,
+    pub record: WorktreeRecord,
     pub branch: Option<BranchTip>,
     /// The worktree itself, then its submodules.
     pub parts: Vec<PartChanges>,
@@ -50,14 +50,16 @@ pub struct Size {
 
 impl Changes {
     pub async fn find(worktree: &Worktree, cancel: &CancellationToken) -> Result<Self> {
-        let (record, branch) = (Record::load(worktree).await?, worktree.find_branch(cancel).await?);
+        let (record, branch) = (WorktreeRecord::load(worktree).await?, worktree.find_branch(cancel).await?);
         let mut changes = Self { record, branch, parts: Vec::new(), unversioned: Vec::new() };
         let has_files = worktree.has_folder().await;
         let mut trees = match &changes.branch {
             _ if has_files => changes.read_folder(worktree, cancel).await?,
             // Someone removed the folder. What the child committed is still on its branch.
             Some(branch) => BTreeMap::from([(PathBuf::new(), format!("{}^{{tree}}", branch.commit))]),
-            None => refuse!("This child has no work left: its worktree was untouched, or has been discarded."),
+            None => {
+                refuse!(NotFound, "This child has no work left: its worktree was untouched, or has been discarded.")
+            }
         };
         for part in changes.record.parts.clone() {
             let Some(tree) = trees.remove(&part.folder) else { continue };
@@ -74,7 +76,7 @@ impl Changes {
         worktree: &Worktree,
         cancel: &CancellationToken,
     ) -> Result<BTreeMap<PathBuf, String>> {
-        let Record { parts, unversioned: at_start, .. } = &self.record;
+        let WorktreeRecord { parts, unversioned: at_start, .. } = &self.record;
         let starts = parts.iter().map(|part| (part.folder.as_path(), part.commit.as_str())).collect();
         let Contents { trees, mut unversioned } = Contents::since(&worktree.path, &starts, cancel).await?;
         let known = unversioned.iter().filter(|path| at_start.contains_key(&name_of(path))).cloned().collect();

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::apply::{History, finish_interrupted, has_been_applied, unapplied};
+use super::apply::{ApplyHistory, finish_interrupted, has_been_applied, unapplied};
 use super::changes::{Changes, PartChanges};
 use super::command::Git;
 use super::contents::FolderKind;
 use super::files::{bulk, copy_all, exists, listed, listed_paths};
 use super::identity::{Worktree, entries, home_in};
 use super::lock::{Removal, WorktreeLock};
-use super::record::{Discarded, Record};
+use super::record::{Discarded, WorktreeRecord};
 use super::users;
 use super::version::not_held_by;
 use crate::error::{FileContext, Result, refusal, refuse};
@@ -43,7 +43,11 @@ pub(super) async fn save_and_remove(
     let path = worktree.path.clone();
     let users = bulk(move || users::all(&path)).await?;
     if !users.is_empty() {
-        refuse!("Nothing was discarded. This worktree is in use by {}. Try again when that has ended.", listed(&users));
+        refuse!(
+            Busy,
+            "Nothing was discarded. This worktree is in use by {}. Try again when that has ended.",
+            listed(&users)
+        );
     }
     let (mut record, (_, size)) = (changes.record.clone(), changes.measure().await?);
     let whose = record.whose().map(|names| format!(" of {names}")).unwrap_or_default();
@@ -84,7 +88,7 @@ pub(super) async fn save_and_remove(
     record.save(worktree).await?;
     let tip = changes.branch.map_or(record.base, |branch| branch.commit);
     let removed = lock.remove(&Removal { worktree: worktree.clone(), branch_tip: Some(tip) }, cancel).await;
-    removed.map_err(|error| refusal!("The discard did not finish. {error}\nIt would have said: {report}"))?;
+    removed.map_err(|error| refusal!(Failed, "The discard did not finish. {error}\nIt would have said: {report}"))?;
     Ok(report)
 }
 
@@ -152,9 +156,9 @@ impl Plain {
 
 /// Whether the worktree at this path has gone with work that was never applied. Blocks.
 pub fn is_work_lost(worktree: &Path) -> bool {
-    match Record::read(worktree) {
+    match WorktreeRecord::read(worktree) {
         _ if worktree.is_dir() => false,
-        Ok(Some(Record { discarded: Some(discarded), .. })) => !discarded.was_applied,
+        Ok(Some(WorktreeRecord { discarded: Some(discarded), .. })) => !discarded.was_applied,
         _ => !has_been_applied(worktree),
     }
 }
@@ -172,13 +176,14 @@ pub fn expired(agent_dir: &AgentDir, age: Duration) -> Vec<PathBuf> {
     old.retain(|folder| is_older(folder, promised));
     for record in entries(&home_in(agent_dir)) {
         let worktree = record.with_extension("");
-        let is_discarded = || matches!(Record::read(&worktree), Ok(Some(Record { discarded: Some(_), .. })));
-        if record == Record::path(&worktree)
+        let is_discarded =
+            || matches!(WorktreeRecord::read(&worktree), Ok(Some(WorktreeRecord { discarded: Some(_), .. })));
+        if record == WorktreeRecord::path(&worktree)
             && !exists(&worktree)
             && is_older(&record, age.max(promised))
             && is_discarded()
         {
-            old.extend([History::folder_of(&worktree), record].into_iter().filter(|path| exists(path)));
+            old.extend([ApplyHistory::folder_of(&worktree), record].into_iter().filter(|path| exists(path)));
         }
     }
     old

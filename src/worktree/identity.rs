@@ -93,7 +93,7 @@ impl FromStr for Isolation {
         match name {
             "worktree" => Ok(Self::Worktree),
             "snapshot" => Ok(Self::Snapshot),
-            _ => refuse!("`isolation` is \"worktree\" or \"snapshot\", not \"{}\".", one_line(name, 60)),
+            _ => refuse!(Invalid, "`isolation` is \"worktree\" or \"snapshot\", not \"{}\".", one_line(name, 60)),
         }
     }
 }

@@ -14,7 +14,7 @@ use super::discard::save_and_remove;
 use super::files::{bulk, listed};
 use super::identity::{Worktree, entries, home_in};
 use super::lock::WorktreeLock;
-use super::record::{Child, Record};
+use super::record::{Child, WorktreeRecord};
 use super::users;
 use crate::error::Result;
 use crate::store::sessions::{self, Session};
@@ -25,7 +25,7 @@ const REMARK_BYTES: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum WorktreeState {
     Empty,
     /// Also when it cannot be read, so that doubt keeps it.
     Unapplied,
@@ -40,7 +40,7 @@ pub enum State {
 pub struct Listed {
     pub id: String,
     pub owner: String,
-    pub state: State,
+    pub state: WorktreeState,
     pub size: Option<Size>,
     pub age_ms: u64,
     pub branch: String,
@@ -85,8 +85,8 @@ fn paths(agent_dir: &AgentDir) -> BTreeSet<PathBuf> {
 /// Earlier releases said what a worktree is only in the metadata of its sessions.
 fn with_owners(agent_dir: &AgentDir, mut paths: BTreeSet<PathBuf>) -> Vec<(Worktree, Child)> {
     let mut found = BTreeMap::new();
-    paths.retain(|path| match Record::read(path) {
-        Ok(Some(Record { worktree: Some(worktree), owner: Some(owner), .. })) => {
+    paths.retain(|path| match WorktreeRecord::read(path) {
+        Ok(Some(WorktreeRecord { worktree: Some(worktree), owner: Some(owner), .. })) => {
             found.insert(path.clone(), (worktree, owner));
             false
         }
@@ -130,7 +130,7 @@ pub async fn clean(agent_dir: &AgentDir, cancel: &CancellationToken) -> Result<S
         let (row, changes) = Listed::of(&worktree, owner, cancel).await;
         let name = format!("{} ({}, {})", row.id, row.owner, row.state);
         match (row.state, changes) {
-            (State::Unapplied, _) => unapplied += 1,
+            (WorktreeState::Unapplied, _) => unapplied += 1,
             (_, None) => {}
             _ if !row.users.is_empty() => lines.push(format!("Kept {name}: it is in use by {}.", listed(&row.users))),
             (_, Some(changes)) => lines.push(match save_and_remove(&worktree, changes, &lock, cancel).await {
@@ -151,7 +151,7 @@ impl Listed {
         let mut row = Self {
             id: worktree.id(),
             owner: owner.name,
-            state: State::Unapplied,
+            state: WorktreeState::Unapplied,
             size: None,
             age_ms: 0,
             branch: worktree.branch.clone(),
@@ -161,14 +161,14 @@ impl Listed {
             remark: None,
         };
         let changes = row.examine(worktree, cancel).await.unwrap_or_else(|error| {
-            (row.state, row.remark) = (State::Unapplied, Some(one_line(&error.to_string(), REMARK_BYTES)));
+            (row.state, row.remark) = (WorktreeState::Unapplied, Some(one_line(&error.to_string(), REMARK_BYTES)));
             None
         });
         (row, changes)
     }
 
     async fn examine(&mut self, worktree: &Worktree, cancel: &CancellationToken) -> Result<Option<Changes>> {
-        let (record, path) = (Record::load(worktree).await?, worktree.path.clone());
+        let (record, path) = (WorktreeRecord::load(worktree).await?, worktree.path.clone());
         let (made_at, users, was_applied) = bulk(move || {
             // Git writes this file once, as it adds the worktree.
             let made_at = path.join(".git").metadata().and_then(|file| file.modified());
@@ -180,7 +180,7 @@ impl Listed {
             (age.unwrap_or(Duration::ZERO).as_millis() as u64, record.branch, users?);
         if !worktree.has_folder().await && (record.discarded.is_some() || worktree.find_branch(cancel).await?.is_none())
         {
-            self.state = State::Discarded;
+            self.state = WorktreeState::Discarded;
             return Ok(None);
         }
 
@@ -190,16 +190,16 @@ impl Listed {
         if unapplied(worktree, &changes).await?.is_empty() {
             self.remark = changes.beyond_apply(worktree).first().map(|sentence| one_line(sentence, REMARK_BYTES));
             self.state = match self.remark {
-                Some(_) => State::Unapplied,
-                None if size.files == 0 && !was_applied => State::Empty,
-                None => State::Applied,
+                Some(_) => WorktreeState::Unapplied,
+                None if size.files == 0 && !was_applied => WorktreeState::Empty,
+                None => WorktreeState::Applied,
             };
         }
         Ok(Some(changes))
     }
 }
 
-impl fmt::Display for State {
+impl fmt::Display for WorktreeState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}").to_lowercase())
     }

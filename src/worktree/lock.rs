@@ -12,10 +12,10 @@ use tokio_util::sync::CancellationToken;
 use super::command::{Git, PATIENCE};
 use super::files::{bulk, unless_absent};
 use super::identity::{Worktree, entries};
-use super::record::Record;
+use super::record::WorktreeRecord;
 use super::users;
 use crate::error::{FileContext, Result, refusal};
-use crate::store::{Lock, blocking, create_private_dir, new_id, write_json};
+use crate::store::{Bound, Lock, blocking, create_private_dir, new_id, read_json, write_json};
 
 const REMOVAL: &str = "undo";
 const LOCK: &str = "lock";
@@ -78,7 +78,7 @@ impl WorktreeLock {
 
     async fn remove_unfinished(&self, cancel: &CancellationToken) -> Result<()> {
         let path = self.path.with_extension(REMOVAL);
-        match blocking(move || serde_json::from_slice(&fs::read(path).ok()?).ok()).await {
+        match blocking(move || read_json(&path, Bound::Record).ok()?).await {
             Some(removal) => self.remove(&removal, cancel).await,
             None => Ok(()),
         }
@@ -87,7 +87,9 @@ impl WorktreeLock {
 
 pub async fn wait_for_lock(path: &Path, cancel: &CancellationToken) -> Result<Lock> {
     let lock = cancel.run_until_cancelled(Lock::take_within(path, PATIENCE, |_| true)).await.transpose()?.flatten();
-    lock.ok_or_else(|| refusal!("Another process still holds {}. Try again when it has finished.", path.display()))
+    lock.ok_or_else(|| {
+        refusal!(Busy, "Another process still holds {}. Try again when it has finished.", path.display())
+    })
 }
 
 /// Git reads its list of all worktrees while it changes one, and fails on an entry that is half written.
@@ -111,10 +113,10 @@ async fn forget(removal: &Removal, cancel: &CancellationToken) -> Result<()> {
     let path = worktree.path.clone();
     blocking(move || {
         users::forget(&path);
-        if matches!(Record::read(&path), Ok(Some(Record { discarded: Some(_), .. }))) {
+        if matches!(WorktreeRecord::read(&path), Ok(Some(WorktreeRecord { discarded: Some(_), .. }))) {
             return Ok(());
         }
-        remove_file(&Record::path(&path))
+        remove_file(&WorktreeRecord::path(&path))
     })
     .await
 }

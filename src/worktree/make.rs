@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
-use super::apply::{History, finish_interrupted};
+use super::apply::{ApplyHistory, finish_interrupted};
 use super::base::KEEP_LOGS;
 use super::command::{Git, with_grace};
 use super::files::{fields, name_of, path_from};
 use super::identity::{BranchTip, Isolation, Worktree, home_in};
 use super::lock::{Removal, WorktreeLock, lock_gits_list};
-use super::record::Record;
+use super::record::WorktreeRecord;
 use super::scratch_index::snapshot;
 use super::setup::Setup;
 use crate::error::{Result, refusal, refuse};
@@ -28,7 +28,7 @@ pub async fn plan_worktree(
 ) -> Result<(Worktree, PathBuf)> {
     let unfit = |error| {
         let needs = "Worktree isolation needs a git repository with a commit";
-        refusal!("{needs}, and {} is not in one ({error}). Work in one, or drop `isolation`.", cwd.display())
+        refusal!(Invalid, "{needs}, and {} is not in one ({error}). Work in one, or drop `isolation`.", cwd.display())
     };
     let git = Git::around(cwd, &CancellationToken::new());
     let repository = git.line(&["rev-parse", "--show-toplevel"]).await.map_err(unfit)?.into();
@@ -66,17 +66,17 @@ pub(super) async fn make(
     recipe: &Recipe<'_>,
     lock: &WorktreeLock,
     cancel: &CancellationToken,
-) -> Result<(Record, Option<Made>)> {
+) -> Result<(WorktreeRecord, Option<Made>)> {
     let worktree = recipe.worktree;
     if worktree.has_folder().await {
         create_folder(recipe.cwd).await?;
-        return Ok((Record::load(worktree).await?, None));
+        return Ok((WorktreeRecord::load(worktree).await?, None));
     }
     finish_interrupted(worktree.home(), cancel).await?;
     let branch = if worktree.is_new { None } else { worktree.find_branch(cancel).await? };
     let private = private_folder(recipe).await;
     let checkout = Git::at_top(&worktree.repository, cancel);
-    let earlier = Record::load(worktree).await?;
+    let earlier = WorktreeRecord::load(worktree).await?;
     let (base, left_out) = match (&branch, worktree.isolation) {
         (Some(_), _) => (earlier.base.clone(), Vec::new()),
         (None, Isolation::Worktree) => {
@@ -92,12 +92,12 @@ pub(super) async fn make(
         left_out: left_out.iter().map(|path| name_of(path)).collect(),
         afresh_from: (!worktree.is_new && branch.is_none()).then(|| base.clone()),
     };
-    let mut record = Record { owner: earlier.owner, ..Record::at(&base, &worktree.branch) };
+    let mut record = WorktreeRecord { owner: earlier.owner, ..WorktreeRecord::at(&base, &worktree.branch) };
     if branch.is_some() {
         (record.writers, record.discarded) = (earlier.writers, earlier.discarded);
     } else {
         let path = worktree.path.clone();
-        blocking(move || History::delete(&path)).await?;
+        blocking(move || ApplyHistory::delete(&path)).await?;
     }
 
     let removal = Removal { worktree: worktree.clone(), branch_tip: branch.is_none().then_some(base) };
@@ -121,7 +121,7 @@ struct Maker<'a> {
 }
 
 impl Maker<'_> {
-    async fn make(&self, mut record: Record, earlier: Option<BranchTip>) -> Result<Record> {
+    async fn make(&self, mut record: WorktreeRecord, earlier: Option<BranchTip>) -> Result<WorktreeRecord> {
         let Recipe { worktree, cwd, setup, .. } = *self.recipe;
         let branch = self.register(&record.base, earlier).await?;
         // Outside the lock, so that siblings check out side by side.
@@ -169,6 +169,7 @@ impl Maker<'_> {
         let output = git.run_program(&[&name_of(&hook), &"0".repeat(commit.len()), commit, "1"]).await?;
         if output.code != 0 {
             refuse!(
+                Failed,
                 "The worktree could not be made, because the hook {} failed: {}",
                 hook.display(),
                 output.complaint()

@@ -43,6 +43,6 @@ pub use listing::{Listed, clean, list};
 pub use lock::finish_abandoned;
 pub use make::{Recipe, plan_worktree};
 pub use quiet::is_untouched_since;
-pub use record::{Child, Record};
+pub use record::{Child, WorktreeRecord};
 pub use stay::{Left, Stay, enter};
 pub use work::{Work, diff};

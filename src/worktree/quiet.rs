@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
-use super::apply::History;
+use super::apply::ApplyHistory;
 use super::command::Git;
 use super::files::{bulk, exists, paths_in};
 use super::version::Version;
@@ -69,7 +69,7 @@ impl Work {
     /// bytes before and after. `None` stands for no file. Blocks.
     pub fn replacements(&self) -> Result<Vec<(PathBuf, [Option<String>; 2])>> {
         let hash = |version: Option<Version>| version.map(|it| it.hash.trim_start_matches("file-").to_owned());
-        let replacements = History::read(&self.path)?.applies.into_iter().flat_map(|applied| applied.replacements);
+        let replacements = ApplyHistory::read(&self.path)?.applies.into_iter().flat_map(|applied| applied.replacements);
         Ok(replacements.map(|file| (file.path.into(), [file.before, file.after].map(hash))).collect())
     }
 }

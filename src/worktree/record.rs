@@ -3,7 +3,6 @@
 //! Keys are only added. The first release kept no such file.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -18,8 +17,8 @@ use super::files::{bulk, name_of};
 use super::identity::Worktree;
 use super::scratch_index::commit_on_head;
 use super::stamp::stamp;
-use crate::error::{FileContext, Result, refusal};
-use crate::store::{blocking, changed_at, is_absent, write_json};
+use crate::error::{Error, FileContext, Result};
+use crate::store::{Bound, blocking, changed_at, read_json, write_json};
 use crate::text::some_of;
 
 /// Where a worktree's own git folder can keep a commit alive, and the mark of `git worktree lock`.
@@ -27,7 +26,7 @@ const SEALED_RECORDS: [&str; 6] = ["HEAD", "logs", "refs", "reftable", "modules"
 const NAMES_OF_WRITERS: usize = 3;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Record {
+pub struct WorktreeRecord {
     pub(super) branch: String,
     /// Where the branch stood.
     pub(super) base: String,
@@ -81,7 +80,7 @@ pub struct Discarded {
     pub was_applied: bool,
 }
 
-impl Record {
+impl WorktreeRecord {
     /// A start that is no more than a commit.
     pub(super) fn at(base: &str, branch: &str) -> Self {
         let parts = vec![Part { folder: PathBuf::new(), commit: base.to_owned(), head: None, applied: None }];
@@ -148,18 +147,16 @@ impl Record {
     /// Of the worktree at this path. Blocks.
     pub fn read(worktree: &Path) -> Result<Option<Self>> {
         let path = Self::path(worktree);
-        let damaged = |cause: String| {
-            let remedy = "Delete it, and the work is measured from the commit that the child was asked for at";
-            refusal!("{} is damaged: {cause}. {remedy}.", path.display())
-        };
-        let record: Self = match fs::read(&path) {
-            Err(error) if is_absent(&error) => return Ok(None),
-            read => serde_json::from_slice(&read.during("read", &path)?).map_err(|error| damaged(error.to_string()))?,
-        };
-        if !record.parts.first().is_some_and(|top| top.folder.as_os_str().is_empty()) {
-            return Err(damaged("it does not say which files the worktree started with".to_owned()));
+        let has_its_start = |record: &Self| record.parts.first().is_some_and(|top| top.folder.as_os_str().is_empty());
+        match read_json(&path, Bound::Summary) {
+            Ok(Some(record)) if !has_its_start(&record) => {
+                Err(Error::damaged(&path, "it does not say what the worktree started with"))
+            }
+            read => read,
         }
-        Ok(Some(record))
+        .map_err(|error| {
+            error.with_remedy("Delete it, and the work is measured from the commit that the child was asked for at")
+        })
     }
 
     pub async fn load(worktree: &Worktree) -> Result<Self> {

@@ -111,7 +111,7 @@ impl Setup<'_> {
             Git::at_top(&self.worktree.path, self.cancel).with_variable(CHECKOUT_VARIABLE, &self.worktree.repository);
         let output = git.run_program(&["sh", "-c", command]).await?;
         if output.code != 0 {
-            refuse!("The worktreeSetup command failed: {}. Correct it in config.json.", output.complaint());
+            refuse!(Setting, "The worktreeSetup command failed: {}. Correct it in config.json.", output.complaint());
         }
         Ok(())
     }

@@ -17,9 +17,9 @@ const RULE_FILES: [&str; 2] = ["info/exclude", "info/attributes"];
 const OF_A_BRANCH: &str = "config branch.";
 
 /// Each setting's values and each file's stamp, under the name that a receipt gives it.
-pub struct Shared(BTreeMap<String, Vec<u8>>);
+pub struct SharedSettings(BTreeMap<String, Vec<u8>>);
 
-impl Shared {
+impl SharedSettings {
     pub async fn read(checkout: &Path, cancel: &CancellationToken) -> Result<Self> {
         let git = Git::at_top(checkout, cancel);
         let (settings, folder) = tokio::try_join!(

@@ -10,8 +10,8 @@ use super::files::bulk;
 use super::identity::Worktree;
 use super::lock::{Removal, WorktreeLock};
 use super::make::{Made, Recipe, make};
-use super::record::{Child, Record, seal};
-use super::shared::Shared;
+use super::record::{Child, WorktreeRecord, seal};
+use super::shared::SharedSettings;
 use super::users::{self, Presence, User};
 use super::work::Work;
 use crate::error::Result;
@@ -25,19 +25,19 @@ pub struct Stay {
     /// `None` for a child that cannot write.
     before: Option<Before>,
     /// As it was when the child came.
-    pub record: Record,
+    pub record: WorktreeRecord,
     pub made: Option<Made>,
 }
 
 struct Before {
     /// `None` if the work was this child's already.
     seal: Option<String>,
-    shared: Shared,
+    shared: SharedSettings,
 }
 
 pub struct Left {
     pub work: Work,
-    pub record: Record,
+    pub record: WorktreeRecord,
     /// What changed in the repository's config and hooks during this stay.
     pub shared_changes: Vec<String>,
     /// Who else keeps an untouched worktree from being removed.
@@ -48,7 +48,7 @@ pub struct Left {
 pub async fn enter(recipe: &Recipe<'_>, child: Child, can_write: bool, cancel: &CancellationToken) -> Result<Stay> {
     let worktree = recipe.worktree;
     let lock = WorktreeLock::take(worktree, cancel).await?;
-    let shared = if can_write { Some(Shared::read(&worktree.repository, cancel).await?) } else { None };
+    let shared = if can_write { Some(SharedSettings::read(&worktree.repository, cancel).await?) } else { None };
     let (mut record, made) = make(recipe, &lock, cancel).await?;
     let (own, user) = (worktree.clone(), User::Child { name: child.name.clone(), can_write });
     let is_made = made.is_some();
@@ -93,10 +93,10 @@ impl Stay {
             .await?;
         drop(presence);
 
-        let (mut record, now) = (Record::load(&worktree).await?, seal(&worktree, cancel).await.ok());
+        let (mut record, now) = (WorktreeRecord::load(&worktree).await?, seal(&worktree, cancel).await.ok());
         let mut shared_changes = Vec::new();
         if let Some(before) = before {
-            shared_changes = before.shared.changes(&Shared::read(&worktree.repository, cancel).await?);
+            shared_changes = before.shared.changes(&SharedSettings::read(&worktree.repository, cancel).await?);
             record.shared_changes.retain(|name| !shared_changes.contains(name));
             record.shared_changes.extend(shared_changes.clone());
             if now.is_some() && now == before.seal && shared_changes.is_empty() && !is_still_at_work {

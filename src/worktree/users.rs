@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::identity::entries;
 use crate::error::{FileContext, Result, refusal};
-use crate::store::{Lock, create_private_dir, new_id, write_unsynced};
+use crate::store::{Bound, Lock, create_private_dir, new_id, read_json, write_unsynced};
 use crate::text::one_line;
 use crate::tree::{Process, processes_in_or_among};
 
@@ -43,7 +43,7 @@ pub fn add(worktree: &Path, user: &User) -> Result<Presence> {
     create_private_dir(&folder(worktree))?;
     let file = folder(worktree).join(new_id());
     let lock = Lock::try_take(&file.with_extension("lock"))?;
-    let lock = lock.ok_or_else(|| refusal!("Another process holds {}. Try again.", file.display()))?;
+    let lock = lock.ok_or_else(|| refusal!(Busy, "Another process holds {}. Try again.", file.display()))?;
     let json = serde_json::to_vec(user).map_err(Into::into).during("write", &file)?;
     write_unsynced(&file, json.as_slice()).map(|()| Presence { _lock: lock })
 }
@@ -80,7 +80,7 @@ pub fn all(worktree: &Path) -> Result<Vec<String>> {
 fn recorded(worktree: &Path) -> Result<Vec<User>> {
     let mut users = Vec::new();
     for file in entries(&folder(worktree)).into_iter().filter(|file| file.extension().is_none()) {
-        let Some(user) = fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok()) else { continue };
+        let Ok(Some(user)) = read_json(&file, Bound::Record) else { continue };
         let is_there = match &user {
             User::Child { .. } => Lock::is_held(&file.with_extension("lock"))?,
             User::Worktree(path) => path.is_dir(),

@@ -26,7 +26,7 @@ pub struct Version {
 
 /// A version, and a file that has its bytes.
 #[derive(Clone)]
-pub struct Source {
+pub struct VersionFile {
     pub version: Version,
     pub file: PathBuf,
 }
@@ -43,7 +43,7 @@ impl Version {
     }
 }
 
-impl Source {
+impl VersionFile {
     /// `None` where there is a folder or nothing. Blocks.
     pub fn at(top: &Path, path: &Path) -> Result<Option<Self>> {
         let file = top.join(path);
@@ -65,7 +65,7 @@ impl Source {
     }
 }
 
-pub fn version_of(source: &Option<Source>) -> Option<&Version> {
+pub fn version_of(source: &Option<VersionFile>) -> Option<&Version> {
     source.as_ref().map(|source| &source.version)
 }
 
@@ -115,8 +115,8 @@ impl Export {
     }
 
     /// Blocks.
-    pub fn source(&self, path: &Path) -> Result<Option<Source>> {
-        Source::at(self.folder.path(), path)
+    pub fn source(&self, path: &Path) -> Result<Option<VersionFile>> {
+        VersionFile::at(self.folder.path(), path)
     }
 
     /// Git's name for the file's content in the tree.
@@ -135,7 +135,7 @@ pub async fn not_held_by(git: &Git, tree: &str, paths: Vec<PathBuf>, near: &Path
     bulk(move || {
         let mut differing = Vec::new();
         for path in paths {
-            let Some(on_disk) = Source::at(&top, &path)? else { continue };
+            let Some(on_disk) = VersionFile::at(&top, &path)? else { continue };
             if !Version::is_like(Some(&on_disk.version), version_of(&export.source(&path)?)) {
                 differing.push(path);
             }

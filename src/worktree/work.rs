@@ -11,7 +11,7 @@ use super::changes::{Changes, Size};
 use super::files::{listed, listed_paths, name_of};
 use super::identity::Worktree;
 use super::lock::WorktreeLock;
-use super::record::Record;
+use super::record::WorktreeRecord;
 use crate::error::Result;
 use crate::text::printable;
 
@@ -35,15 +35,15 @@ pub struct Work {
 impl Work {
     /// Only where the worktree is.
     pub async fn uninspected(worktree: &Worktree) -> Self {
-        let record = Record::load(worktree).await;
-        Self::at(worktree, &record.unwrap_or_else(|_| Record::at(&worktree.base, &worktree.branch)))
+        let record = WorktreeRecord::load(worktree).await;
+        Self::at(worktree, &record.unwrap_or_else(|_| WorktreeRecord::at(&worktree.base, &worktree.branch)))
     }
 
     pub async fn inspect(worktree: &Worktree, cancel: &CancellationToken) -> Result<Self> {
         Self::of(worktree, &Changes::find(worktree, cancel).await?).await
     }
 
-    pub(super) fn at(worktree: &Worktree, record: &Record) -> Self {
+    pub(super) fn at(worktree: &Worktree, record: &WorktreeRecord) -> Self {
         Self {
             branch: record.branch.clone(),
             path: worktree.path.clone(),

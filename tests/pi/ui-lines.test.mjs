@@ -80,9 +80,9 @@ test("results of the old packages draw, whatever their details hold", () => {
 test("a workflow's result keeps its JSON as it is, and its lists apart", () => {
   const json = ["{", '  "glob": "**/a\\\\*_b_"', "}"];
   const body = [...json, "Failed:", "- one", "Log:", "- two"].join("\n");
-  const content = [block(`[status=done workflow=wf_1 agents=4 ok=3 failed=1]\n${body}`)];
+  const content = [block(`[status=done workflow=wf_1 agents=4 ok=1 failed=3 stopped=2]\n${body}`)];
   const lines = plain(drawResult({ content }, { expanded: true, isPartial: false }, theme, false)).filter(Boolean);
-  assert.deepEqual(lines, ["✓ wf_1 done · 1 of 4 failed", ...body.split("\n")]);
+  assert.deepEqual(lines, ["✓ wf_1 done · 4 agents, 1 failed, 2 stopped", ...body.split("\n")]);
 });
 
 test("a report inside a workflow's JSON is drawn as Markdown, also when the JSON is cut short", () => {

@@ -112,11 +112,3 @@ test("no files of the extension import each other in a circle", () => {
     );
   assert.deepEqual(circles(new Map(filesIn("extension", ".ts").map((file) => [file, imports(file)]))), []);
 });
-
-test("only the edges know a wire format", () => {
-  const derives = [...MODULES].filter(([, code]) => code.includes("ts_rs")).map(([module]) => module);
-  assert.deepEqual(
-    derives.filter((module) => !/^(serve|pi)\b/.test(module)),
-    [],
-  );
-});

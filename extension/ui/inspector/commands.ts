@@ -32,8 +32,8 @@ export function commandsFor(
     footer.choose(question, [{ key: "y", label: "yes", run: yes }]);
   const saveAs = (name: string) =>
     footer.choose(`Save ${name} for whom?`, [
-      { key: "p", label: "this project", run: actOnFiles({ type: "saveScript", name, scope: "project" }) },
-      { key: "u", label: "you, everywhere", run: actOnFiles({ type: "saveScript", name, scope: "user" }) },
+      { key: "p", label: "this project", run: actOnFiles({ type: "saveScript", name, place: "project" }) },
+      { key: "u", label: "you, everywhere", run: actOnFiles({ type: "saveScript", name, place: "user" }) },
     ]);
 
   const commands: Partial<Record<RowAction, [KeyId, string, () => void]>> = {
@@ -44,10 +44,26 @@ export function commandsFor(
     background: ["b", "background", act({ type: "background" })],
     keep: ["shift+k", "keep", act({ type: "keep" })],
     unkeep: ["shift+k", "don't keep", act({ type: "unkeep" })],
-    diff: ["d", "diff", () => footer.report(async () => showDiff(await link.act(run.id, { type: "diff" })))],
-    apply: ["a", "apply", confirm(`Apply the changes of ${whose} to your files?`, actOnFiles({ type: "apply" }))],
-    undo: ["u", "undo", confirm(`Undo the last apply of the changes of ${whose}?`, actOnFiles({ type: "undo" }))],
-    discard: ["shift+d", "discard", confirm(`Discard the changes of ${whose}?`, actOnFiles({ type: "discard" }))],
+    diff: [
+      "d",
+      "diff",
+      () => footer.report(async () => showDiff(await link.act(run.id, { type: "worktree", action: "diff" }))),
+    ],
+    apply: [
+      "a",
+      "apply",
+      confirm(`Apply the changes of ${whose} to your files?`, actOnFiles({ type: "worktree", action: "apply" })),
+    ],
+    undo: [
+      "u",
+      "undo",
+      confirm(`Undo the last apply of the changes of ${whose}?`, actOnFiles({ type: "worktree", action: "undo" })),
+    ],
+    discard: [
+      "shift+d",
+      "discard",
+      confirm(`Discard the changes of ${whose}?`, actOnFiles({ type: "worktree", action: "discard" })),
+    ],
     saveScript: ["w", "save script", () => footer.ask("Save the script under which name?", saveAs)],
   };
   const offered = run.actions.map((action) => commands[action]).filter((command) => command !== undefined);

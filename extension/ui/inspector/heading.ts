@@ -4,7 +4,7 @@ import type { Row } from "../../wire.ts";
 import { age, coverage, figures, mark, stateWord } from "../format.ts";
 import { clipName, clipStart, joined, oneLine, type Pen, type Span } from "../layout.ts";
 
-const WAITERS = { foreground: "", script: "", background: "in the background", kept: "kept" };
+const WAITERS = { foreground: "", background: "in the background", kept: "kept" };
 /** Room that the name leaves for the mark and the state. */
 const STATE_COLUMNS = 10;
 const MIN_NAME_COLUMNS = 8;

@@ -27,11 +27,12 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use self::machine::Conversation;
 pub(super) use self::machine::Terms;
-use super::host::Call;
+use super::host::Person;
 use super::result::ChildResult;
 use crate::events::{Dialog, Signal, TextStore};
 use crate::pi::{Assignment, ChildSession, Command, Event};
 use crate::runs::{Outcome, Run};
+use crate::settings::config::Config;
 
 /// Further ones are cancelled, so that a child cannot bury the person in questions.
 const MAX_OPEN_DIALOGS: usize = 8;
@@ -41,21 +42,22 @@ const ABORT_PATIENCE: Duration = Duration::from_millis(700);
 const LAST_ABORT: &str = "last-abort";
 
 pub(super) async fn hold(
-    call: &Call,
+    config: &Config,
+    person: Person<'_>,
     run: &Run,
     child: &mut dyn ChildSession,
     terms: Terms,
     assignment: Assignment,
     task: String,
 ) -> ChildResult {
-    child.collector().begin(call.config.event_bytes, call.config.progress_bytes, terms.structured.is_some());
+    child.collector().begin(config.event_bytes, config.progress_bytes, terms.structured.is_some());
     if !terms.takes_commands {
         run.close_inbox();
     }
     let mut conversation = Conversation::new(terms);
     conversation.begin(assignment, task, run.take_steering());
 
-    let open_dialogs = follow(call, run, child, &mut conversation).await;
+    let open_dialogs = follow(person, run, child, &mut conversation).await;
     run.close_inbox();
     conversation.steer(run.take_steering());
     if conversation.needs_abort() {
@@ -77,7 +79,7 @@ pub(super) async fn hold(
 
 /// Returns the ids of the dialogs that are still open.
 async fn follow(
-    call: &Call,
+    person: Person<'_>,
     run: &Run,
     child: &mut dyn ChildSession,
     conversation: &mut Conversation,
@@ -103,7 +105,7 @@ async fn follow(
                 Event::Signal(Signal::Dialog { id, .. }) if dialogs.len() >= MAX_OPEN_DIALOGS => child.answer_dialog(&id, None),
                 Event::Signal(Signal::Dialog { id, dialog }) => {
                     open_dialogs.insert(id.clone());
-                    dialogs.push(ask(call, run.name(), id, dialog));
+                    dialogs.push(ask(person, run.name(), id, dialog));
                 }
                 event => conversation.hear(event, &child.collector().activity),
             },
@@ -151,8 +153,8 @@ async fn until(deadline: Option<Instant>) {
     }
 }
 
-async fn ask(call: &Call, name: &str, id: String, dialog: Dialog) -> (String, Option<Value>) {
+async fn ask(person: Person<'_>, name: &str, id: String, dialog: Dialog) -> (String, Option<Value>) {
     let own_limit = dialog.timeout.filter(|ms| *ms > 0.0).map(|ms| Duration::from_millis(ms as u64));
     let patience = own_limit.unwrap_or(DIALOG_PATIENCE).min(DIALOG_PATIENCE);
-    (id, timeout(patience, call.ask(name.to_owned(), dialog)).await.ok().flatten())
+    (id, timeout(patience, person.ask(name.to_owned(), dialog)).await.ok().flatten())
 }

@@ -22,7 +22,7 @@ impl Scene {
         adjust: impl FnOnce(&mut Job),
         meanwhile: impl AsyncFnOnce(Handle),
     ) -> ChildResult {
-        let plan = self.call.plan(Request::default()).await.unwrap();
+        let plan = self.call.planner().plan(Request::default()).await.unwrap();
         let owner =
             self.call.host.runs.register(plan.new_run(&Task::new(task.into(), "task").unwrap(), Waiter::Foreground));
         let mut job = Job { plan, structured: None, spending: None };
@@ -142,8 +142,8 @@ async fn the_wait_shows_and_ends_after_ten_minutes_without_a_success() {
     let (scene, start) = (Scene::new(|_| Reply::error(RATE_LIMIT)), Instant::now());
     let look = async |child: Handle| {
         sleep(seconds(100)).await;
-        assert_eq!(child.snapshot().state, State::BackingOff);
-        assert_eq!(child.snapshot().stats().retry.unwrap(), format!("waiting out a rate limit: {RATE_LIMIT}"));
+        assert_eq!(child.live_state().state, State::BackingOff);
+        assert_eq!(child.record().stats().retry.unwrap(), format!("waiting out a rate limit: {RATE_LIMIT}"));
     };
     let result = scene.watch("a", |_| {}, look).await;
     assert!(result.error.unwrap().contains("no request for 10 minutes") && !result.is_locked_out);

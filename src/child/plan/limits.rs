@@ -23,7 +23,7 @@ impl Limits {
     /// The call wins over the agent, and the agent over the config.
     pub(super) fn settle(request: &Request, agent: &Settings, config: &Config) -> Result<Self> {
         if let Some(dollars) = request.max_cost.filter(|dollars| *dollars <= 0.0 || dollars.is_nan()) {
-            refuse!("`maxCost` must be a positive number of dollars, not {dollars}. Omit it for no limit.");
+            refuse!(Invalid, "`maxCost` must be a positive number of dollars, not {dollars}. Omit it for no limit.");
         }
         Ok(Self {
             timeout: request.timeout_ms.or(agent.timeout_ms).map(timeout).transpose()?.or(config.default_timeout),
@@ -36,7 +36,7 @@ impl Limits {
 
 fn timeout(ms: f64) -> Result<Duration> {
     if ms < 0.0 || ms.is_nan() {
-        refuse!("`timeoutMs` must be a positive number of milliseconds, not {ms}. Omit it for no limit.");
+        refuse!(Invalid, "`timeoutMs` must be a positive number of milliseconds, not {ms}. Omit it for no limit.");
     }
     Ok(Duration::from_millis(ms.ceil() as u64).min(LONGEST_TIMEOUT))
 }

@@ -22,15 +22,16 @@ pub use request::{Request, Task};
 use serde_json::{Value, json};
 pub use tools::ToolSet;
 
-use super::Call;
 use super::fork::Fork;
 use crate::error::{FileContext, Result, refuse};
 use crate::model::Thinking;
+use crate::parent::Parent;
 use crate::pi::{Launch, WorktreeBounds};
 use crate::settings::agents::{PromptSettings, Settings};
-use crate::settings::policy::Choice;
+use crate::settings::config::Config;
+use crate::settings::policy::{Choice, Policy};
 use crate::store::sessions::Session;
-use crate::store::{Lock, Metadata, blocking, expand_home};
+use crate::store::{AgentDir, Lock, Metadata, blocking, expand_home};
 use crate::text::{Label, one_line};
 use crate::worktree::Worktree;
 
@@ -127,7 +128,16 @@ impl Plan {
     }
 }
 
-impl Call {
+/// What a request is settled against. It can start nothing.
+#[derive(Clone, Copy)]
+pub struct Planner<'a> {
+    pub agent_dir: &'a AgentDir,
+    pub parent: &'a Parent,
+    pub config: &'a Config,
+    pub policy: &'a Policy,
+}
+
+impl Planner<'_> {
     pub async fn plan(&self, request: Request) -> Result<Plan> {
         self.check_depth()?;
         let request = request.without_blanks();
@@ -138,7 +148,7 @@ impl Call {
         };
         plan.outer_worktrees = self.outer_worktrees(&request).await?;
         plan.prompt = plan.settings.prompt.clone();
-        plan.limits = Limits::settle(&request, &plan.settings, &self.config)?;
+        plan.limits = Limits::settle(&request, &plan.settings, self.config)?;
         plan.gate = request.gate;
         // The gate runs through the child's own shell tool, which need not be offered to its model.
         plan.launch.tools.extend(gate_shell.filter(|shell| !plan.tools.has(shell)).map(str::to_owned));
@@ -150,7 +160,7 @@ impl Call {
     pub fn check_depth(&self) -> Result<()> {
         if self.parent.depth() >= self.config.max_depth {
             let limit = self.config.max_depth;
-            refuse!("Delegation stops at depth {limit} (maxDepth). Do not retry: do this task yourself.");
+            refuse!(Denied, "Delegation stops at depth {limit} (maxDepth). Do not retry: do this task yourself.");
         }
         Ok(())
     }
@@ -159,12 +169,14 @@ impl Call {
     fn shell(&self) -> Result<&'static str> {
         match tools::SHELLS.into_iter().find(|shell| self.parent.active_tools.iter().any(|tool| tool == shell)) {
             Some(shell) => Ok(shell),
-            None => refuse!("`gate` runs a command, and this Pi has no shell tool. Turn on bash, or remove `gate`."),
+            None => {
+                refuse!(Denied, "`gate` runs a command, and this Pi has no shell tool. Turn on bash, or remove `gate`.")
+            }
         }
     }
 
     async fn launch_in(&self, cwd: &Path) -> Result<Launch> {
-        let (agent_dir, config, parent) = (self.host.agent_dir.clone(), self.config.clone(), self.parent.clone());
+        let (agent_dir, config, parent) = (self.agent_dir.clone(), self.config.clone(), self.parent.clone());
         let cwd = cwd.to_owned();
         blocking(move || Launch::new(&agent_dir, &config, &parent, &cwd)).await
     }
@@ -179,7 +191,11 @@ impl Call {
 fn existing_folder(base: &Path, given: &str) -> Result<PathBuf> {
     let path = base.join(expand_home(Path::new(given))?);
     if !path.is_dir() {
-        refuse!("{} is not a directory. Give `cwd` as one that exists, or omit it.", shown(&path));
+        refuse!(
+            NotFound,
+            "{} is not a directory. Give `cwd` as one that exists or as a child that has a worktree, or omit it.",
+            shown(&path)
+        );
     }
     // Through `..` only the real path can say where it leads. Otherwise links stay as the user knows them.
     let has_parent_step = path.components().any(|step| step == path::Component::ParentDir);

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use tokio::sync::OnceCell;
 
+use super::Planner;
 use super::Request;
 use super::notes::Notes;
-use crate::child::Call;
 use crate::error::Result;
 use crate::model::{Catalog, Model, Thinking};
 use crate::parent::Parent;
@@ -14,14 +14,14 @@ use crate::pi::available_models;
 use crate::settings::agents::Agent;
 use crate::settings::policy::{Author, Choice, Meant};
 
-impl Call {
+impl Planner<'_> {
     /// `None` when neither the call nor the agent names one.
     pub(super) async fn named_model(&self, request: &Request, agent: Option<&Agent>) -> Result<Option<Meant>> {
         let by_call = request.model.as_deref().map(|name| (name, Author::Call));
         let by_agent = || Some((agent?.model.as_deref()?, Author::AgentFile));
         let Some((name, author)) = by_call.or_else(by_agent) else { return Ok(None) };
         let parent =
-            if author.needs_catalog(name) { self.parent_with_models().await? } else { Cow::Borrowed(&self.parent) };
+            if author.needs_catalog(name) { self.parent_with_models().await? } else { Cow::Borrowed(self.parent) };
         Ok(Some(self.policy.interpret(name, author, &self.config.model_aliases, &parent)))
     }
 
@@ -29,7 +29,7 @@ impl Call {
     async fn parent_with_models(&self) -> Result<Cow<'_, Parent>> {
         static ASKED: OnceCell<Catalog> = OnceCell::const_new();
         if self.parent.process.is_some() || !self.parent.catalog.0.is_empty() {
-            return Ok(Cow::Borrowed(&self.parent));
+            return Ok(Cow::Borrowed(self.parent));
         }
         let ask = async || available_models(&self.launch_in(&self.parent.cwd).await?).await;
         let catalog = ASKED.get_or_try_init(ask).await?.clone();
@@ -44,7 +44,7 @@ impl Call {
         preferred: Option<Thinking>,
         notes: &mut Notes,
     ) -> Result<Choice> {
-        let choose = |level| self.policy.choose(meant.model.as_deref(), level, &self.parent);
+        let choose = |level| self.policy.choose(meant.model.as_deref(), level, self.parent);
         let preferred = preferred.or(meant.thinking);
         notes.extend(meant.substitution.clone());
         match (choose(asked.or(preferred)), preferred) {
@@ -59,7 +59,7 @@ impl Call {
     /// Only the parent's own model and level find its conversation in the provider's cache.
     pub(super) fn parents_choice(&self, level: Option<Thinking>) -> Option<Choice> {
         let model = self.parent.model.as_ref().map(Model::name)?;
-        let choose = |level| self.policy.choose(Some(&model), level, &self.parent).ok();
+        let choose = |level| self.policy.choose(Some(&model), level, self.parent).ok();
         let choice = choose(level.or(self.parent.thinking)).or_else(|| choose(level))?;
         Some(Choice { is_exact: true, ..choice })
     }

@@ -1,11 +1,11 @@
 //! What restricts a Pi, or a child, restricts the children that it starts.
 
+use super::Planner;
 use super::notes::Notes;
 use super::request::NONE;
 use super::resume::Saved;
 use super::tool_limits::ToolLimit;
 use super::{Request, ToolSet};
-use crate::child::Call;
 use crate::error::{FileContext, Result};
 use crate::parent::Transcript;
 use crate::pi::WorktreeBounds;
@@ -18,14 +18,14 @@ use crate::worktree::Worktree;
 const SESSION_VARIABLE: &str = "PI_SESSION_FILE";
 const NAMES_IN_A_NOTE: usize = 12;
 
-impl Call {
+impl Planner<'_> {
     pub(super) async fn inherit_restrictions(
         &self,
         tools: &mut ToolSet,
         settings: &mut Settings,
         notes: &mut Notes,
     ) -> Result<()> {
-        let limits = ToolLimit::all_above(&self.parent)?;
+        let limits = ToolLimit::all_above(self.parent)?;
         let withheld: Vec<_> = limits.iter().flat_map(|limit| tools.keep_within(limit)).collect();
         if !withheld.is_empty() {
             notes.add(format!("the user's Pi does not allow {}", some_of(withheld, NAMES_IN_A_NOTE)));

@@ -4,11 +4,11 @@
 
 use std::path::PathBuf;
 
+use super::Planner;
 use super::notes::Notes;
 use super::request::NONE;
 use super::resume::Saved;
 use super::{Plan, Request, ToolSet};
-use crate::child::Call;
 use crate::child::fork::Fork;
 use crate::error::{Result, refuse};
 use crate::settings::agents::{Agent, Agents, Chosen, Settings};
@@ -27,14 +27,14 @@ enum Start {
 
 /// What the request has been found to name.
 struct Draft<'a> {
-    call: &'a Call,
+    planner: &'a Planner<'a>,
     request: &'a Request,
     chosen: Option<Chosen>,
     start: Start,
     notes: Notes,
 }
 
-impl Call {
+impl Planner<'_> {
     pub(super) async fn plan_new(&self, request: &Request) -> Result<Plan> {
         let mut draft = Draft::new(self, request).await?;
         let label = request.label.clone().map(Label::from);
@@ -58,15 +58,15 @@ impl Call {
             worktree,
             fork,
             settings,
-            ..Plan::plain(launch, Session::fresh(&self.host.agent_dir), cwd, choice, tools)
+            ..Plan::plain(launch, Session::fresh(self.agent_dir), cwd, choice, tools)
         })
     }
 }
 
 impl<'a> Draft<'a> {
-    async fn new(call: &'a Call, request: &'a Request) -> Result<Self> {
+    async fn new(planner: &'a Planner<'a>, request: &'a Request) -> Result<Self> {
         let chosen = match &request.agent {
-            Some(name) => Some(Agents::gather(&call.host.agent_dir, &call.config, &call.parent).await.choose(name)?),
+            Some(name) => Some(Agents::gather(planner.agent_dir, planner.config, planner.parent).await.choose(name)?),
             None => None,
         };
         let mut notes = Notes::default();
@@ -77,7 +77,7 @@ impl<'a> Draft<'a> {
             None | Some(NONE) => Start::Empty,
             Some(path) => Start::Child(Box::new(Saved::load(path, "fork").await?)),
         };
-        Ok(Self { call, request, chosen, start, notes })
+        Ok(Self { planner, request, chosen, start, notes })
     }
 
     fn agent(&self) -> Option<&Agent> {
@@ -91,24 +91,24 @@ impl<'a> Draft<'a> {
     async fn choice(&mut self) -> Result<Choice> {
         let asked = self.request.thinking.as_deref().map(str::parse).transpose()?;
         let preferred = self.agent().and_then(|agent| agent.thinking);
-        let meant = match (self.call.named_model(self.request, self.agent()).await?, &self.start) {
+        let meant = match (self.planner.named_model(self.request, self.agent()).await?, &self.start) {
             (Some(meant), _) => meant,
             (None, Start::Empty) => Meant::default(),
-            (None, Start::Parent) => match self.call.parents_choice(asked.or(preferred)) {
+            (None, Start::Parent) => match self.planner.parents_choice(asked.or(preferred)) {
                 Some(choice) => return Ok(choice),
                 None => Meant::default(),
             },
             (None, Start::Child(source)) => {
-                let Choice { model, thinking, .. } = self.call.saved_choice(source).await?;
+                let Choice { model, thinking, .. } = self.planner.saved_choice(source).await?;
                 Meant { model, thinking, substitution: None }
             }
         };
-        self.call.choose_model(meant, asked, preferred, &mut self.notes)
+        self.planner.choose_model(meant, asked, preferred, &mut self.notes)
     }
 
     /// The settings come with the tools, because those of an agent that is forked or that delegates limit both.
     async fn tools(&mut self) -> Result<(ToolSet, Settings)> {
-        let parent = &self.call.parent;
+        let parent = self.planner.parent;
         let mut tools =
             self.source().map_or_else(|| ToolSet::inherited(parent), |source| ToolSet::saved(&source.metadata));
         let (mut denied, mut settings) = match &self.chosen {
@@ -135,7 +135,7 @@ impl<'a> Draft<'a> {
         if !withheld.is_empty() {
             self.notes.add(format!("its restrictions withhold {}", withheld.join(", ")));
         }
-        self.call.inherit_restrictions(&mut tools, &mut settings, &mut self.notes).await?;
+        self.planner.inherit_restrictions(&mut tools, &mut settings, &mut self.notes).await?;
         if let (Some(Chosen { name, agent }), None) = (&self.chosen, &self.request.tools) {
             tools.insist_on_one(name, agent.tools.as_deref().unwrap_or_default(), parent)?;
         }
@@ -143,7 +143,7 @@ impl<'a> Draft<'a> {
     }
 
     fn fork(&mut self, choice: &Choice, settings: &Settings) -> Result<Option<Fork>> {
-        let parent = &self.call.parent;
+        let parent = self.planner.parent;
         match &self.start {
             Start::Empty => Ok(None),
             Start::Child(source) => Ok(Some(Fork::of_child(&source.session))),
@@ -173,14 +173,14 @@ impl<'a> Draft<'a> {
                 return Ok((source.metadata.cwd.clone(), source.worktree.clone()));
             }
             (None, Start::Child(source)) => source.check_folder().await.map(|()| source.metadata.cwd.clone())?,
-            (given, _) => self.call.find_folder(given.as_deref()).await?,
+            (given, _) => self.planner.find_folder(given.as_deref()).await?,
         };
         let Some(isolation) = isolation else {
             // However it got there, a child in one of our worktrees is among its users.
-            let agent_dir = self.call.host.agent_dir.clone();
+            let agent_dir = self.planner.agent_dir.clone();
             return Ok(blocking(move || (cwd.clone(), Worktree::around(&agent_dir, &cwd))).await);
         };
-        let (worktree, inside) = plan_worktree(&cwd, &self.call.host.agent_dir, label, isolation).await?;
+        let (worktree, inside) = plan_worktree(&cwd, self.planner.agent_dir, label, isolation).await?;
         Ok((inside, Some(worktree)))
     }
 }
@@ -188,7 +188,7 @@ impl<'a> Draft<'a> {
 async fn check_idle(session: &Session) -> Result<()> {
     let session = session.clone();
     if blocking(move || session.try_lock()).await?.is_none() {
-        refuse!("That child is still at work in its worktree. Stop it or wait for it, or give the fork a `cwd`.");
+        refuse!(Busy, "That child is still at work in its worktree. Stop it or wait for it, or give the fork a `cwd`.");
     }
     Ok(())
 }

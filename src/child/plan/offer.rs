@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
+use super::Planner;
 use crate::budget::prefix;
-use crate::child::Call;
 use crate::model::{Model, Thinking};
 use crate::settings::agents::{Agent, Agents};
 use crate::settings::policy::Policy;
@@ -48,13 +48,13 @@ struct OfferedAgent {
 
 impl Offer {
     /// With a `query`, only the agents that have its words in their name or description, best match first.
-    pub async fn load(call: &Call, query: Option<&str>) -> Self {
-        Self::of(call, &Agents::gather(&call.host.agent_dir, &call.config, &call.parent).await, query)
+    pub async fn load(planner: &Planner<'_>, query: Option<&str>) -> Self {
+        Self::of(planner, &Agents::gather(planner.agent_dir, planner.config, planner.parent).await, query)
     }
 
-    fn of(call: &Call, agents: &Agents, query: Option<&str>) -> Self {
+    fn of(planner: &Planner<'_>, agents: &Agents, query: Option<&str>) -> Self {
         let query = query.map(|query| one_line(query, NAME_BYTES).to_lowercase()).filter(|query| !query.is_empty());
-        let problems = call.policy.problems(&call.parent.catalog).into_iter().chain(agents.problems());
+        let problems = planner.policy.problems(&planner.parent.catalog).into_iter().chain(agents.problems());
         let open = |model: &Model| OfferedModel {
             id: one_line(&model.name(), NAME_BYTES),
             levels: Vec::new(),
@@ -64,12 +64,12 @@ impl Offer {
             policy: None,
             default_model: None,
             default_thinking: None,
-            models: call.parent.catalog.0.iter().map(open).collect(),
+            models: planner.parent.catalog.0.iter().map(open).collect(),
             agents: matching(agents, query.as_deref().unwrap_or_default()),
             query,
             problems: problems.map(|problem| one_line(&problem, PROBLEM_BYTES)).collect(),
         };
-        if let Policy::Restricted(list) = &call.policy {
+        if let Policy::Restricted(list) = planner.policy {
             let listed = list.entries.iter().filter_map(|entry| {
                 Some(OfferedModel {
                     id: entry.name(),
@@ -85,7 +85,7 @@ impl Offer {
 
     /// The models get the room that the other parts leave, and at least half.
     pub fn render(&self, max_bytes: usize) -> String {
-        let opening = match &self.policy {
+        let opening = match self.policy {
             None => {
                 "No model policy: any model is allowed, and the default is the parent's. With credentials:".to_owned()
             }

@@ -61,10 +61,13 @@ impl Task {
     /// `parameter` is the name under which the caller gave it.
     pub fn new(text: String, parameter: &str) -> Result<Self> {
         if text.len() > Self::MAX_BYTES {
-            refuse!("`{parameter}` is longer than 8 MiB. Put the material in a file, and name that file in it.");
+            refuse!(
+                TooLarge,
+                "`{parameter}` is longer than 8 MiB. Put the material in a file, and name that file in it."
+            );
         }
         if text.trim().is_empty() {
-            refuse!("`{parameter}` is blank. Say what the child should do.");
+            refuse!(Invalid, "`{parameter}` is blank. Say what the child should do.");
         }
         Ok(Self(text))
     }

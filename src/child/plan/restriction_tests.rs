@@ -125,7 +125,7 @@ async fn a_fork_as_another_agent_keeps_the_first_ones_restrictions() {
     for keys in ["disallowedTools: bash", "permission: {'*': deny, read: allow}"] {
         let fork = Some(desk.finished(keys).await);
         let asked = Request { fork, agent: Some("implementer".into()), ..with_tools("read bash") };
-        assert_eq!(tools_of(desk.call.plan(asked).await), "read");
+        assert_eq!(tools_of(desk.call.planner().plan(asked).await), "read");
     }
 }
 
@@ -135,10 +135,10 @@ async fn what_the_users_pi_denies_no_call_agent_resume_or_fork_gives_back() {
     let earlier = Desk::new();
     let session = Some(earlier.finished("tools: bash, grep").await);
     for plan in [
-        desk.call.plan(with_tools("bash grep")).await,
+        desk.call.planner().plan(with_tools("bash grep")).await,
         desk.plan_agent("tools: Bash, Grep", request()).await,
-        desk.call.plan(Request { resume: session.clone(), ..request() }).await,
-        desk.call.plan(Request { fork: session.clone(), ..request() }).await,
+        desk.call.planner().plan(Request { resume: session.clone(), ..request() }).await,
+        desk.call.planner().plan(Request { fork: session.clone(), ..request() }).await,
     ] {
         let plan = plan.unwrap();
         assert_eq!(plan.launch.tools, ["grep", "structured_output"]);

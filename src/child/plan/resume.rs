@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use super::Planner;
 use super::notes::Notes;
 use super::{Origin, Plan, Request, ToolSet, shown};
-use crate::child::Call;
 use crate::error::{Result, refusal, refuse};
 use crate::settings::agents::{Agents, Settings};
 use crate::settings::policy::{Choice, Policy};
@@ -38,13 +38,17 @@ impl Saved {
     pub async fn check_folder(&self) -> Result<()> {
         let cwd = self.metadata.cwd.clone();
         if self.worktree.is_none() && !blocking(move || cwd.is_dir()).await {
-            refuse!("The child's folder, {}, is gone. Make it again, or start a new child.", shown(&self.metadata.cwd));
+            refuse!(
+                NotFound,
+                "The child's folder, {}, is gone. Make it again, or start a new child.",
+                shown(&self.metadata.cwd)
+            );
         }
         Ok(())
     }
 }
 
-impl Call {
+impl Planner<'_> {
     pub(super) async fn plan_resume(&self, given: &str, request: &Request) -> Result<Plan> {
         refuse_changes(request)?;
         let saved = Saved::load(given, "resume").await?;
@@ -76,13 +80,14 @@ impl Call {
         if metadata.agent.as_deref() == Some(given) {
             return Ok(());
         }
-        let chosen = Agents::gather(&self.host.agent_dir, &self.config, &self.parent).await.choose(given);
+        let chosen = Agents::gather(self.agent_dir, self.config, self.parent).await.choose(given);
         let is_same = chosen.is_ok_and(|chosen| match &metadata.agent {
             Some(name) => chosen.name == *name,
             None => metadata.agent_prompt.as_ref() == Some(&chosen.agent.prompt),
         });
         if !is_same {
             refuse!(
+                Invalid,
                 "`agent` cannot be changed with `resume`, and this child did not start as \"{}\". Omit it, or use `fork`.",
                 one_line(given, 64)
             );
@@ -101,20 +106,22 @@ impl Call {
         let Some(model) = ran.or(saved) else {
             if let Policy::Restricted(_) = self.policy {
                 refuse!(
+                    Denied,
                     "This session does not say which model it ran, so the policy cannot allow it. Start a new child."
                 );
             }
             return Ok(Choice { thinking, ..Choice::default() });
         };
-        let choice = self.policy.choose(Some(model), thinking, &self.parent);
-        let choice = choice.map_err(|cause| refusal!("This session cannot be resumed on its own model. {cause}"))?;
+        let choice = self.policy.choose(Some(model), thinking, self.parent);
+        let choice =
+            choice.map_err(|cause| refusal!(Denied, "This session cannot be resumed on its own model. {cause}"))?;
         Ok(Choice { is_exact: choice.is_exact || ran.is_some(), ..choice })
     }
 }
 
 fn refuse_changes(request: &Request) -> Result<()> {
     if request.fork.is_some() {
-        refuse!("`fork` starts a new child, and `resume` continues one. Give only one of them.");
+        refuse!(Invalid, "`fork` starts a new child, and `resume` continues one. Give only one of them.");
     }
     let fixed = [
         ("model", request.model.is_some()),
@@ -124,7 +131,10 @@ fn refuse_changes(request: &Request) -> Result<()> {
         ("isolation", request.isolation.is_some()),
     ];
     if let Some((name, _)) = fixed.iter().find(|(_, is_given)| *is_given) {
-        refuse!("`{name}` cannot be given with `resume`: a child keeps the one that it started with. Omit it.");
+        refuse!(
+            Invalid,
+            "`{name}` cannot be given with `resume`: a child keeps the one that it started with. Omit it."
+        );
     }
     Ok(())
 }
@@ -140,10 +150,10 @@ fn session_at(given: &str, parameter: &str) -> Result<Session> {
     let remedy = format!("Give `{parameter}` the whole `session` path of a receipt");
     let path = expand_home(Path::new(given))?;
     if !path.is_absolute() || path.extension().is_none_or(|extension| extension != "jsonl") {
-        refuse!("{} is not an absolute .jsonl path. {remedy}.", shown(&path));
+        refuse!(Invalid, "{} is not an absolute .jsonl path. {remedy}.", shown(&path));
     }
     if !path.is_file() {
-        refuse!("There is no session at {}. {remedy}, or start a new child.", shown(&path));
+        refuse!(NotFound, "There is no session at {}. {remedy}, or start a new child.", shown(&path));
     }
     Ok(Session::at(path))
 }

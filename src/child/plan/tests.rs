@@ -5,6 +5,7 @@ use tempfile::TempDir;
 
 use super::offer::Offer;
 use super::*;
+use crate::child::Call;
 use crate::child::Host;
 use crate::model::{Catalog, Model};
 use crate::parent::{Conversation, DEPTH_VARIABLE, Parent, Process, Transcript};
@@ -55,7 +56,7 @@ impl Desk {
 
     pub async fn plan_agent(&self, keys: &str, request: Request) -> Result<Plan> {
         self.add_agent("a", keys);
-        self.call.plan(Request { agent: Some("a".into()), ..request }).await
+        self.call.planner().plan(Request { agent: Some("a".into()), ..request }).await
     }
 
     /// The path of a session that has run as the agent with these keys.
@@ -76,13 +77,13 @@ pub fn tools_of(plan: Result<Plan>) -> String {
 #[tokio::test]
 async fn a_list_replaces_the_inherited_tools_and_changes_amend_them() {
     let desk = Desk::new();
-    assert_eq!(tools_of(desk.call.plan(request()).await), "read bash edit write web_search mcp__db__get");
+    assert_eq!(tools_of(desk.call.planner().plan(request()).await), "read bash edit write web_search mcp__db__get");
     for (given, expected) in [
         ("", ""),
         ("ls subagent ls", "ls subagent"),
         ("-bash +grep -write -ls -web_search -mcp__db__get", "read edit grep"),
     ] {
-        assert_eq!(tools_of(desk.call.plan(with_tools(given)).await), expected);
+        assert_eq!(tools_of(desk.call.planner().plan(with_tools(given)).await), expected);
     }
 }
 
@@ -95,7 +96,7 @@ async fn what_could_widen_the_set_by_mistake_is_refused() {
         ("*", "not a tool name"),
         ("-bsh", "no tool \"bsh\""),
     ] {
-        assert!(tools_of(desk.call.plan(with_tools(given)).await).contains(expected), "{given}");
+        assert!(tools_of(desk.call.planner().plan(with_tools(given)).await).contains(expected), "{given}");
     }
 }
 
@@ -170,7 +171,7 @@ async fn a_childs_restrictions_pass_to_its_own_children() {
     desk.call.parent.conversation =
         Some(Conversation { transcript, is_saved: true, leaf: None, tokens: None, system_prompt: None });
     desk.call.parent.env.insert(DEPTH_VARIABLE.into(), "1".into());
-    let plan = desk.call.plan(with_tools("bash web_search read")).await.unwrap();
+    let plan = desk.call.planner().plan(with_tools("bash web_search read")).await.unwrap();
     assert_eq!(plan.tools.active, ["read"]);
     assert!(plan.prompt.hides_context_files);
     assert_eq!(plan.notes, ["[Note: your own restrictions withhold bash, web_search.]"]);
@@ -184,7 +185,9 @@ async fn a_limit_is_the_calls_or_the_agents_or_the_configs() {
     let plan = desk.plan_agent("max_turns: 5\ntimeoutMs: 2000", Request { max_turns: Some(2), ..request() }).await;
     let timeout = Some(Duration::from_secs(2));
     assert_eq!(plan.unwrap().limits, Limits { timeout, max_turns: Some(2), max_cost: Some(3.0), stop_loops: true });
-    assert!(tools_of(desk.call.plan(Request { max_cost: Some(0.0), ..request() }).await).contains("`maxCost`"));
+    assert!(
+        tools_of(desk.call.planner().plan(Request { max_cost: Some(0.0), ..request() }).await).contains("`maxCost`")
+    );
 }
 
 #[tokio::test]
@@ -194,10 +197,10 @@ async fn a_resume_keeps_the_agent_without_its_file_and_may_repeat_its_name() {
     fs::remove_dir_all(desk.root.path().join("agents")).unwrap();
     let again = |agent: &str| Request { resume: resume.clone(), agent: Some(agent.into()), ..with_tools("") };
 
-    assert!(tools_of(desk.call.plan(again("explorer")).await).contains("`agent` cannot be changed"));
+    assert!(tools_of(desk.call.planner().plan(again("explorer")).await).contains("`agent` cannot be changed"));
     let forked = Request { fork: Some("parent".into()), ..again("a") };
-    assert!(tools_of(desk.call.plan(forked).await).contains("only one of them"));
-    let plan = desk.call.plan(again("a")).await.unwrap();
+    assert!(tools_of(desk.call.planner().plan(forked).await).contains("only one of them"));
+    let plan = desk.call.planner().plan(again("a")).await.unwrap();
     assert_eq!((plan.tools.active, plan.prompt.skills), (names("ls"), names("tidy")));
     assert_eq!((plan.prompt.replaces, plan.limits.max_turns), (true, Some(4)));
 }
@@ -206,9 +209,14 @@ async fn a_resume_keeps_the_agent_without_its_file_and_may_repeat_its_name() {
 async fn a_fork_of_a_child_may_change_all_but_its_agents_restrictions() {
     let desk = Desk::new();
     let fork = Some(desk.finished("model: p/small\ntools: read\ndisallowedTools: bash").await);
-    let same = desk.call.plan(Request { fork: fork.clone(), ..request() }).await.unwrap();
+    let same = desk.call.planner().plan(Request { fork: fork.clone(), ..request() }).await.unwrap();
     assert_eq!((same.choice.model.unwrap(), same.agent_prompt.unwrap()), ("p/small".into(), "Body".into()));
-    let moved = desk.call.plan(Request { fork, model: Some("p/big".into()), ..with_tools("+ls +bash") }).await.unwrap();
+    let moved = desk
+        .call
+        .planner()
+        .plan(Request { fork, model: Some("p/big".into()), ..with_tools("+ls +bash") })
+        .await
+        .unwrap();
     assert!(moved.fork.is_some());
     assert_eq!((moved.choice.model.unwrap(), moved.tools.active), ("p/big".into(), names("read ls")));
 }
@@ -217,10 +225,10 @@ async fn a_fork_of_a_child_may_change_all_but_its_agents_restrictions() {
 async fn a_gate_needs_a_parent_with_a_shell() {
     let mut desk = Desk::new();
     let gated = || Request { gate: Some("npm test".into()), ..with_tools("read") };
-    let plan = desk.call.plan(gated()).await.unwrap();
+    let plan = desk.call.planner().plan(gated()).await.unwrap();
     assert!(plan.launch.tools.contains(&"bash".to_owned()) && !plan.tools.has("bash"));
     desk.call.parent.active_tools = names("read");
-    assert!(tools_of(desk.call.plan(gated()).await).contains("no shell"));
+    assert!(tools_of(desk.call.planner().plan(gated()).await).contains("no shell"));
 }
 
 #[tokio::test]
@@ -233,7 +241,8 @@ async fn every_name_is_listed_and_a_query_gives_descriptions() {
             &format!("description: {}Tunes {subject}", "Works. ".repeat(30)),
         );
     }
-    let (all, found) = (Offer::load(&desk.call, None).await, Offer::load(&desk.call, Some("postgres")).await);
+    let (all, found) =
+        (Offer::load(&desk.call.planner(), None).await, Offer::load(&desk.call.planner(), Some("postgres")).await);
     let (all, found) = (all.render(8192), found.render(8192));
     assert_eq!(all.matches("helper-").count(), 400);
     assert!(all.contains("p/small") && !all.contains("Works"));

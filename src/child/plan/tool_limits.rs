@@ -22,7 +22,10 @@ impl ToolLimit {
     pub fn all_above(parent: &Parent) -> Result<Vec<Self>> {
         let Some(text) = parent.env.get(VARIABLE).filter(|text| !text.is_empty()) else { return Ok(Vec::new()) };
         let limits: BTreeMap<String, Self> = serde_json::from_str(text).map_err(|error| {
-            refusal!("{VARIABLE} cannot be read ({error}). Only the extension sets it, so start Pi without it.")
+            refusal!(
+                Invalid,
+                "{VARIABLE} cannot be read ({error}). Only the extension sets it, so start Pi without it."
+            )
         })?;
         Ok(limits.into_values().collect())
     }

@@ -132,7 +132,7 @@ impl ToolSet {
     /// For a workflow's children.
     pub(super) fn forbid_delegation(&mut self, notes: &mut Notes) -> Result<()> {
         if let Some(own) = self.required.iter().find(|name| is_own(name)) {
-            refuse!("A workflow's children cannot delegate. Remove \"{own}\" from `tools`.");
+            refuse!(Denied, "A workflow's children cannot delegate. Remove \"{own}\" from `tools`.");
         }
         if self.expected.iter().any(|name| is_own(name)) {
             notes.add("a workflow's children cannot delegate".to_owned());
@@ -154,6 +154,7 @@ impl ToolSet {
         if self.required.is_empty() && !may_connect {
             let written = some_of(written.iter().map(|name| one_line(name, 80)), NAMES_IN_AN_ERROR);
             refuse!(
+                Invalid,
                 "The agent \"{agent}\" would have no tool: none of {written} can be given here. Correct `tools` in its file, or give `tools` in the call."
             );
         }
@@ -175,20 +176,25 @@ impl ToolSet {
     /// A call's `tools`: an exact list, or changes.
     pub(super) fn apply(&mut self, given: &[String], parent: &Parent) -> Result<()> {
         if given.len() > MAX_NAMED {
-            refuse!("`tools` has more than {MAX_NAMED} entries. Omit it to inherit, or use +name and -name.");
+            refuse!(TooLarge, "`tools` has more than {MAX_NAMED} entries. Omit it to inherit, or use +name and -name.");
         }
         let changes = given.iter().filter(|entry| entry.starts_with(['+', '-'])).count();
         if changes == 0 {
             *self = Self::default();
         } else if changes < given.len() {
             refuse!(
+                Invalid,
                 "`tools` mixes plain names with +name or -name. Give the exact list, or only changes to the inherited one."
             );
         }
         for entry in given {
             let name = entry.strip_prefix(['+', '-']).unwrap_or(entry);
             if !is_tool_name(name) {
-                refuse!("\"{}\" is not a tool name. Give each name as its own entry of `tools`.", one_line(entry, 80));
+                refuse!(
+                    Invalid,
+                    "\"{}\" is not a tool name. Give each name as its own entry of `tools`.",
+                    one_line(entry, 80)
+                );
             }
             if entry.starts_with('-') {
                 self.expected.retain(|expected| expected != name);
@@ -210,6 +216,7 @@ impl ToolSet {
             || is_built_in(name);
         if !is_known {
             refuse!(
+                Invalid,
                 "There is no tool \"{name}\" to remove. The child would inherit: {}.",
                 some_of(&self.active, NAMES_IN_AN_ERROR)
             );

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::child::Ending;
-use crate::error::{FileContext, Result, refusal, refuse};
-use crate::store::{AgentDir, is_absent};
+use crate::error::{FileContext, Result, refuse};
+use crate::store::{AgentDir, Bound, is_absent, read_json};
 
 const VERSION: u32 = 1;
 pub const ID_BYTES: usize = 128;
@@ -45,11 +45,12 @@ impl RecordFile {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let file: Self = serde_json::from_slice(&fs::read(path).during("read", path)?).map_err(|error| {
-            refusal!("{} is damaged: {error}. /subagents lists the child sessions.", path.display())
-        })?;
+        let file = read_json::<Self>(path, Bound::Record)
+            .map_err(|error| error.with_remedy("/subagents lists the child sessions"))?;
+        let file = file.ok_or(io::ErrorKind::NotFound.into()).during("read", path)?;
         if file.version > VERSION {
             refuse!(
+                Unsupported,
                 "{} is from a newer pi-subagent-host. Update this one, then ask for the run again.",
                 path.display()
             );

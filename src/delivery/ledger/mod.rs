@@ -19,12 +19,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use self::files::{DELIVERED, ID_BYTES, PENDING, RecordFile, entries, ids_in, is_file_name, record_in};
 pub use self::files::{Wakes, stored};
 use crate::budget::{Keep, Limit};
+use crate::catalogue::names::KnownRun;
 use crate::child::Ending;
 use crate::error::{Error, FileContext, Result, refusal, refuse};
 use crate::runs::Status;
 use crate::store::{AgentDir, Answer, Lock, create_private_dir, is_absent, write_atomic, write_json};
 use crate::text::one_line;
-use crate::workflow::{self, Completion, WorkflowView};
+use crate::workflow::Completion;
 
 /// This much of an answer stays in memory when the disk will not take it.
 const UNSAVED_BYTES: usize = 1024 * 1024;
@@ -38,22 +39,16 @@ pub struct Ledger {
 
 #[derive(Default)]
 struct Memory {
-    claims: HashMap<String, Claim>,
+    claims: HashMap<String, Custody>,
     /// Results that the disk would not take, with their answers.
     unsaved: HashMap<String, (Ending, String)>,
     /// Workflows whose folders do not say how they ended.
-    unsaved_workflows: HashMap<String, WorkflowResult>,
+    unsaved_workflows: HashMap<String, Arc<Completion>>,
     /// With no Pi to deliver to, the claim on a result is given up as soon as it is stored.
     is_unattended: bool,
 }
 
-#[derive(Clone)]
-pub struct WorkflowResult {
-    pub completion: Arc<Completion>,
-    pub view: Box<WorkflowView>,
-}
-
-struct Claim {
+struct Custody {
     _lock: Lock,
     stage: Stage,
 }
@@ -70,7 +65,7 @@ pub enum Stage {
 }
 
 #[derive(Clone, Debug)]
-pub struct Record {
+pub struct LedgerEntry {
     pub id: String,
     pub stage: Stage,
     /// `None` for a workflow. The status of a child whose host died is still `Running`.
@@ -78,7 +73,14 @@ pub struct Record {
     pub wakes: Wakes,
 }
 
-impl Record {
+impl From<LedgerEntry> for KnownRun {
+    fn from(LedgerEntry { id, child, .. }: LedgerEntry) -> Self {
+        let ending = child.unwrap_or_default();
+        Self { id, label: ending.label, session: ending.session }
+    }
+}
+
+impl LedgerEntry {
     pub fn has_ended(&self) -> bool {
         matches!(self.stage, Stage::Undelivered | Stage::Delivered)
     }
@@ -93,7 +95,10 @@ impl Ledger {
     pub fn of(agent_dir: &AgentDir, session_id: &str) -> Result<Self> {
         if !is_file_name(session_id) {
             let id = one_line(session_id, ID_BYTES);
-            refuse!("A session with the id \"{id}\" cannot have background runs. Wait for the run instead.");
+            refuse!(
+                Unsupported,
+                "A session with the id \"{id}\" cannot have background runs. Wait for the run instead."
+            );
         }
         Ok(Self::at(agent_dir.deliveries().join(session_id)))
     }
@@ -103,7 +108,7 @@ impl Ledger {
     }
 
     /// The ledger of whichever session has this run, and the run's record. Nothing is claimed.
-    pub fn owning(agent_dir: &AgentDir, id: &str) -> Result<Option<(Self, Record)>> {
+    pub fn owning(agent_dir: &AgentDir, id: &str) -> Result<Option<(Self, LedgerEntry)>> {
         let mut ledgers = entries(&agent_dir.deliveries())?.into_iter().map(Self::at);
         Ok(ledgers.find_map(|ledger| ledger.peek(id).map(|record| (ledger, record))))
     }
@@ -120,9 +125,9 @@ impl Ledger {
     pub fn begin(&self, id: &str, child: Option<Ending>, wakes: Wakes) -> Result<()> {
         self.create_folders()?;
         let lock = Lock::try_take(&self.lock_path(id))?;
-        let lock = lock.ok_or_else(|| refusal!("There is a run {id} already. Try again."))?;
+        let lock = lock.ok_or_else(|| refusal!(Busy, "There is a run {id} already. Try again."))?;
         write_json(&record_in(&self.pending, id), &RecordFile::new(id, child, wakes))?;
-        self.memory().claims.insert(id.to_owned(), Claim { _lock: lock, stage: Stage::Running });
+        self.memory().claims.insert(id.to_owned(), Custody { _lock: lock, stage: Stage::Running });
         Ok(())
     }
 
@@ -133,11 +138,11 @@ impl Ledger {
         self.note_the_end(id);
     }
 
-    pub fn finish_workflow(&self, agent_dir: &AgentDir, id: &str, result: WorkflowResult, wakes: Wakes) {
+    pub fn finish_workflow(&self, agent_dir: &AgentDir, id: &str, completion: Arc<Completion>, wakes: Wakes) {
         // The record from the start differs only in whether it wakes.
         let _ = write_json(&record_in(&self.pending, id), &RecordFile::new(id, None, wakes));
-        if !Completion::load(agent_dir, id).is_ok_and(|stored| stored.status() == result.completion.status()) {
-            self.memory().unsaved_workflows.insert(id.to_owned(), result);
+        if !Completion::load(agent_dir, id).is_ok_and(|stored| stored.run().status == completion.run().status) {
+            self.memory().unsaved_workflows.insert(id.to_owned(), completion);
         }
         self.note_the_end(id);
     }
@@ -150,12 +155,11 @@ impl Ledger {
         }
     }
 
-    pub fn workflow_result(&self, agent_dir: &AgentDir, id: &str) -> Result<WorkflowResult> {
+    pub fn completion(&self, agent_dir: &AgentDir, id: &str) -> Result<Arc<Completion>> {
         if let Some(result) = self.memory().unsaved_workflows.get(id) {
             return Ok(result.clone());
         }
-        let completion = Arc::new(Completion::load(agent_dir, id)?);
-        Ok(WorkflowResult { completion, view: Box::new(workflow::detail(agent_dir, id)?.run) })
+        Completion::load(agent_dir, id).map(Arc::new)
     }
 
     /// Returns what has to stay in memory.
@@ -187,7 +191,7 @@ impl Ledger {
     }
 
     /// Oldest first.
-    pub fn pending(&self) -> Result<Vec<Record>> {
+    pub fn pending(&self) -> Result<Vec<LedgerEntry>> {
         let records = ids_in(&self.pending)?.into_iter().filter_map(|id| self.get(&id));
         Ok(records.filter(|record| record.stage != Stage::Delivered).collect())
     }
@@ -198,11 +202,11 @@ impl Ledger {
     }
 
     /// Claims the run, if nobody has.
-    pub fn get(&self, id: &str) -> Option<Record> {
+    pub fn get(&self, id: &str) -> Option<LedgerEntry> {
         self.read(id, || self.claim(id))
     }
 
-    fn peek(&self, id: &str) -> Option<Record> {
+    fn peek(&self, id: &str) -> Option<LedgerEntry> {
         let stage = |is_held| if is_held { Stage::Elsewhere } else { Stage::Undelivered };
         self.read(id, || Lock::is_held(&self.lock_path(id)).map(stage))
     }
@@ -220,13 +224,13 @@ impl Ledger {
             return Ok(Stage::Delivered);
         }
         if !memory.is_unattended {
-            memory.claims.insert(id.to_owned(), Claim { _lock: lock, stage: Stage::Undelivered });
+            memory.claims.insert(id.to_owned(), Custody { _lock: lock, stage: Stage::Undelivered });
         }
         Ok(Stage::Undelivered)
     }
 
     /// The stage is asked first: a run that ends in between has stored its result by the time that is read.
-    fn read(&self, id: &str, pending_stage: impl FnOnce() -> Result<Stage>) -> Option<Record> {
+    fn read(&self, id: &str, pending_stage: impl FnOnce() -> Result<Stage>) -> Option<LedgerEntry> {
         if !is_file_name(id) {
             return None;
         }
@@ -246,7 +250,7 @@ impl Ledger {
             }
         };
         let child = self.memory().unsaved.get(id).map(|(ending, _)| ending.clone()).or(child);
-        Some(Record { id: id.to_owned(), stage, child, wakes })
+        Some(LedgerEntry { id: id.to_owned(), stage, child, wakes })
     }
 
     fn is_pending(&self, id: &str) -> Result<bool> {

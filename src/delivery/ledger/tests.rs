@@ -111,7 +111,7 @@ fn format_1_still_opens() {
     let delivered = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/delivery-1");
     let ledger = Ledger { pending: delivered.join("none"), delivered, memory: Arc::default() };
     assert_eq!(state(&ledger, "0123456789ab"), (Stage::Delivered, Status::Done, "The answer.\n".into()));
-    let Record { child, wakes, .. } = ledger.get("0123456789ab").unwrap();
+    let LedgerEntry { child, wakes, .. } = ledger.get("0123456789ab").unwrap();
     let ending = child.unwrap();
     assert_eq!((ending.label.unwrap().to_string(), ending.usage.input), ("audit".to_owned(), 100));
     assert_eq!((ending.session.unwrap().ends_with("session.jsonl"), ending.notes.len()), (true, 1));

@@ -5,19 +5,8 @@ use std::path::Path;
 use serde::Serialize;
 
 use self::RowAction::*;
-use crate::runs::{self, Handle};
-use crate::worktree::{Record, has_been_applied};
-
-#[derive(Clone, Copy, Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
-pub enum Waiter {
-    Foreground,
-    Background,
-    Kept,
-    /// Its workflow.
-    Script,
-}
+use crate::runs::{Pace, RunRecord, Status, Waiter};
+use crate::worktree::{WorktreeRecord, has_been_applied};
 
 #[derive(Clone, Copy, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -39,39 +28,33 @@ pub enum RowAction {
     SaveScript,
 }
 
-/// They reach a kept run. For any other that another process runs, the refusal says so.
-pub const ELSEWHERE: [RowAction; 2] = [Steer, Stop];
-
-impl Waiter {
-    pub fn of(run: &Handle) -> Self {
-        match run.waiter() {
-            _ if run.parent().is_some() => Self::Script,
-            runs::Waiter::Foreground => Self::Foreground,
-            runs::Waiter::Background => Self::Background,
-            runs::Waiter::Kept => Self::Kept,
+/// Also says whose work a child's worktree holds. For one that has ended, it blocks.
+pub fn of(run: &RunRecord) -> (Vec<RowAction>, Option<String>) {
+    let is_workflow = run.script.is_some();
+    let by_kind: &[_] = match (run.status == Status::Running, run.waiter, &run.path) {
+        (true, Some(_), _) if is_workflow => {
+            &[Stop, if run.pace == Some(Pace::Paused) { Unpause } else { Pause }, SaveScript]
         }
-    }
+        (true, ..) if is_workflow => &[Stop, SaveScript],
+        // In another process these reach a kept run. For any other, the refusal says so.
+        (true, ..) => &[Steer, Stop],
+        _ if is_workflow => &[SaveScript],
+        (_, None, Some(session)) => return after_end(session, run.worktree.as_deref()),
+        _ => &[],
+    };
+    let by_waiter: &[_] = match run.waiter {
+        None => &[],
+        Some(_) if run.parent.is_some() => &[Restart],
+        Some(Waiter::Foreground) => &[Background, Keep],
+        Some(Waiter::Background) => &[Keep],
+        Some(Waiter::Kept) => &[Unkeep],
+    };
+    ([by_kind, by_waiter].concat(), None)
 }
 
-pub fn while_running(run: &Handle) -> Vec<RowAction> {
-    let by_kind: &[_] = if run.is_workflow() {
-        &[Stop, if run.snapshot().is_paused { Unpause } else { Pause }, SaveScript]
-    } else {
-        &[Steer, Stop]
-    };
-    let by_waiter: &[_] = match Waiter::of(run) {
-        Waiter::Foreground => &[Background, Keep],
-        Waiter::Background => &[Keep],
-        Waiter::Kept => &[Unkeep],
-        Waiter::Script => &[Restart],
-    };
-    [by_kind, by_waiter].concat()
-}
-
-/// For the child with this session. Also says whose work its worktree holds. Blocks.
-pub fn after_end(session: &Path, worktree: Option<&Path>) -> (Vec<RowAction>, Option<String>) {
+fn after_end(session: &Path, worktree: Option<&Path>) -> (Vec<RowAction>, Option<String>) {
     let Some(worktree) = worktree else { return (vec![Resume], None) };
-    let record = Record::read(worktree).ok().flatten().unwrap_or_default();
+    let record = WorktreeRecord::read(worktree).ok().flatten().unwrap_or_default();
     let (is_its_work, is_there) = (record.is_work_of(session), worktree.is_dir());
     let offers = [
         (Resume, true),

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::catalogue::pages;
 use crate::error::Result;
-use crate::inspect::pages;
 use crate::runs::Registry;
 use crate::store::{blocking, transcript};
 
@@ -77,7 +77,7 @@ pub async fn page(runs: &Registry, session: PathBuf, position: Position, directi
 }
 
 fn draft(runs: &Registry, session: &Path) -> String {
-    let writer = runs.running().iter().map(|run| run.snapshot()).find(|run| run.session.as_deref() == Some(session));
+    let writer = runs.running().iter().map(|run| run.live_state()).find(|run| run.session.as_deref() == Some(session));
     writer.iter().flat_map(|run| run.activity.draft.utf8_chunks()).map(|chunk| chunk.valid()).collect()
 }
 

@@ -2,7 +2,6 @@
 
 mod actions;
 mod conversation;
-mod counts;
 mod overview;
 mod row;
 mod run_page;
@@ -14,10 +13,11 @@ use serde::{Deserialize, Serialize};
 use self::conversation::{Direction, Position};
 use self::overview::Overviews;
 use self::row::Row;
-use crate::child::Host;
+use crate::catalogue::Filter;
 use crate::error::Result;
-use crate::inspect::listing::{self, Filter};
+use crate::runs::Registry;
 use crate::store::blocking;
+use crate::tools::{Tools, listing};
 
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -70,17 +70,20 @@ pub struct Inspector {
 }
 
 impl Inspector {
-    pub async fn answer(&self, host: &Host, project: &Path, query: Query) -> Result<Answer> {
+    pub async fn answer(&self, tools: &Tools, project: &Path, query: Query) -> Result<Answer> {
+        let catalogue = tools.catalogue();
         Ok(match query {
-            Query::Overview { unfolded } => Answer::Overview(self.overviews.of(host, project, &unfolded).await),
+            Query::Overview { unfolded } => Answer::Overview(self.overviews.of(catalogue, project, unfolded).await),
             Query::Listing => {
-                let agent_dir = host.agent_dir.clone();
-                let recent = move || listing::recent(&agent_dir, &Filter::default(), listing::DEFAULT_COUNT);
-                Answer::Listing(listing::as_text(&blocking(recent).await))
+                let all = Filter::default();
+                let list = move || {
+                    listing::children_as_text(&Vec::from_iter(catalogue.children(&all).take(listing::DEFAULT_COUNT)))
+                };
+                Answer::Listing(blocking(list).await)
             }
-            Query::RunPage { id } => Answer::RunPage(run_page::of(host, id).await?),
+            Query::RunPage { id } => Answer::RunPage(run_page::of(catalogue, id).await?),
             Query::Page { session, position, direction } => {
-                Answer::Page(conversation::page(&host.runs, session, position, direction).await?)
+                Answer::Page(conversation::page(&tools.host.runs, session, position, direction).await?)
             }
             Query::Search { session, words, position, direction } => {
                 Answer::Search(conversation::search(session, words, position, direction).await?)
@@ -89,7 +92,6 @@ impl Inspector {
     }
 }
 
-pub fn live(host: &Host) -> Live {
-    let running = host.runs.running();
-    Live { runs: running.iter().filter(|run| run.parent().is_none()).map(|run| Row::running(run, &running)).collect() }
+pub fn live(runs: &Registry) -> Live {
+    Live { runs: runs.running().iter().filter(|run| run.parent().is_none()).map(|run| run.record().into()).collect() }
 }

@@ -10,11 +10,9 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::row::Row;
-use crate::child::Host;
-use crate::inspect::history::History;
-use crate::runs::Handle;
+use crate::catalogue::{Catalogue, Recent};
+use crate::runs::{Detail, RunRecord};
 use crate::store::blocking;
-use crate::workflow::{Monitor, WorkflowDetail};
 
 /// What other processes do shows after this long, or after `REST` times as long as the disk took to read.
 const FRESH_FOR: Duration = Duration::from_secs(2);
@@ -33,61 +31,55 @@ pub struct Overview {
 pub struct Overviews(Mutex<Option<Reading>>);
 
 struct Reading {
-    history: Arc<History>,
+    recent: Arc<Recent>,
     /// The ids of the runs that were going on. One that has ended since is on disk now.
     running: Vec<String>,
     stale_at: Instant,
 }
 
 impl Overviews {
-    pub async fn of(&self, host: &Host, project: &Path, unfolded: &[String]) -> Overview {
-        let running = host.runs.running();
-        let own = running.iter().filter(|run| run.parent().is_none());
-        let history = self.history(host, project, own.map(|run| run.id().to_owned()).collect()).await;
-        let (project, unfolded) = (project.to_owned(), unfolded.to_vec());
-        blocking(move || Self::rows(running, &history, &project, &unfolded)).await
+    pub async fn of(&self, catalogue: Catalogue, project: &Path, unfolded: Vec<String>) -> Overview {
+        let (recent, project) = (self.recent(&catalogue, project).await, project.to_owned());
+        blocking(move || Overview::new(&catalogue, &recent, &project, &unfolded)).await
     }
 
-    fn rows(running: Vec<Handle>, history: &History, project: &Path, unfolded: &[String]) -> Overview {
-        let mut own: Vec<_> = running.iter().filter(|run| run.parent().is_none()).collect();
-        // A workflow's many children would push a single child out of view.
-        own.sort_by_key(|run| run.is_workflow());
-        let is_unfolded = |id: &str| unfolded.iter().any(|it| it == id);
-        let live = own.iter().map(|run| {
-            let detail = run.detail::<Monitor>().filter(|_| is_unfolded(run.id())).map(Monitor::detail);
-            let children = detail.map(|detail| calls(&detail, &running)).unwrap_or_default();
-            Row::running(run, &running).in_project(project).with_children(children)
-        });
-        let mut rows: Vec<_> = live.collect();
-
-        let workflows = history.workflows.iter().map(|detail| {
-            let children = if is_unfolded(&detail.run.id) { calls(detail, &running) } else { Vec::new() };
-            Row::workflow(&detail.run).with_children(children)
-        });
-        let mut stored: Vec<_> = history.children.iter().map(Row::stored_child).chain(workflows).collect();
-        stored.retain(|row| rows.iter().all(|live| live.path != row.path));
-        stored.sort_by_key(|row| Reverse(row.active_ms));
-        rows.append(&mut stored);
-
-        let (here, elsewhere) =
-            rows.into_iter().partition(|row| row.project.as_deref().map(Path::new) == Some(project));
-        Overview { here, elsewhere }
-    }
-
-    async fn history(&self, host: &Host, project: &Path, running: Vec<String>) -> Arc<History> {
+    async fn recent(&self, catalogue: &Catalogue, project: &Path) -> Arc<Recent> {
+        let running: Vec<_> = catalogue.running().map(|run| run.id().to_owned()).collect();
         let mut reading = self.0.lock().await;
         if let Some(fresh) = reading.as_ref().filter(|it| it.running == running && Instant::now() < it.stale_at) {
-            return Arc::clone(&fresh.history);
+            return Arc::clone(&fresh.recent);
         }
-        let started = Instant::now();
-        let (agent_dir, project) = (host.agent_dir.clone(), project.to_owned());
-        let history = Arc::new(blocking(move || History::read(&agent_dir, &project)).await);
+        let (started, catalogue, project) = (Instant::now(), catalogue.clone(), project.to_owned());
+        let recent = Arc::new(blocking(move || catalogue.recent(&project)).await);
         let stale_at = Instant::now() + FRESH_FOR.max(started.elapsed() * REST);
-        *reading = Some(Reading { history: Arc::clone(&history), running, stale_at });
-        history
+        *reading = Some(Reading { recent: Arc::clone(&recent), running, stale_at });
+        recent
     }
 }
 
-fn calls(WorkflowDetail { run, agents, .. }: &WorkflowDetail, running: &[Handle]) -> Vec<Row> {
-    agents.iter().map(|call| Row::call(run, call, running)).collect()
+impl Overview {
+    fn new(catalogue: &Catalogue, Recent(stored): &Recent, project: &Path, unfolded: &[String]) -> Self {
+        let detail = |id: &str| if unfolded.iter().any(|it| it == id) { Detail::WithCalls } else { Detail::Summary };
+        let here = |run| RunRecord { project: Some(project.to_owned()), ..run };
+        let mut live: Vec<_> = catalogue.running().map(|run| here(run.record_with(detail(run.id())))).collect();
+        // A workflow's many children would push a single child out of view.
+        live.sort_by_key(|run| run.script.is_some());
+        let mut stored: Vec<_> = stored.iter().filter(|run| live.iter().all(|live| live.path != run.path)).collect();
+        stored.sort_by_key(|run| Reverse(run.active_ms));
+
+        let row = |run: &RunRecord| {
+            let calls = if detail(&run.id) == Detail::WithCalls { run.calls() } else { &[] };
+            let children = calls.iter().map(|call| call_row(catalogue, call)).collect();
+            Row { children, ..run.clone().into() }
+        };
+        let rows = live.iter().chain(stored).map(row);
+        let (here, elsewhere) = rows.partition(|row| row.run.project.as_deref() == Some(project));
+        Self { here, elsewhere }
+    }
+}
+
+fn call_row(catalogue: &Catalogue, call: &RunRecord) -> Row {
+    let Some(resumed) = catalogue.resumed(call) else { return call.clone().into() };
+    let RunRecord { id: key, name, project, phase, inputs, .. } = call.clone();
+    Row { key, ..RunRecord { name, project, phase, inputs, ..resumed.record() }.into() }
 }

@@ -6,11 +6,10 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::counts::Inputs;
-use crate::child::Host;
+use crate::catalogue::Catalogue;
 use crate::error::{FileContext, Result};
+use crate::runs::{Coverage, Detail};
 use crate::store::blocking;
-use crate::workflow::{self, Monitor, WorkflowDetail};
 
 const REPORT_BYTES: u64 = 128 * 1024;
 
@@ -23,26 +22,24 @@ pub struct RunPage {
     args: String,
     /// How many calls were given results of others, and what they saw of them in all.
     handoffs: usize,
-    inputs: Inputs,
+    inputs: Coverage,
     logs: Vec<String>,
     /// The return value, as Markdown.
     report: Option<String>,
 }
 
-pub async fn of(host: &Host, id: String) -> Result<RunPage> {
-    let live = host.runs.find_running(&id).and_then(|run| run.detail::<Monitor>().map(Monitor::detail));
-    let agent_dir = host.agent_dir.clone();
+pub async fn of(catalogue: Catalogue, id: String) -> Result<RunPage> {
     blocking(move || {
-        let WorkflowDetail { run, agents, logs, result } =
-            live.map_or_else(|| workflow::detail(&agent_dir, &id), Ok)?;
+        let script = catalogue.workflow(&id, Detail::WithCalls)?.script.unwrap_or_default();
+        let inputs = script.calls.iter().filter_map(|call| call.inputs);
         Ok(RunPage {
-            description: run.description,
-            started_ms: run.started_at,
-            args: run.args,
-            handoffs: agents.iter().filter(|call| call.handoff.is_some()).count(),
-            inputs: Inputs::of(&agents),
-            logs,
-            report: result.map(|path| report(&path).unwrap_or_else(|error| error.to_string())),
+            handoffs: inputs.clone().count(),
+            inputs: inputs.sum(),
+            description: script.description,
+            started_ms: script.started_at,
+            args: script.args,
+            logs: script.logs.to_vec(),
+            report: script.result.map(|path| report(&path).unwrap_or_else(|error| error.to_string())),
         })
     })
     .await

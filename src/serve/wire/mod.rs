@@ -3,13 +3,10 @@
 //! Both sides ship together and refuse another version, so none of this is a public format.
 //! The exception is [`Details`], which Pi stores in the parent's session.
 
-mod figures;
-mod parent;
 mod replies;
 mod requests;
 #[cfg(test)]
 mod typescript;
 
-pub use parent::Parent;
 pub use replies::*;
 pub use requests::*;

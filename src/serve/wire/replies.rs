@@ -1,13 +1,15 @@
 //! From the host to the extension.
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::figures::{Stats, Usage};
-use crate::runs::Handle;
+use crate::delivery::UsageEntry;
+use crate::events::Dialog;
+use crate::runs::{Handle, Stats};
 use crate::serve::inspector::Live;
 use crate::text::printable;
-use crate::{delivery, events, tools};
+use crate::usage::Usage;
+use crate::{delivery, tools};
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -47,25 +49,6 @@ pub enum Outbound {
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
-pub struct Dialog {
-    #[cfg_attr(test, ts(type = r#""select" | "confirm" | "input" | "editor""#))]
-    method: Value,
-    title: String,
-    /// A confirmation's message, an input's placeholder or an editor's first text.
-    text: String,
-    options: Vec<String>,
-    /// Milliseconds after which the child stops waiting.
-    timeout: Option<f64>,
-}
-
-impl From<events::Dialog> for Dialog {
-    fn from(events::Dialog { method, title, text, options, timeout }: events::Dialog) -> Self {
-        Self { method: json!(method), title, text, options, timeout }
-    }
-}
-
-#[derive(Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
     run: String,
@@ -76,9 +59,11 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(run: &Handle, tools::progress::Progress { text, stats, if_lost }: tools::progress::Progress) -> Self {
-        let details =
-            Details { name: Some(tools::progress::name_of(run)), stats: Some(stats.into()), ..Details::default() };
+    pub fn new(
+        run: &Handle,
+        tools::progress::Progress { name, text, stats, if_lost }: tools::progress::Progress,
+    ) -> Self {
+        let details = Details { name: Some(name), stats: Some(stats), ..Details::default() };
         Self { run: run.id().to_owned(), text, details, if_lost }
     }
 }
@@ -115,8 +100,8 @@ impl From<tools::Reply> for ToolReply {
     fn from(reply: tools::Reply) -> Self {
         let tools::Reply { texts, is_error, usage, structured, name, stats, started, delivered, inherited } = reply;
         let [delivery_ids, inherited_ids] = [delivered, inherited].map(|ids| Some(ids).filter(|ids| !ids.is_empty()));
-        let details = Details { name, stats: stats.map(Into::into), started_id: started, delivery_ids, inherited_ids };
-        Self { texts, details, usage: usage.map(Into::into), is_error, structured }
+        let details = Details { name, stats, started_id: started, delivery_ids, inherited_ids };
+        Self { texts, details, usage, is_error, structured }
     }
 }
 
@@ -126,7 +111,7 @@ impl From<tools::Reply> for ToolReply {
 pub struct Delivery {
     message: Option<ToolReply>,
     wakes: Wakes,
-    spending: Vec<Spending>,
+    spending: Vec<UsageEntry>,
     ask_again: bool,
 }
 
@@ -139,17 +124,6 @@ pub enum Wakes {
     BranchesWith(Vec<String>),
 }
 
-/// As Pi's `appendUsage` takes it.
-#[derive(Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-pub struct Spending {
-    provider: String,
-    model: String,
-    usage: Usage,
-    /// The run's id.
-    note: String,
-}
-
 impl From<tools::Delivery> for Delivery {
     fn from(tools::Delivery { message, wakes, spending, ask_again }: tools::Delivery) -> Self {
         let entry = |wakes| if let delivery::Wakes::BranchWith(entry) = wakes { Some(entry) } else { None };
@@ -158,13 +132,7 @@ impl From<tools::Delivery> for Delivery {
         } else {
             Wakes::BranchesWith(wakes.into_iter().filter_map(entry).collect())
         };
-        let spent = |delivery::Spending { id, provider, model, usage }| Spending {
-            provider,
-            model,
-            usage: usage.into(),
-            note: id,
-        };
-        Self { message: message.map(Into::into), wakes, spending: spending.into_iter().map(spent).collect(), ask_again }
+        Self { message: message.map(Into::into), wakes, spending, ask_again }
     }
 }
 
@@ -186,34 +154,5 @@ impl From<tools::Said> for Said {
             tools::Said::Question { question, answers } => (question, answers),
         };
         Self { said: printable(&text), has_started, answers }
-    }
-}
-
-/// As Pi's completion takes it.
-#[derive(Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-pub struct Suggestion {
-    value: String,
-    label: String,
-    description: String,
-}
-
-impl From<tools::Suggestion> for Suggestion {
-    fn from(tools::Suggestion { line, word, description }: tools::Suggestion) -> Self {
-        Self { value: printable(&line), label: printable(&word), description }
-    }
-}
-
-#[derive(Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
-pub struct Declarations {
-    agents: String,
-    allows_workflows: bool,
-}
-
-impl From<tools::models::Declarations> for Declarations {
-    fn from(tools::models::Declarations { agents, allows_workflows }: tools::models::Declarations) -> Self {
-        Self { agents, allows_workflows }
     }
 }

@@ -9,7 +9,9 @@ use ts_rs::{Config, TS, TypeVisitor};
 use super::*;
 use crate::pi::{Assignment, Touch};
 use crate::serve::inspector;
+use crate::tools::Suggestion;
 use crate::tools::kept::MAX_LINE_BYTES;
+use crate::tools::models::Declarations;
 
 const UPDATE: &str = "UPDATE_WIRE";
 

@@ -152,14 +152,14 @@ impl Agents {
     pub fn choose(&self, given: &str) -> Result<Chosen> {
         let Some((name, agent)) = self.resolve(given).and_then(|name| self.by_name.get_key_value(name)) else {
             let known = some_of(self.usable().map(|(name, _)| name), NAMES_IN_AN_ERROR);
-            refuse!("There is no agent named \"{}\". Known agents: {known}.", one_line(given, NAME_BYTES));
+            refuse!(NotFound, "There is no agent named \"{}\". Known agents: {known}.", one_line(given, NAME_BYTES));
         };
         let mut agent = match agent {
             Ok(agent) => agent.clone(),
-            Err(problem) => refuse!("{problem}"),
+            Err(problem) => refuse!(Setting, "{problem}"),
         };
         if let Some(reason) = unavailability(name, &agent) {
-            refuse!("{reason} Choose another agent.");
+            refuse!(Setting, "{reason} Choose another agent.");
         }
         if let Some(loser) = self.shadowed.get(name) {
             agent.caveats.push(format!("{} was used, and {} has the same name", agent.path.display(), loser.display()));

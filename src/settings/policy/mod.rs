@@ -61,13 +61,17 @@ impl Policy {
                 return Ok(Choice { thinking, ..Choice::default() });
             };
             if name.starts_with('-') || name.len() > NAME_BYTES || name.contains(char::is_control) {
-                refuse!("\"{}\" is not a model name. Use provider/id; subagent_models lists them.", one_line(name, 80));
+                refuse!(
+                    Invalid,
+                    "\"{}\" is not a model name. Use provider/id; subagent_models lists them.",
+                    one_line(name, 80)
+                );
             }
             let is_exact = model.is_none() || parent.catalog.find(name).is_some();
             return Ok(Choice { model: Some(name.to_owned()), is_exact, thinking: thinking.or(parents_level(name)) });
         };
         let Some(name) = model.or(list.default_model.as_deref()).or(parents_model.as_deref()) else {
-            refuse!("The model policy has no default. Give `model` as one of: {}.", list.names());
+            refuse!(Setting, "The model policy has no default. Give `model` as one of: {}.", list.names());
         };
         let thinking = list.level(name, thinking, list.default_thinking.or(parents_level(name)), &parent.catalog)?;
         Ok(Choice { model: Some(name.to_owned()), is_exact: true, thinking })
@@ -100,30 +104,41 @@ impl Allowlist {
         catalog: &Catalog,
     ) -> Result<Option<Thinking>> {
         let Some(entry) = self.entries.iter().find(|entry| entry.id == name) else {
-            refuse!("The model policy does not allow \"{}\". Allowed: {}.", one_line(name, NAME_BYTES), self.names());
+            refuse!(
+                Denied,
+                "The model policy does not allow \"{}\". Allowed: {}.",
+                one_line(name, NAME_BYTES),
+                self.names()
+            );
         };
         let (model, listed) = entry
             .resolve(catalog)
-            .map_err(|problem| refusal!("{problem}. Choose another model, or correct {}.", self.source))?;
+            .map_err(|problem| refusal!(Setting, "{problem}. Choose another model, or correct {}.", self.source))?;
         let is_allowed = |level: &Thinking| listed.is_empty() || listed.contains(level);
         let usable: Vec<Thinking> =
             Thinking::ALL.into_iter().filter(is_allowed).filter(|l| model.supports(*l)).collect();
         let choices = Thinking::list(&usable);
         match (given, default) {
             _ if usable.is_empty() => refuse!(
+                Setting,
                 "{name} supports none of its allowed levels ({}). Correct {}.",
                 Thinking::list(listed),
                 self.source
             ),
             (Some(level), _) | (None, Some(level)) if usable.contains(&level) => Ok(Some(level)),
             (Some(level), _) if is_allowed(&level) => {
-                refuse!("{name} does not support thinking {level}. Use: {choices}.")
+                refuse!(Invalid, "{name} does not support thinking {level}. Use: {choices}.")
             }
-            (Some(level), _) => refuse!("The model policy does not allow thinking {level} for {name}. Use: {choices}."),
+            (Some(level), _) => {
+                refuse!(Denied, "The model policy does not allow thinking {level} for {name}. Use: {choices}.")
+            }
             (None, _) if listed.is_empty() => Ok(None),
             (None, _) if usable.len() == 1 => Ok(Some(usable[0])),
             (None, _) => {
-                refuse!("The model policy needs a thinking level for {name}. Give `thinking` as one of: {choices}.")
+                refuse!(
+                    Setting,
+                    "The model policy needs a thinking level for {name}. Give `thinking` as one of: {choices}."
+                )
             }
         }
     }

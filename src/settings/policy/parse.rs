@@ -54,7 +54,7 @@ fn restricted(json: &Value, default_key: &str, entries: Parsed<Vec<AllowedModel>
     });
     checked
         .map(Policy::Restricted)
-        .map_err(|fault| refusal!("The model policy is not usable: {fault}. Correct {source}."))
+        .map_err(|fault| refusal!(Setting, "The model policy is not usable: {fault}. Correct {source}."))
 }
 
 fn optional_text<'a>(json: &'a Value, key: &str) -> Parsed<Option<&'a str>> {

@@ -8,7 +8,7 @@ mod report;
 
 use std::path::Path;
 
-use report::{Check, Level, Report};
+use report::{Check, Diagnosis, Level};
 
 use crate::model::Catalog;
 use crate::parent::Parent;
@@ -17,7 +17,7 @@ use crate::settings::policy::Policy;
 use crate::store::sessions::Session;
 use crate::store::{AgentDir, Lock, blocking};
 
-pub async fn doctor(agent_dir: &AgentDir, parent: &Parent) -> Report {
+pub async fn doctor(agent_dir: &AgentDir, parent: &Parent) -> Diagnosis {
     let own_dir = agent_dir.clone();
     let (config, config_check) = blocking(move || config(&own_dir)).await;
     let ((mut checks, catalog), node) = tokio::join!(programs::pi(agent_dir, &config, parent), programs::node(parent));
@@ -30,7 +30,7 @@ pub async fn doctor(agent_dir: &AgentDir, parent: &Parent) -> Report {
         checks.extend(policy(&agent_dir, &parent, catalog.as_ref()));
         checks.extend(agents::check(&agent_dir, &config, &parent, catalog));
         checks.extend([Session::fresh(&agent_dir).path(), &agent_dir.workflows()].map(usable));
-        Report::new(checks)
+        Diagnosis::new(checks)
     })
     .await
 }

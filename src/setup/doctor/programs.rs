@@ -115,7 +115,7 @@ async fn version_of(command: &[String], parent: &Parent) -> Result<Program> {
     let name = command.join(" ");
     let Printed { exit, stdout, stderr } = ask_version(command, parent).await?;
     let Some(version) = stdout.split_whitespace().find_map(parse).filter(|_| exit == Exit::Code(0)) else {
-        refuse!("`{name} --version` gave no version: it {exit}. {stderr}");
+        refuse!(Failed, "`{name} --version` gave no version: it {exit}. {stderr}");
     };
     Ok(Program { name, version })
 }
@@ -128,20 +128,20 @@ struct Printed {
 
 async fn ask_version(command: &[String], parent: &Parent) -> Result<Printed> {
     let name = command.join(" ");
-    let Some((program, arguments)) = command.split_first() else { refuse!("The command is empty.") };
+    let Some((program, arguments)) = command.split_first() else { refuse!(Invalid, "The command is empty.") };
     // `which` also finds a `.cmd` shim, which Windows alone would not.
     let (wanted, path, cwd) = (program.clone(), parent.search_path().cloned(), parent.cwd.clone());
     let found = blocking(move || which::which_in(wanted, path, cwd)).await;
-    let mut command = vec![found.map_err(|_| refusal!("There is no program `{program}`."))?.into_os_string()];
+    let mut command = vec![found.map_err(|_| refusal!(NotFound, "There is no program `{program}`."))?.into_os_string()];
     command.extend(arguments.iter().map(String::as_str).chain(["--version"]).map(Into::into));
 
     let spawn = Spawn { command, cwd: parent.cwd.clone(), env: parent.env.clone() };
-    let (mut tree, pipes) = Tree::spawn(&spawn).map_err(|error| refusal!("`{name}` does not run: {error}."))?;
+    let (mut tree, pipes) = Tree::spawn(&spawn).map_err(|error| refusal!(Failed, "`{name}` does not run: {error}."))?;
     drop(pipes.stdin);
     let end = async {
         let exit = timeout(VERSION_PATIENCE, tree.exited()).await;
         tree.end(Leftovers::End).await;
-        exit.map_err(|_| refusal!("`{name} --version` did not end within {VERSION_PATIENCE:?}."))
+        exit.map_err(|_| refusal!(Failed, "`{name} --version` did not end within {VERSION_PATIENCE:?}."))
     };
     let (exit, stdout, stderr) = tokio::join!(end, start_of(pipes.stdout), start_of(pipes.stderr));
     Ok(Printed { exit: exit?, stdout, stderr })

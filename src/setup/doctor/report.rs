@@ -40,12 +40,12 @@ impl Check {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Report {
+pub struct Diagnosis {
     healthy: bool,
     checks: Vec<Check>,
 }
 
-impl Report {
+impl Diagnosis {
     pub(super) fn new(checks: Vec<Check>) -> Self {
         Self { healthy: checks.iter().all(|check| check.level != Level::Problem), checks }
     }
@@ -55,7 +55,7 @@ impl Report {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for Check { topic, level, finding, fix } in &self.checks {
             writeln!(f, "{:<8} {topic:<8} {finding}", format!("{level:?}").to_lowercase())?;

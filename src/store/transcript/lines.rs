@@ -44,6 +44,7 @@ impl Lines {
         let mut lines = Self { path: path.to_owned(), file, cursor: 0, size, own_part_start: 0 };
         let Some(header) = lines.first_entry()?.filter(|line| line.entry["type"] == "session") else {
             refuse!(
+                Invalid,
                 "{} does not begin with Pi's session header. Give the `session` path of a receipt.",
                 path.display()
             );

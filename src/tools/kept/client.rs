@@ -12,10 +12,10 @@ use tokio::time::timeout;
 
 use super::listener::remove;
 use super::protocol::{Answer, Ask, Connection, Notice, Order, notice_folder};
+use crate::catalogue::names::KnownRun;
 use crate::error::{Result, refusal, refuse};
 use crate::runs::Actor;
-use crate::store::{AgentDir, Lock, blocking};
-use crate::tools::names::KnownRun;
+use crate::store::{AgentDir, Bound, Lock, blocking, read_json};
 
 /// A host answers at once, unless it is first ending runs.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -25,7 +25,7 @@ const LIST_PATIENCE: Duration = Duration::from_secs(5);
 async fn notices(agent_dir: &AgentDir) -> Vec<Notice> {
     let folder = notice_folder(agent_dir);
     let read = |path: PathBuf| {
-        let notice: Notice = serde_json::from_slice(&fs::read(&path).ok()?).ok()?;
+        let notice: Notice = read_json(&path, Bound::Record).ok()??;
         let is_stale = Lock::is_held(&path.with_extension("lock")).is_ok_and(|is_held| !is_held);
         if is_stale {
             remove(&path, &notice.address);
@@ -47,9 +47,9 @@ async fn ask(notice: &Notice, ask: &Ask, patience: Duration) -> Result<(Answer, 
         io::Result::Ok((connection.receive::<Answer>().await?, connection))
     };
     match timeout(patience, exchange).await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
-        Ok((Answer { refusal: Some(cause), .. }, _)) => refuse!("{cause}"),
+        Ok((Answer { refusal: Some(cause), .. }, _)) => refuse!(Failed, "{cause}"),
         Ok(answered) => Ok(answered),
-        Err(error) => Err(refusal!("The host at {} does not answer: {error}.", notice.address.display())),
+        Err(error) => Err(refusal!(Failed, "The host at {} does not answer: {error}.", notice.address.display())),
     }
 }
 

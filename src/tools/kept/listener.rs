@@ -61,7 +61,11 @@ impl Socket {
         let name = socket.address.as_path().to_fs_name::<GenericFilePath>();
         let listener = name.and_then(|name| ListenerOptions::new().name(name).reclaim_name(false).create_tokio());
         let listener = listener.map_err(|error| {
-            refusal!("Could not listen at {}: {error}. Set TMPDIR to a short local path.", socket.address.display())
+            refusal!(
+                Failed,
+                "Could not listen at {}: {error}. Set TMPDIR to a short local path.",
+                socket.address.display()
+            )
         })?;
         socket.accepting = Some(AbortOnDropHandle::new(tokio::spawn(accept(listener, connections))));
         write_json(&socket.notice_path, &Notice { address: socket.address.clone(), session })?;

@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncWrite};
 
+use crate::catalogue::names::KnownRun;
 use crate::runs::Actor;
 use crate::store::AgentDir;
-use crate::tools::names::KnownRun;
 use crate::tree::json_lines::{self, Reader};
 
 /// Room for the longest task, or script and arguments, with every character escaped.

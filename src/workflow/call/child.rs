@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
 
-use super::task::Task;
+use super::task::CallSpec;
 use crate::budget::{Excerpt, Keep, Limit};
 use crate::child::{self, ChildResult, Job, Plan};
 use crate::error::Result;
+use crate::runs::now;
 use crate::runs::{Outcome, Run, Status, Stop};
 use crate::store::blocking;
 use crate::text::one_line;
 use crate::workflow::context::RunContext;
-use crate::workflow::folder::{CallRecord, JournalLine, LINE_BYTES, RUN_ENDED, now};
+use crate::workflow::folder::{CallRecord, JournalLine, LINE_BYTES, RUN_ENDED};
 use crate::workflow::handoff::{self, Budget, Input, Source};
 use crate::workflow::replay::Setting;
 use crate::workflow::reply::Reply;
@@ -20,7 +21,7 @@ use crate::worktree::Work;
 
 const STDERR_BYTES: usize = 400;
 
-pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &Task, mut plan: Plan) -> Result<Reply> {
+pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &CallSpec, mut plan: Plan) -> Result<Reply> {
     line.can_write = plan.tools.can_write() || plan.gate.is_some();
     let mut run = register(context, &line.call);
     // The slot is kept until the result is read, and through a restart, which should not queue again.
@@ -43,13 +44,12 @@ pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &Task, mu
         }
         set_aside(context, &mut line.call, child);
         run = register(context, &line.call);
-        plan = context.call.plan(task.request.clone()).await?;
+        plan = context.call.planner().plan(task.request.clone()).await?;
     }
 }
 
 fn register(context: &RunContext, call: &CallRecord) -> Run {
-    let name = call.title.clone().unwrap_or_else(|| call.label.to_string());
-    let run = context.register(&call.id.to_string(), call.label.clone(), name);
+    let run = context.register(&call.id.to_string(), call.label.clone(), call.name());
     context.monitor.live().children.insert(call.id, run.handle());
     run
 }
@@ -60,7 +60,13 @@ fn never_started(run: &Run) -> ChildResult {
     ChildResult { outcome, ..ChildResult::default() }
 }
 
-async fn work(context: &RunContext, call: &mut CallRecord, task: &Task, plan: Plan, run: &Run) -> Result<ChildResult> {
+async fn work(
+    context: &RunContext,
+    call: &mut CallRecord,
+    task: &CallSpec,
+    plan: Plan,
+    run: &Run,
+) -> Result<ChildResult> {
     context.check_spending()?;
     call.started_at = Some(now());
     context.monitor.live().update(call);
@@ -89,7 +95,7 @@ async fn work(context: &RunContext, call: &mut CallRecord, task: &Task, plan: Pl
 async fn note_start_and_read_inputs(
     context: &RunContext,
     call: &CallRecord,
-    task: &Task,
+    task: &CallSpec,
     plan: &Plan,
 ) -> Result<Vec<Input>> {
     let session = Some(plan.session.path().to_owned());
@@ -121,7 +127,7 @@ fn set_aside(context: &RunContext, call: &mut CallRecord, child: ChildResult) {
 async fn conclude(
     context: &RunContext,
     line: &mut JournalLine,
-    task: &Task,
+    task: &CallSpec,
     setting: Setting,
     child: ChildResult,
 ) -> Result<Reply> {

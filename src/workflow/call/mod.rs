@@ -12,16 +12,17 @@ mod task;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use self::task::Task;
+use self::task::CallSpec;
 use super::context::RunContext;
-use super::conversations::Conversation;
-use super::folder::{CallRecord, Dialect, JournalLine, RUN_ENDED, Verdict, now};
+use super::conversations::SessionChain;
+use super::folder::{CallRecord, Dialect, JournalLine, RUN_ENDED, Verdict};
 use super::options::{Continues, Options};
 use super::reply::Reply;
 use super::sandbox::AgentCall;
 use crate::child::Plan;
 use crate::error::{Result, refuse};
 use crate::runs::Status;
+use crate::runs::now;
 use crate::store::blocking;
 
 /// The only error is a journal that cannot be written, which ends the run, since no further work could be kept.
@@ -46,17 +47,19 @@ pub async fn perform(context: &RunContext, call: CallRecord, request: AgentCall)
 
 async fn settle(context: &RunContext, line: &mut JournalLine, request: AgentCall) -> Result<Reply> {
     if let Some(reason) = &request.refusal {
-        refuse!("{reason}");
+        refuse!(Invalid, "{reason}");
     }
     let mut options = Options::parse(&request.options)?;
     let continues = options.continues.take();
     let conversation = context.conversations.join(continues.as_ref(), request.label.as_deref())?;
-    let mut task = Task::new(context, line, request, options)?;
+    let mut task = CallSpec::new(context, line, request, options)?;
 
     let mut conversation = conversation.lock().await;
     match (&*conversation, &continues) {
         (Some(earlier), _) => task.continue_in(earlier)?,
-        (None, Some(Continues::Label(_))) => refuse!("The call that `resume` names left no session to continue."),
+        (None, Some(Continues::Label(_))) => {
+            refuse!(NotFound, "The call that `resume` names left no session to continue.")
+        }
         (None, _) => task.request = task.setup.request(task.request),
     }
 
@@ -80,15 +83,15 @@ async fn settle(context: &RunContext, line: &mut JournalLine, request: AgentCall
         None => child::reply(context, line, &task, plan).await,
     };
     if let Some(session) = line.call.session.clone() {
-        *conversation = Some(Conversation { session, setup: task.setup, key: line.key.clone() });
+        *conversation = Some(SessionChain { session, setup: task.setup, key: line.key.clone() });
     }
     reply
 }
 
 /// Also gives the folder that the call names. An isolated child's own is in a worktree of that.
-async fn plan(context: &RunContext, line: &mut JournalLine, task: &Task) -> Result<(Plan, PathBuf)> {
-    let plan = context.call.plan(task.request.clone()).await?;
-    let cwd = context.call.find_folder(task.setup.cwd.as_deref()).await?;
+async fn plan(context: &RunContext, line: &mut JournalLine, task: &CallSpec) -> Result<(Plan, PathBuf)> {
+    let plan = context.call.planner().plan(task.request.clone()).await?;
+    let cwd = context.call.planner().find_folder(task.setup.cwd.as_deref()).await?;
     line.repository = context.repository_around(&cwd).await;
     Ok((plan, cwd))
 }

@@ -1,16 +1,16 @@
 //! A call that takes over the result of an earlier run.
 
-use super::task::Task;
+use super::task::CallSpec;
 use crate::runs::Status;
 use crate::store::blocking;
 use crate::workflow::context::RunContext;
-use crate::workflow::folder::{CallRecord, Digest, JournalLine, Report, Share, Verdict};
+use crate::workflow::folder::{CallRecord, Digest, HandoffReport, JournalLine, Share, Verdict};
 use crate::workflow::refs::Upstream;
 use crate::workflow::replay::Success;
 use crate::workflow::reply::Reply;
 
 /// Copies the earlier result, so that this run's folder stands on its own. `None` if a child must do the work.
-pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &Task) -> Option<Reply> {
+pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &CallSpec) -> Option<Reply> {
     let (verdict, success) = context.earlier.as_ref()?.take(line.key.as_ref()?, task.replay);
     line.call.replay = Some(verdict);
     let Success { line: before, basis, results: from, .. } = success?;
@@ -34,7 +34,7 @@ pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &Task) ->
 }
 
 /// The inputs have the same content as before, but maybe another order and other labels.
-fn in_new_order(mut report: Report, digests_before: &[Option<Digest>], inputs: &[Upstream]) -> Report {
+fn in_new_order(mut report: HandoffReport, digests_before: &[Option<Digest>], inputs: &[Upstream]) -> HandoffReport {
     let mut shares: Vec<_> = digests_before.iter().zip(report.refs.drain(..)).collect();
     let matching = |input: &Upstream| {
         let digest = input.digest();

@@ -6,17 +6,17 @@ use crate::child::{Plan, Request, Structured};
 use crate::error::Result;
 use crate::workflow::context::RunContext;
 use crate::workflow::contract::Contract;
-use crate::workflow::conversations::Conversation;
+use crate::workflow::conversations::SessionChain;
 use crate::workflow::folder::{Dialect, Digest, JournalLine};
-use crate::workflow::options::{Options, Setup};
+use crate::workflow::options::{ChildOptions, Options};
 use crate::workflow::refs::Upstream;
 use crate::workflow::replay::Key;
 use crate::workflow::sandbox::AgentCall;
 
-pub struct Task {
+pub struct CallSpec {
     pub prompt: String,
     pub dialect: Dialect,
-    pub setup: Setup,
+    pub setup: ChildOptions,
     pub request: Request,
     pub contract: Contract,
     pub inputs: Vec<Upstream>,
@@ -24,7 +24,7 @@ pub struct Task {
     pub replay: Option<bool>,
 }
 
-impl Task {
+impl CallSpec {
     pub fn new(context: &RunContext, line: &mut JournalLine, call: AgentCall, options: Options) -> Result<Self> {
         let inputs = context.monitor.live().refs.resolve(options.inputs)?;
         // A failed input names its own call, and a call that was past the limit has no record.
@@ -47,7 +47,7 @@ impl Task {
         self.contract.tool_schema().map(Structured::new).transpose()
     }
 
-    pub fn continue_in(&mut self, conversation: &Conversation) -> Result<()> {
+    pub fn continue_in(&mut self, conversation: &SessionChain) -> Result<()> {
         self.request = conversation.request(&self.setup, self.request.clone())?;
         self.setup = conversation.setup.clone();
         Ok(())
@@ -55,13 +55,13 @@ impl Task {
 
     /// Takes the options as given, not as resolved, so that a parent with another model or other tools can
     /// resume. The dialect is no part of it, so a run that guessed wrong is not paid for again.
-    pub fn key(&self, context: &RunContext, plan: &Plan, cwd: &Path, after: Option<&Conversation>) -> Option<Digest> {
+    pub fn key(&self, context: &RunContext, plan: &Plan, cwd: &Path, after: Option<&SessionChain>) -> Option<Digest> {
         let mut inputs: Vec<_> = self.inputs.iter().map(Upstream::digest).collect();
         inputs.sort();
         let is_parents_fork = plan.fork.is_some() && self.setup.fork.as_deref().is_none_or(|fork| fork == "parent");
         let key = Key {
             prompt: &self.prompt,
-            setup: Setup { cwd: Some(cwd.to_string_lossy().into_owned()), ..self.setup.clone() },
+            setup: ChildOptions { cwd: Some(cwd.to_string_lossy().into_owned()), ..self.setup.clone() },
             agent: plan.agent_identity.as_ref().map(Digest::of),
             contract: &self.contract,
             inputs,

@@ -7,11 +7,11 @@ use super::*;
 use crate::child::Call;
 use crate::child::testing::Scene;
 use crate::pi::fake::{self, Fake, seconds};
-use crate::runs::{Actor, Handle, Kind, NewRun, Run, Stop, Waiter};
+use crate::runs::{Actor, Describe, Detail, Handle, Kind, NewRun, Run, RunRecord, Stop, Waiter};
 use crate::settings::config::Config;
 use crate::store::Lock;
 use crate::workflow::context::Prepared;
-use crate::workflow::folder::{Folder, Record};
+use crate::workflow::folder::{Folder, WorkflowRecord};
 use crate::workflow::monitor::Monitor;
 use crate::workflow::replay::Earlier;
 
@@ -49,10 +49,10 @@ impl Stage {
 
     async fn start(call: Arc<Call>, fake: Arc<Fake>, scratch: TempDir, earlier: Option<Earlier>) -> Self {
         let folder = Folder::new(&call.host.agent_dir);
-        let record = Record::new(folder.id.clone(), None);
+        let record = WorkflowRecord::new(folder.id.clone(), None);
         let (lock, journal) = folder.create("", "null", &record).unwrap();
         let monitor = Monitor::new(folder.path.clone(), record);
-        let (id, kind) = (folder.id.clone(), Kind::Workflow(Arc::new(())));
+        let (id, kind) = (folder.id.clone(), Kind::Workflow(Arc::new(monitor.clone())));
         let new = NewRun { id, kind, label: None, name: String::new(), parent: None, waiter: Waiter::Foreground };
         let run = call.host.runs.register(new);
         let context = RunContext::new(Prepared { call, folder, journal, monitor, earlier }, run.handle());
@@ -90,7 +90,11 @@ impl Stage {
     }
 
     fn statuses(&self) -> Vec<String> {
-        self.context.monitor.detail().agents.into_iter().map(|agent| agent.status).collect()
+        self.record().calls().iter().map(RunRecord::state).collect()
+    }
+
+    fn record(&self) -> RunRecord {
+        self.context.monitor.describe(Detail::WithCalls)
     }
 }
 
@@ -122,7 +126,7 @@ async fn one_child_is_stopped_while_at_work_one_while_queued_and_one_is_steered(
     assert_fails_with(&results[2], "subagent_control");
     assert_eq!([&results[1]["output"], &results[3]["output"]], ["Turn left", "ok"]);
     assert!(stage.fake.requests().iter().all(|request| request.task() != "never"));
-    let phase = stage.context.monitor.view().phases.remove(0);
+    let phase = stage.record().tally();
     assert_eq!((phase.ok, phase.failed, phase.stopped), (2, 0, 2));
 }
 
@@ -133,7 +137,7 @@ async fn a_child_that_is_started_again_keeps_its_number_its_slot_and_its_cost() 
         sleep(seconds(5)).await;
         stage.child(1).stop(Stop::Restart);
         sleep(seconds(5)).await;
-        assert_eq!(stage.context.monitor.view().usage.cost.total, 0.5);
+        assert_eq!(stage.record().cost, 0.5);
         stage.child(1).steer("Enough".to_owned(), Actor::Model).unwrap();
     });
     assert_eq!(results[0]["output"], "Enough");
@@ -199,7 +203,7 @@ async fn a_call_that_failed_its_gate_is_continued_by_its_label() {
     assert_fails_with(&first, "make said no");
     assert_eq!([&second["ok"], &second["session"]], [&json!(true), &first["session"]]);
     assert_eq!(stage.agent("more", json!({ "resume": "retry" })).await["session"], first["session"]);
-    assert_eq!(stage.context.monitor.detail().agents[0].name, "fix a/b");
+    assert_eq!(stage.record().calls()[0].name, "fix a/b");
 
     assert_fails_with(&stage.agent("a", json!({ "resume": "nobody" })).await, "none has the label \"nobody\"");
     assert_fails_with(&stage.agent("a", json!({ "resume": "retry", "tools": ["read"] })).await, "keeps the `tools`");

@@ -10,11 +10,12 @@ use std::path::PathBuf;
 
 use summary::Summary;
 
-use super::folder::{Folder, Projection, RESULT_JSON, Record, ResultFiles, stored_record};
+use super::describe::describe;
+use super::folder::{Folder, Projection, RESULT_JSON, ResultFiles, WorkflowRecord, stored_record};
 use crate::budget::{Claim, Excerpt, Keep, Limit, prefix, water_fill};
 use crate::error::Result;
 use crate::parent::Parent;
-use crate::runs::Status;
+use crate::runs::{Detail, RunRecord};
 use crate::settings::config::Config;
 use crate::store::AgentDir;
 use crate::text::{printable, without_our_framing};
@@ -26,8 +27,7 @@ const MIN_BOUND_BYTES: usize = 2048;
 const WINDOW_BYTES: usize = 1 << 20;
 
 pub struct Completion {
-    status: Status,
-    usage: Usage,
+    run: RunRecord,
     summary: Summary,
     /// The parts of the return value.
     value: Vec<Excerpt>,
@@ -41,22 +41,22 @@ impl Completion {
         Ok(Self::new(&folder, &record))
     }
 
-    pub fn new(folder: &Folder, record: &Record) -> Self {
+    pub fn new(folder: &Folder, record: &WorkflowRecord) -> Self {
         let read = |files: &ResultFiles| {
             let unreadable = |error| vec![Excerpt::of(&format!("({error})"), WINDOW_BYTES)];
             (files.excerpts(&folder.path, WINDOW_BYTES).unwrap_or_else(unreadable), recovery(folder, files))
         };
         let (value, recovery) = record.result_files.as_ref().map(read).unwrap_or_default();
-        let summary = Summary::new(folder, record);
-        Self { status: record.status, usage: record.usage, summary, value, recovery }
+        let run = describe(folder, record, Detail::Summary);
+        Self { summary: Summary::new(folder, record, &run), run, value, recovery }
     }
 
-    pub fn status(&self) -> Status {
-        self.status
+    pub fn run(&self) -> &RunRecord {
+        &self.run
     }
 
     pub fn usage(&self) -> Usage {
-        self.usage
+        self.run.script.as_ref().map(|script| script.usage).unwrap_or_default()
     }
 
     pub fn claim(&self, config: &Config, parent: &Parent) -> Claim {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::budget::prefix;
-use crate::runs::{Status, StatusLine, Stop};
+use crate::runs::{Phase, RunRecord, Status, StatusLine, Stop};
 use crate::text::{one_line, some_of};
-use crate::workflow::folder::{CallRecord, Coverage, Folder, Lines, Record, Shown};
+use crate::workflow::folder::{CallRecord, Coverage, Folder, Lines, Shown, WorkflowRecord};
 use crate::workflow::handoff;
 
 const ERROR_BYTES: usize = 700;
@@ -24,11 +24,9 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn new(folder: &Folder, record: &Record) -> Self {
-        let total = record.agents.len() + record.calls_over_limit;
-        let ok = record.agents.iter().filter(|call| call.is_ok()).count();
-        let counts = format!("agents={total} ok={ok} failed={}", total - ok);
-        let line = StatusLine::Workflow { status: record.status, id: &folder.id, counts: &counts, dir: &folder.path };
+    pub fn new(folder: &Folder, record: &WorkflowRecord, run: &RunRecord) -> Self {
+        let line =
+            StatusLine::Workflow { status: run.status, id: &folder.id, calls: Some(run.tally()), dir: &folder.path };
         let error = record.error.as_ref().map(|error| format!("\nError: {}", one_line(error, ERROR_BYTES)));
 
         let handoffs = record.agents.iter().filter_map(|call| Some((&call.label, call.handoff.as_ref()?)));
@@ -40,20 +38,20 @@ impl Summary {
         Self {
             opening: format!("{line}{}", error.unwrap_or_default()),
             counts: lines.flatten().map(|line| format!("\n[{line}]")).collect(),
-            lists: lists(record),
+            lists: lists(record, run),
         }
     }
 }
 
 /// Always the last line in brackets of a run that made a call. No return value can imitate it, so
 /// the reader knows that the lists after it are ours.
-fn cost(record: &Record) -> Option<String> {
+fn cost(record: &WorkflowRecord) -> Option<String> {
     let usage = record.usage;
     let line = format!("Cost: ${:.4}, {} tokens.", usage.cost.total, usage.total_tokens);
-    (!record.agents.is_empty()).then_some(line)
+    (record.agents.len() + record.unfinished.len() > 0).then_some(line)
 }
 
-fn way_on(record: &Record) -> Option<String> {
+fn way_on(record: &WorkflowRecord) -> Option<String> {
     let id = &record.run_id;
     match record.status {
         _ if record.stopped_by == Some(Stop::Person) => {
@@ -76,7 +74,7 @@ fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> Option<Strin
     (!parts.is_empty()).then(|| parts.join("; "))
 }
 
-fn gaps(record: &Record) -> Option<String> {
+fn gaps(record: &WorkflowRecord) -> Option<String> {
     let count = |status| record.agents.iter().filter(|agent| agent.status == status).count();
     let stopped = |is_outlasting: bool| {
         let is_counted = |call: &&CallRecord| call.was_stopped() && call.outlasted_its_run() == is_outlasting;
@@ -101,12 +99,12 @@ fn gaps(record: &Record) -> Option<String> {
     tally(counts).map(|counts| format!("Gaps: {counts}."))
 }
 
-fn coverage(record: &Record) -> Option<String> {
+fn coverage(record: &WorkflowRecord) -> Option<String> {
     let coverage = Coverage::of(record.agents.iter().flat_map(|agent| &agent.handoff).flat_map(|report| &report.refs));
     (coverage != Coverage::default()).then(|| format!("Handoff inputs: {coverage}."))
 }
 
-fn replay(record: &Record) -> Option<String> {
+fn replay(record: &WorkflowRecord) -> Option<String> {
     let earlier = record.resumed_from.as_ref()?;
     let mut verdicts = BTreeMap::new();
     for verdict in record.agents.iter().filter_map(|agent| agent.replay) {
@@ -120,15 +118,14 @@ fn replay(record: &Record) -> Option<String> {
     Some(format!("Replayed {replayed} of {} calls from {earlier}{caveats}.{others}", record.agents.len()))
 }
 
-fn lists(record: &Record) -> Vec<List> {
+fn lists(record: &WorkflowRecord, run: &RunRecord) -> Vec<List> {
     let about = |title, describe: fn(&CallRecord) -> Option<String>| {
-        let items = record.agents.iter().filter_map(|agent| Some(format!("{}: {}", agent.label, describe(agent)?)));
+        let items = record.agents.iter().filter_map(|agent| Some(format!("{}: {}", agent.name(), describe(agent)?)));
         List::new(title, items.collect())
     };
-    let successes = record.by_phase().into_iter().filter_map(|(title, agents)| {
-        let ok = agents.iter().filter(|agent| agent.is_ok()).count();
-        Some(format!("{}: {ok} of {}", title?, agents.len())).filter(|_| !agents.is_empty())
-    });
+    let is_named = |phase: &&Phase| phase.calls.total() > 0 && record.phases.iter().any(|it| it.title == phase.title);
+    let phases = run.phases.iter().flatten().filter(is_named);
+    let successes = phases.map(|Phase { title, calls, .. }| format!("{title}: {} of {}", calls.ok, calls.total()));
     vec![
         about("Failed", |call| call.error.as_deref().map(both_ends)),
         List::new("Worktrees of unfinished children", record.unfinished.iter().filter_map(describe_work).collect()),
@@ -159,7 +156,7 @@ fn omissions(agent: &CallRecord) -> Option<String> {
     Some(some_of(omitted.map(|share| &share.label), NAMES_IN_AN_ITEM)).filter(|labels| !labels.is_empty())
 }
 
-fn worktrees(record: &Record) -> Option<String> {
+fn worktrees(record: &WorkflowRecord) -> Option<String> {
     let kept = record.agents.iter().chain(&record.unfinished).filter_map(CallRecord::kept_work);
     let count = kept.map(|work| &work.path).collect::<BTreeSet<_>>().len();
     let id = &record.run_id;
@@ -173,7 +170,7 @@ fn worktrees(record: &Record) -> Option<String> {
 
 fn describe_work(child: &CallRecord) -> Option<String> {
     let (worktree, session) = (child.kept_work()?.path.display(), child.session.clone().unwrap_or_default());
-    Some(format!("{}: {worktree} (session {})", child.label, session.display()))
+    Some(format!("{}: {worktree} (session {})", child.name(), session.display()))
 }
 
 /// Shows whole items as far as they fit, and counts the others.

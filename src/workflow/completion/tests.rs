@@ -3,6 +3,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::budget::seeded;
+use crate::runs::Status;
 use crate::workflow::folder::{CallRecord, Returned, Text};
 
 const BATCH_BYTES: usize = 49152;
@@ -11,7 +12,7 @@ const BATCH_BYTES: usize = 49152;
 fn huge_run(status: Status, texts: &[(&str, String)]) -> (Completion, TempDir) {
     let scratch = TempDir::new().unwrap();
     let folder = Folder { id: "wf_0123456789ab".to_owned(), path: scratch.path().to_owned() };
-    let mut record = Record::new(folder.id.clone(), None);
+    let mut record = WorkflowRecord::new(folder.id.clone(), None);
     for id in 1..=1024 {
         let mut agent = CallRecord::queued(id, Some(format!("scan:{id}")), Some(&format!("Phase {}", id % 200)));
         agent.status = Status::Done;

@@ -1,12 +1,11 @@
 //! What is recorded about one call of `agent()`. Times are milliseconds since 1970.
 
 use std::path::PathBuf;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use super::handoff::Report;
-use crate::runs::Status;
+use super::handoff::HandoffReport;
+use crate::runs::{Status, now};
 use crate::text::{Label, one_line};
 use crate::usage::Usage;
 use crate::worktree::Work;
@@ -45,7 +44,7 @@ pub struct CallRecord {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub handoff: Option<Report>,
+    pub handoff: Option<HandoffReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub worktree: Option<Work>,
     /// Only in a resumed run.
@@ -77,6 +76,11 @@ impl CallRecord {
             worktree: None,
             replay: None,
         }
+    }
+
+    /// What a person sees it called.
+    pub fn name(&self) -> String {
+        self.title.clone().unwrap_or_else(|| self.label.to_string())
     }
 
     pub fn fail(&mut self, status: Status, reason: &str) {
@@ -140,12 +144,4 @@ impl Verdict {
             Self::WorkGone => "whose result file or worktree is gone",
         })
     }
-}
-
-pub fn now() -> u64 {
-    millis(SystemTime::now())
-}
-
-pub fn millis(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
 }

@@ -38,7 +38,9 @@ impl FromStr for Dialect {
         match name.trim() {
             "results" => Ok(Self::Results),
             "answers" => Ok(Self::Answers),
-            other => refuse!("There is no dialect \"{}\". Give \"results\" or \"answers\".", one_line(other, 40)),
+            other => {
+                refuse!(Invalid, "There is no dialect \"{}\". Give \"results\" or \"answers\".", one_line(other, 40))
+            }
         }
     }
 }

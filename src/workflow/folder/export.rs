@@ -1,36 +1,33 @@
 //! A run for other programs.
 
 use std::fmt::Write;
-use std::fs;
 use std::path::Path;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::call::CallRecord;
-use super::record::Record;
+use super::record::WorkflowRecord;
 use super::return_value::RESULT_JSON;
-use crate::error::{FileContext, Result};
+use crate::error::{Error, Result};
 use crate::runs::Status;
+use crate::store::{Bound, read_text};
 
-impl Record {
+impl WorkflowRecord {
     /// The record with `dir`, and with the exact return value as `result` if there is one.
     pub fn export<'a>(&'a self, dir: &'a Path) -> Result<impl Serialize> {
         #[derive(Serialize)]
         struct Export<'a> {
             #[serde(flatten)]
-            record: &'a Record,
+            record: &'a WorkflowRecord,
             dir: &'a Path,
             #[serde(skip_serializing_if = "Option::is_none")]
             result: Option<Box<RawValue>>,
         }
         let path = dir.join(RESULT_JSON);
-        let read = |_| fs::read_to_string(&path).and_then(|json| Ok(RawValue::from_string(json)?));
-        Ok(Export {
-            record: self,
-            dir,
-            result: self.result_files.as_ref().map(read).transpose().during("read", &path)?,
-        })
+        let read =
+            |_| RawValue::from_string(read_text(&path, Bound::Journal)?).map_err(|error| Error::damaged(&path, error));
+        Ok(Export { record: self, dir, result: self.result_files.as_ref().map(read).transpose()? })
     }
 
     /// The graph as a Mermaid flowchart.

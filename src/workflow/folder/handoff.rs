@@ -6,11 +6,12 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::digest::Digest;
+pub use crate::runs::Coverage;
 use crate::text::Label;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
+pub struct HandoffReport {
     pub policy: String,
     pub source: BudgetSource,
     pub budget_bytes: usize,
@@ -58,14 +59,6 @@ impl fmt::Display for Shown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Coverage {
-    pub included: usize,
-    pub partial: usize,
-    pub omitted: usize,
-    pub failed: usize,
 }
 
 impl Coverage {

@@ -4,11 +4,10 @@
 //! `started.jsonl` gets one before a child starts, so that a crash hides no session or worktree.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::basis::Basis;
@@ -16,8 +15,8 @@ use super::call::CallRecord;
 use super::digest::Digest;
 use super::record::Repository;
 use super::results::Stored;
-use crate::error::{FileContext, Result};
-use crate::store::is_absent;
+use crate::error::{Error, FileContext, Result};
+use crate::store::{is_absent, read_json_lines};
 
 pub const SETTLED_FILE: &str = "journal.jsonl";
 pub const STARTED_FILE: &str = "started.jsonl";
@@ -102,17 +101,13 @@ impl LineFile {
 
 /// In the order in which the calls settled. A torn line is left out, so its call runs again.
 pub(super) fn settled(folder: &Path) -> Result<Vec<JournalLine>> {
-    let path = folder.join(SETTLED_FILE);
-    read(&path).during("read", &path)
+    read_json_lines(&folder.join(SETTLED_FILE))
 }
 
 /// Runs of the first release have no such file.
 pub(super) fn started(folder: &Path) -> Result<Vec<CallRecord>> {
-    let path = folder.join(STARTED_FILE);
-    read(&path).or_else(|error| if is_absent(&error) { Ok(Vec::new()) } else { Err(error) }).during("read", &path)
-}
-
-fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Vec<T>> {
-    let lines = BufReader::new(File::open(path)?).split(b'\n');
-    lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose()).collect()
+    match read_json_lines(&folder.join(STARTED_FILE)) {
+        Err(Error::File { source, .. }) if is_absent(&source) => Ok(Vec::new()),
+        read => read,
+    }
 }

@@ -25,17 +25,19 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::Deserialize;
 
 pub use self::basis::{Awaited, Basis, Dependency, EndState};
-pub use self::call::{CallRecord, LINE_BYTES, RUN_ENDED, Verdict, millis, now};
+pub use self::call::{CallRecord, LINE_BYTES, RUN_ENDED, Verdict};
 pub use self::dialect::{Dialect, DialectRule};
 pub use self::digest::Digest;
 pub use self::handoff::*;
 pub use self::journal::{Journal, JournalLine};
-pub use self::record::{Lines, Projection, Record, Repository};
+pub use self::record::{Lines, Projection, Repository, WorkflowRecord};
 pub use self::results::{Findings, Stored};
 pub use self::return_value::{RESULT_JSON, ResultFiles, Returned, Text};
-use crate::error::{FileContext, Result, refusal, refuse};
-use crate::runs::{Outcome, Status};
-use crate::store::{self, AgentDir, Lock, is_absent};
+use crate::child::LastRun;
+use crate::error::{Error, FileContext, Result, refusal, refuse};
+use crate::runs::{Outcome, Status, millis};
+use crate::store::sessions::Session;
+use crate::store::{self, AgentDir, Bound, Lock, is_absent};
 use crate::text::one_line;
 
 const ID_PREFIX: &str = "wf_";
@@ -55,7 +57,7 @@ pub struct Folder {
 }
 
 /// The folder and the record of a run, finished or not.
-pub fn stored_record(agent_dir: &AgentDir, run_id: &str) -> Result<(Folder, Record)> {
+pub fn stored_record(agent_dir: &AgentDir, run_id: &str) -> Result<(Folder, WorkflowRecord)> {
     let folder = Folder::open(agent_dir, run_id)?;
     folder.record().map(|record| (folder, record))
 }
@@ -72,7 +74,7 @@ impl Folder {
     }
 
     /// The run counts as alive until the lock is dropped. A failure leaves nothing behind.
-    pub fn create(&self, script: &str, args: &str, record: &Record) -> Result<(Lock, Journal)> {
+    pub fn create(&self, script: &str, args: &str, record: &WorkflowRecord) -> Result<(Lock, Journal)> {
         let create = || {
             store::create_private_dir(&self.results())?;
             let lock = self.take_lock()?;
@@ -100,11 +102,15 @@ impl Folder {
     pub fn open(agent_dir: &AgentDir, run_id: &str) -> Result<Self> {
         let run_id = run_id.trim();
         if !is_run_id(run_id) {
-            refuse!("\"{}\" is not a run id, which is {ID_PREFIX} and {ID_DIGITS} hex digits.", one_line(run_id, 80));
+            refuse!(
+                Invalid,
+                "\"{}\" is not a run id, which is {ID_PREFIX} and {ID_DIGITS} hex digits.",
+                one_line(run_id, 80)
+            );
         }
         let folder = Self::at(agent_dir, run_id.to_owned());
         if !folder.path.is_dir() {
-            refuse!("There is no run {run_id} in {}.", agent_dir.workflows().display());
+            refuse!(NotFound, "There is no run {run_id} in {}.", agent_dir.workflows().display());
         }
         Ok(folder)
     }
@@ -153,12 +159,12 @@ impl Folder {
     /// People edit the stored script before they resume.
     pub fn script(&self) -> Result<String> {
         let path = self.path.join(SCRIPT);
-        store::read_edited(&path)?.ok_or_else(|| refusal!("{} is gone. Give the script again.", path.display()))
+        store::read_edited(&path)?
+            .ok_or_else(|| refusal!(NotFound, "{} is gone. Give the script again.", path.display()))
     }
 
     pub fn args(&self) -> Result<String> {
-        let path = self.path.join(ARGS);
-        fs::read_to_string(&path).during("read", &path)
+        store::read_text(&self.path.join(ARGS), Bound::Summary)
     }
 
     pub fn journal(&self) -> Result<Vec<JournalLine>> {
@@ -167,25 +173,25 @@ impl Folder {
 
     /// `None` for a run that had no chance to write it. File times decide then, as they do if it is damaged.
     pub fn end_state(&self) -> Option<EndState> {
-        serde_json::from_slice(&fs::read(self.path.join(END_STATE)).ok()?).ok()
+        store::read_json(&self.path.join(END_STATE), Bound::Summary).ok()?
     }
 
     pub fn write_end_state(&self, left: &EndState) -> Result<()> {
         store::write_json(&self.path.join(END_STATE), left)
     }
 
-    pub fn write_record(&self, record: &Record) -> Result<()> {
+    pub fn write_record(&self, record: &WorkflowRecord) -> Result<()> {
         store::write_json(&self.path.join(RECORD), record)
     }
 
     /// For a run that has no end on record, the calls come from the journal.
-    pub fn record(&self) -> Result<Record> {
+    pub fn record(&self) -> Result<WorkflowRecord> {
         // Asked first: a run that ends in between has written its final record by the time we read it.
         let is_live = self.is_live()?;
         let (mut record, trouble) = match self.read_record(RECORD)? {
             Some(record) => (record, "The host ended while the run was in progress."),
             None => (
-                self.read_record(FIRST_RECORD)?.unwrap_or_else(|| Record::new(self.id.clone(), None)),
+                self.read_record(FIRST_RECORD)?.unwrap_or_else(|| WorkflowRecord::new(self.id.clone(), None)),
                 "The run's workflow.json is damaged or gone. Its calls are taken from its journal.",
             ),
         };
@@ -198,18 +204,26 @@ impl Folder {
         Ok(record)
     }
 
-    fn add_calls(&self, record: &mut Record) -> Result<()> {
+    /// As the run began, if that can still be read.
+    pub fn first_record(&self) -> WorkflowRecord {
+        self.read_record(FIRST_RECORD).ok().flatten().unwrap_or_else(|| WorkflowRecord::new(self.id.clone(), None))
+    }
+
+    fn add_calls(&self, record: &mut WorkflowRecord) -> Result<()> {
         let mut calls: Vec<_> = self.journal()?.into_iter().map(|line| line.call).collect();
         calls.sort_by_key(|call| call.id);
         let settled: HashSet<_> = calls.iter().map(|call| (call.id, call.started_at)).collect();
         record.unfinished = journal::started(&self.path)?;
         record.unfinished.retain(|child| !settled.contains(&(child.id, child.started_at)));
         record.agents.clear();
+        for title in record.unfinished.iter().filter_map(|child| child.phase.clone()).collect::<Vec<_>>() {
+            record.announce_phase(&title, "");
+        }
         calls.into_iter().for_each(|call| record.add_agent(call));
         Ok(())
     }
 
-    fn close_after_crash(&self, record: &mut Record, trouble: &str) {
+    fn close_after_crash(&self, record: &mut WorkflowRecord, trouble: &str) {
         let touched = self.lock_file().metadata().and_then(|file| file.modified()).unwrap_or(UNIX_EPOCH);
         let signs = record.agents.iter().filter_map(|call| call.ended_at).chain([millis(touched)]);
         let ended_at = signs.max().unwrap_or_default();
@@ -217,6 +231,10 @@ impl Folder {
         for child in &mut record.unfinished {
             child.fail(status, RUN_ENDED);
             child.ended_at = Some(ended_at);
+            let last_run = child.session.as_ref().and_then(|session| LastRun::read(&Session::at(session)));
+            if let Some(last_run) = last_run.filter(|it| it.id == format!("{}/{}", self.id, child.id)) {
+                child.usage += last_run.usage();
+            }
             child.worktree.take_if(|work| work.path.try_exists().is_ok_and(|exists| !exists));
         }
         record.started_at = record.started_at.min(ended_at);
@@ -224,21 +242,24 @@ impl Folder {
     }
 
     /// `None` for a file that is damaged or gone.
-    fn read_record(&self, name: &str) -> Result<Option<Record>> {
+    fn read_record(&self, name: &str) -> Result<Option<WorkflowRecord>> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
         }
         let path = self.path.join(name);
-        let json = match fs::read(&path) {
-            Err(error) if is_absent(&error) || path.is_dir() => return Ok(None),
-            read => read.during("read", &path)?,
-        };
-        match serde_json::from_slice(&json) {
-            Ok(Versioned { version }) if version > record::VERSION => {
-                refuse!("{} has format {version}, from a newer pi-subagent-host. Update this one.", path.display())
+        match store::read_json(&path, Bound::Summary) {
+            Ok(Some(Versioned { version })) if version > record::VERSION => {
+                refuse!(
+                    Unsupported,
+                    "{} has format {version}, from a newer pi-subagent-host. Update this one.",
+                    path.display()
+                )
             }
-            _ => Ok(serde_json::from_slice(&json).ok()),
+            Ok(None) | Err(Error::Damaged { .. }) => Ok(None),
+            Ok(Some(_)) => Ok(store::read_json(&path, Bound::Summary).ok().flatten()),
+            Err(_) if path.is_dir() => Ok(None),
+            Err(error) => Err(error),
         }
     }
 }

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::call::{CallRecord, LINE_BYTES, TITLE_BYTES, now};
+use super::call::{CallRecord, LINE_BYTES, TITLE_BYTES};
 use super::dialect::{Dialect, DialectRule};
 use super::digest::Digest;
 use super::return_value::ResultFiles;
-use crate::runs::{Status, Stop};
+use crate::runs::{Status, Stop, now};
 use crate::text::one_line;
 use crate::usage::Usage;
 
@@ -22,7 +22,7 @@ const MAX_PHASES: usize = 256;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Record {
+pub struct WorkflowRecord {
     pub version: u32,
     pub run_id: String,
     pub name: String,
@@ -113,7 +113,7 @@ pub struct Projection {
     pub projected_bytes: usize,
 }
 
-impl Record {
+impl WorkflowRecord {
     pub fn new(run_id: String, resumed_from: Option<String>) -> Self {
         Self {
             version: VERSION,
@@ -174,7 +174,7 @@ impl Record {
         let edges =
             |agent: &CallRecord| agent.inputs.iter().map(|&from| Edge { from, to: agent.id }).collect::<Vec<_>>();
         self.graph = Graph { edges: self.agents.iter().flat_map(edges).collect() };
-        self.usage = self.agents.iter().map(|agent| agent.usage).sum();
+        self.usage = self.agents.iter().chain(self.unsettled()).map(|agent| agent.usage).sum();
         self.status = status;
         self.error = error;
         self.ended_at = Some(ended_at);

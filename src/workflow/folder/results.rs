@@ -1,6 +1,6 @@
 //! `results/`: the exact files of each call that succeeded.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::digest::Digest;
-use crate::error::{FileContext, Result, refuse};
-use crate::store::{self, Answer};
+use crate::error::{Error, FileContext, Result, refuse};
+use crate::store::{self, Answer, Bound};
 
 /// What a child gave.
 #[derive(Default)]
@@ -67,11 +67,11 @@ impl Stored {
     pub fn load(&self, results: &Path) -> Result<Findings> {
         let path = results.join(&self.evidence);
         if digest(&path)? != self.digest {
-            refuse!("{} has changed.", path.display());
+            refuse!(Conflict, "{} has changed.", path.display());
         }
         let json = |name: &String| {
             let path = results.join(name);
-            fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?)).during("read", &path)
+            store::read_json(&path, Bound::Summary)?.ok_or_else(|| Error::damaged(&path, "it is gone"))
         };
         Ok(Findings {
             answer: Answer::load(&results.join(&self.answer))?,

@@ -12,7 +12,7 @@ mod warnings;
 
 use std::path::Path;
 
-pub use super::folder::{BudgetSource, Coverage, Fallback, Grouping, PackedGroup, Piece, Report, Share, Shown};
+pub use super::folder::{BudgetSource, Coverage, Fallback, Grouping, HandoffReport, PackedGroup, Piece, Share, Shown};
 use cut::Cut;
 pub use cut::{FLOOR_BYTES, whole_lines};
 use frame::Contents;
@@ -56,7 +56,7 @@ impl Budget {
 }
 
 /// The text to append to the prompt. `folder` is given only for a child that can read it.
-pub fn compose(inputs: &[Input], budget: Budget, folder: Option<&Path>) -> Result<(String, Report)> {
+pub fn compose(inputs: &[Input], budget: Budget, folder: Option<&Path>) -> Result<(String, HandoffReport)> {
     let frame = Frame::new(budget.bytes, folder);
     let shares = shares::divide(inputs, room_for_text(inputs, &frame, budget)?);
     let cuts: Vec<_> = inputs.iter().zip(&shares).map(|(input, &share)| Some(shares::cut(input, share?))).collect();
@@ -80,7 +80,7 @@ pub fn compose(inputs: &[Input], budget: Budget, folder: Option<&Path>) -> Resul
     }
     text += &frame.closing();
 
-    let report = Report {
+    let report = HandoffReport {
         policy: "water-fill".to_owned(),
         source: budget.source,
         budget_bytes: budget.bytes,
@@ -111,6 +111,7 @@ fn room_for_text(inputs: &[Input], frame: &Frame, budget: Budget) -> Result<usiz
         .or_else(|| room(Coverage { omitted: count, ..cut }));
     let Some(room) = found else {
         refuse!(
+            TooLarge,
             "The headings of {count} inputs alone do not fit in the handoff's {} bytes (`handoffBytes`, or half of \
              what the prompt leaves of the model's window). {LAYER_ADVICE}",
             budget.bytes

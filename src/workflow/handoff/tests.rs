@@ -189,10 +189,10 @@ fn only_a_handoff_that_shows_under_half_is_warned_of() {
 
     let expected = "Handoff to report showed under half of its inputs' bytes (16%), and so did 1 more. \
         rollup() without groupSize shows them all.";
-    let released = Report { shown_bytes: None, ..report(40_000) };
+    let released = HandoffReport { shown_bytes: None, ..report(40_000) };
     assert_eq!(warnings([(&label, &released), (&label, &report(100_000))]), [expected]);
 
-    let fair = Report { rollup: Some(Grouping::FairShares(Fallback::NotShrinking)), ..report(100_000) };
+    let fair = HandoffReport { rollup: Some(Grouping::FairShares(Fallback::NotShrinking)), ..report(100_000) };
     let expected = "Handoff to report showed 16% of its inputs: \
         rollup() fell back to fair shares, as its reports did not get shorter.";
     assert_eq!(warnings([(&label, &fair)]), [expected]);

@@ -1,10 +1,10 @@
 //! What a completion says about handoffs that showed much less than they were given.
 
 use crate::text::Label;
-use crate::workflow::folder::{Fallback, Grouping, Report};
+use crate::workflow::folder::{Fallback, Grouping, HandoffReport};
 
 /// A short sentence for each kind of loss. Each report comes with the label of the call that received it.
-pub fn warnings<'a>(reports: impl IntoIterator<Item = (&'a Label, &'a Report)>) -> Vec<String> {
+pub fn warnings<'a>(reports: impl IntoIterator<Item = (&'a Label, &'a HandoffReport)>) -> Vec<String> {
     let (fallbacks, others): (Vec<_>, Vec<_>) = reports.into_iter().partition(|(_, report)| fallback(report).is_some());
     let thin: Vec<_> = others.into_iter().filter(|(_, report)| percent_shown(report) < 50).collect();
 
@@ -22,18 +22,18 @@ pub fn warnings<'a>(reports: impl IntoIterator<Item = (&'a Label, &'a Report)>) 
     fell_back.into_iter().chain(under_half).collect()
 }
 
-fn thinnest<'a>(reports: &[(&'a Label, &'a Report)]) -> Option<(&'a Label, &'a Report)> {
+fn thinnest<'a>(reports: &[(&'a Label, &'a HandoffReport)]) -> Option<(&'a Label, &'a HandoffReport)> {
     reports.iter().copied().min_by_key(|(_, report)| percent_shown(report))
 }
 
-fn fallback(report: &Report) -> Option<Fallback> {
+fn fallback(report: &HandoffReport) -> Option<Fallback> {
     match report.rollup {
         Some(Grouping::FairShares(fallback)) => Some(fallback),
         _ => None,
     }
 }
 
-fn percent_shown(report: &Report) -> usize {
+fn percent_shown(report: &HandoffReport) -> usize {
     let shares = || report.refs.iter().map(|share| share.budget_bytes.min(share.original_bytes)).sum();
     (report.shown_bytes.unwrap_or_else(shares) * 100).checked_div(report.original_bytes).unwrap_or(100)
 }

@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 use super::repository::{self, content};
 use super::state::{Lens, real};
+use crate::runs::millis;
 use crate::store::{AgentDir, blocking, changed_at};
-use crate::workflow::folder::{Basis, CallRecord, Dependency, EndState, JournalLine, Record, millis};
+use crate::workflow::folder::{Basis, CallRecord, Dependency, EndState, JournalLine, WorkflowRecord};
 use crate::worktree::bulk;
 
 /// From best to worst.
@@ -36,7 +37,7 @@ pub struct Shift {
 
 impl Shift {
     /// Of the children that changed anything. Nothing is known of one that did not finish. Blocks.
-    pub fn all_of(record: &Record, lines: &[JournalLine]) -> Vec<Self> {
+    pub fn all_of(record: &WorkflowRecord, lines: &[JournalLine]) -> Vec<Self> {
         let anywhere =
             |call: &CallRecord| [call.worktree.as_ref().map(|work| real(&work.path)).unwrap_or_default()].into();
         let settled = lines.iter().map(|line| match &line.basis {
@@ -75,7 +76,7 @@ struct Finding {
 
 impl<'a> Judge<'a> {
     pub async fn new(
-        record: &Record,
+        record: &WorkflowRecord,
         end_state: EndState,
         arrived: HashSet<PathBuf>,
         shifts: &'a [Shift],

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::workflow::contract::Contract;
 use crate::workflow::folder::Digest;
-use crate::workflow::options::Setup;
+use crate::workflow::options::ChildOptions;
 
 /// All that a call's child would be given. Journals keep the digest of its JSON, so a new field must be left out
 /// where it is not given.
@@ -15,7 +15,7 @@ use crate::workflow::options::Setup;
 pub struct Key<'a> {
     pub prompt: &'a str,
     /// As the script gave it, but with the whole path of its folder.
-    pub setup: Setup,
+    pub setup: ChildOptions,
     /// Of the agent's definition.
     pub agent: Option<Digest>,
     pub contract: &'a Contract,

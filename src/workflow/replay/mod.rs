@@ -24,7 +24,9 @@ pub use self::key::Key;
 pub use self::recording::Setting;
 pub use self::repository::root_of;
 use self::upgrade::OldKeys;
-use super::folder::{Basis, Digest, EndState, Folder, JournalLine, Record, Report, Verdict, stored_record};
+use super::folder::{
+    Basis, Digest, EndState, Folder, HandoffReport, JournalLine, Verdict, WorkflowRecord, stored_record,
+};
 use crate::error::{Result, refuse};
 use crate::runs::Status;
 use crate::store::AgentDir;
@@ -37,7 +39,7 @@ const MAX_ANCESTORS: usize = 16;
 #[derive(Default)]
 pub struct Earlier {
     calls: Mutex<Calls>,
-    handoffs: Vec<Report>,
+    handoffs: Vec<HandoffReport>,
 }
 
 #[derive(Default)]
@@ -60,7 +62,7 @@ pub struct Success {
 
 struct StoredRun {
     folder: Folder,
-    record: Record,
+    record: WorkflowRecord,
     /// In the order in which they settled.
     lines: Vec<JournalLine>,
     end_state: EndState,
@@ -72,7 +74,7 @@ struct StoredRun {
 }
 
 impl StoredRun {
-    fn read(folder: Folder, record: Record) -> Result<Self> {
+    fn read(folder: Folder, record: WorkflowRecord) -> Result<Self> {
         let lines = folder.journal()?;
         let mut end_state =
             folder.end_state().unwrap_or_else(|| EndState { awaited: work::awaited(&lines), ..EndState::default() });
@@ -84,7 +86,7 @@ impl StoredRun {
 
     /// A resume that stopped early has not reached all that it could have replayed. Its own earlier
     /// run is read too, so that one more slip in a script does not cost the work of the first.
-    fn with_ancestors(folder: Folder, record: Record, agent_dir: &AgentDir) -> Result<Vec<Self>> {
+    fn with_ancestors(folder: Folder, record: WorkflowRecord, agent_dir: &AgentDir) -> Result<Vec<Self>> {
         let mut runs = vec![Self::read(folder, record)?];
         while runs.len() <= MAX_ANCESTORS
             && let Some(Self { record: latest, .. }) = runs.last()
@@ -98,9 +100,9 @@ impl StoredRun {
 }
 
 impl Earlier {
-    pub async fn load(folder: Folder, record: Record, agent_dir: &AgentDir) -> Result<Self> {
+    pub async fn load(folder: Folder, record: WorkflowRecord, agent_dir: &AgentDir) -> Result<Self> {
         if record.status == Status::Running {
-            refuse!("Run {} is still in progress. Wait for it, or stop it, before you resume it.", folder.id);
+            refuse!(Busy, "Run {} is still in progress. Wait for it, or stop it, before you resume it.", folder.id);
         }
         let own_dir = agent_dir.clone();
         let (mut calls, mut handoffs, mut shifts) = (Calls::default(), Vec::new(), Vec::new());
@@ -131,7 +133,7 @@ impl Earlier {
     }
 
     /// What each successful call was shown, whether or not it has been replayed.
-    pub fn handoffs(&self) -> &[Report] {
+    pub fn handoffs(&self) -> &[HandoffReport] {
         &self.handoffs
     }
 

@@ -9,8 +9,9 @@ use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
 use super::repository::{self, content, git_in};
+use crate::runs::millis;
 use crate::store::{AgentDir, blocking, changed_at, is_absent};
-use crate::workflow::folder::{Awaited, Dependency, Digest, millis};
+use crate::workflow::folder::{Awaited, Dependency, Digest};
 use crate::worktree::bulk;
 
 /// Of a searched folder that git does not list.

@@ -10,12 +10,12 @@ use super::key::Key;
 use super::repository::fingerprint;
 use super::state::Lens;
 use crate::store::AgentDir;
-use crate::workflow::folder::{Awaited, Basis, Dependency, Digest, JournalLine, Record, Verdict};
-use crate::workflow::options::{Isolation, Setup};
+use crate::workflow::folder::{Awaited, Basis, Dependency, Digest, JournalLine, Verdict, WorkflowRecord};
+use crate::workflow::options::{ChildOptions, Isolation};
 use crate::worktree::is_untouched_since;
 
 /// Gives each successful line that lacks a basis its whole repository, judged as its own release would.
-pub async fn presume_bases(lines: &mut [JournalLine], record: &Record, agent_dir: &AgentDir) {
+pub async fn presume_bases(lines: &mut [JournalLine], record: &WorkflowRecord, agent_dir: &AgentDir) {
     let lacks_basis = |line: &JournalLine| line.basis.is_none() && line.stored.is_some();
     let seen = lines.iter().filter(|line| lacks_basis(line)).flat_map(|line| &line.repository);
     let last_seen: HashMap<_, _> =
@@ -38,7 +38,7 @@ pub async fn presume_bases(lines: &mut [JournalLine], record: &Record, agent_dir
 }
 
 /// A run that took no fingerprint as it ended is judged by time.
-async fn is_as_left(root: &Path, last_seen: Option<Digest>, record: &Record, agent_dir: &AgentDir) -> bool {
+async fn is_as_left(root: &Path, last_seen: Option<Digest>, record: &WorkflowRecord, agent_dir: &AgentDir) -> bool {
     let own = Lens::new(agent_dir, Awaited::new()).await.own_folder(root).map(Path::to_owned);
     let is_own = |path: &Path| own.as_ref().is_some_and(|own| path.starts_with(own));
     if last_seen.is_some() && last_seen == fingerprint(root, &is_own).await {
@@ -59,7 +59,7 @@ pub struct OldKeys {
 impl OldKeys {
     /// The digest that those releases gave to `key`.
     pub fn of(&mut self, key: &Key) -> Digest {
-        let Setup { model, thinking, tools, cwd, agent, isolation, fork } = &key.setup;
+        let ChildOptions { model, thinking, tools, cwd, agent, isolation, fork } = &key.setup;
         let isolate = match isolation {
             None | Some(Isolation::Worktree) => json!(isolation.is_some()),
             Some(other) => json!(other),

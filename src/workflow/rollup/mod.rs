@@ -21,7 +21,7 @@ use self::pack::{Group, Packer, Size, Slice};
 use super::context::RunContext;
 use super::contract::Contract;
 use super::folder::Digest;
-use super::handoff::{Budget, Evidence, Frame, Grouping, PackedGroup, Part, Portion, Report, Source};
+use super::handoff::{Budget, Evidence, Frame, Grouping, HandoffReport, PackedGroup, Part, Portion, Source};
 use super::options::{Given, Options};
 use super::refs::Upstream;
 use crate::error::{Result, refusal};
@@ -46,7 +46,7 @@ struct Request {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Plan {
+struct RollupPlan {
     groups: Vec<Vec<Member>>,
     /// The inputs that no group has a place for.
     left_out: Vec<usize>,
@@ -75,8 +75,8 @@ pub async fn plan_layer(context: Arc<RunContext>, request: String) -> Value {
     plan(context, &request).await.map_or_else(|error| json!({ "error": error.to_string() }), |plan| json!(plan))
 }
 
-async fn plan(context: Arc<RunContext>, request: &str) -> Result<Plan> {
-    let request: Request = serde_json::from_str(request).map_err(|error| refusal!("Bad inputs: {error}."))?;
+async fn plan(context: Arc<RunContext>, request: &str) -> Result<RollupPlan> {
+    let request: Request = serde_json::from_str(request).map_err(|error| refusal!(Invalid, "Bad inputs: {error}."))?;
     let Options { setup, schema, acceptance, .. } = Options::parse(&request.options)?;
     let contract = Contract::new(schema, acceptance)?;
     let results = context.folder.results();
@@ -107,7 +107,7 @@ async fn plan(context: Arc<RunContext>, request: &str) -> Result<Plan> {
 
     let weight = layer::weight(sizes.iter().copied());
     let left_out = layer::uncovered(&sizes, &layer.groups).into_iter().map(|slice| inputs[slice.input].index);
-    Ok(Plan {
+    Ok(RollupPlan {
         groups: hand_out(&context, &inputs, &names, &layer),
         left_out: left_out.collect(),
         later_calls: layer.later_calls,
@@ -116,11 +116,11 @@ async fn plan(context: Arc<RunContext>, request: &str) -> Result<Plan> {
     })
 }
 
-fn earlier_reports(context: &RunContext) -> &[Report] {
+fn earlier_reports(context: &RunContext) -> &[HandoffReport] {
     context.earlier.as_ref().map_or(&[], |earlier| earlier.handoffs())
 }
 
-fn packed_group(report: &Report) -> Option<&PackedGroup> {
+fn packed_group(report: &HandoffReport) -> Option<&PackedGroup> {
     match &report.rollup {
         Some(Grouping::Packed(group)) => Some(group),
         _ => None,

@@ -56,7 +56,10 @@ impl Packer<'_> {
     /// Gives `None` if it takes more than `max_groups`. Among slices of one size, the earlier goes first.
     pub fn pack(&self, slices: &[Slice], max_groups: usize) -> Result<Option<Vec<Group>>> {
         if slices.iter().any(|slice| self.cost(slice).min(self.part_overhead(slice) + FLOOR_BYTES) > self.room) {
-            refuse!("A handoff has no room for a heading and some text. Raise `handoffBytes`, or shorten the prompt.");
+            refuse!(
+                TooLarge,
+                "A handoff has no room for a heading and some text. Raise `handoffBytes`, or shorten the prompt."
+            );
         }
         let fewest = self.fewest(slices);
         if fewest > max_groups {
@@ -123,7 +126,7 @@ impl Packer<'_> {
         let must_break = next_line.len() > longest_line && max_bytes >= FLOOR_BYTES;
         let taken = if must_break { lines + inside_line(next_line, max_bytes - lines) } else { lines };
         if taken == 0 && gap == self.room {
-            refuse!("A result's file has changed while it was read.");
+            refuse!(Conflict, "A result's file has changed while it was read.");
         }
         rest.bytes.start = end.min(start + taken);
         Ok(Slice { input, bytes: start..rest.bytes.start })

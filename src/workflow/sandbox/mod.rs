@@ -34,7 +34,7 @@ impl Sandbox {
         let mut sandbox = Self::spawn(sign_of_life)?;
         sandbox.send(&Command::Compile { code }).await;
         match sandbox.receive().await {
-            Message::Failed(reason) => refuse!("{reason}"),
+            Message::Failed(reason) => refuse!(Invalid, "{reason}"),
             _ => Ok(sandbox),
         }
     }

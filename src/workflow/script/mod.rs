@@ -33,7 +33,11 @@ impl Script {
     /// The dialect is `given`, or else the one in `meta`, or else what `rule` makes of the code.
     pub fn new(text: &str, given: Option<Dialect>, rule: DialectRule) -> Result<Self> {
         if text.len() > MAX_KIB << 10 {
-            refuse!("The script has {} bytes, and the limit is {MAX_KIB} KiB. Pass data in `args`.", text.len());
+            refuse!(
+                TooLarge,
+                "The script has {} bytes, and the limit is {MAX_KIB} KiB. Pass data in `args`.",
+                text.len()
+            );
         }
         let code = without_fence(text);
         let tokens = Tokens::of(&code);
@@ -50,7 +54,10 @@ impl Script {
 fn declared_dialect(meta: &Meta) -> Result<Option<Dialect>> {
     match meta.field("dialect") {
         None if meta.has("dialect") => {
-            refuse!("`meta.dialect` is read before the script runs. Write it out as \"results\" or \"answers\".")
+            refuse!(
+                Invalid,
+                "`meta.dialect` is read before the script runs. Write it out as \"results\" or \"answers\"."
+            )
         }
         field => field.map(|field| field.text.parse()).transpose(),
     }
@@ -96,6 +103,7 @@ fn with_dialect(text: &str, name: &str, dialect: Dialect) -> Result<String> {
         }
         (None, None) if Script::new(text, None, DialectRule::Saved)?.dialect == dialect => return Ok(code),
         (None, None) => refuse!(
+            Invalid,
             "The script would lose its dialect. Give it `export const meta = {{ dialect: \"{dialect}\" }}`, and run it \
              again."
         ),

@@ -33,7 +33,9 @@ pub struct Saved {
     alias: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "lowercase")]
 pub enum Place {
     Project,
     User,
@@ -76,24 +78,25 @@ pub fn read(agent_dir: &AgentDir, parent: &Parent, name: &str) -> Result<String>
     let shown = one_line(name, DESCRIPTION_BYTES);
     if let Some(untrusted) = find(&list_in(project_folders(&parent.cwd)), name) {
         let path = untrusted.path.display();
-        refuse!("{path} is in a project that is not trusted. Trust the project in Pi, or give that path.");
+        refuse!(Denied, "{path} is in a project that is not trusted. Trust the project in Pi, or give that path.");
     }
     if saved.is_empty() {
         let folder = user_folder(agent_dir);
         refuse!(
+            NotFound,
             "There is no saved workflow or script file \"{shown}\". Save scripts as NAME.js in .pi/{FOLDER} of a \
              trusted project, or in {}.",
             folder.display()
         );
     }
     let known = some_of(saved.iter().map(|saved| &saved.name), NAMES_IN_AN_ERROR);
-    refuse!("There is no saved workflow or script file \"{shown}\". Saved workflows: {known}.")
+    refuse!(NotFound, "There is no saved workflow or script file \"{shown}\". Saved workflows: {known}.")
 }
 
 pub fn read_file(path: &Path) -> Result<String> {
     match store::read_edited(path)? {
-        Some(script) if script.trim().is_empty() => refuse!("{} is empty.", path.display()),
-        script => script.ok_or_else(|| refusal!("There is no script at {}.", path.display())),
+        Some(script) if script.trim().is_empty() => refuse!(Invalid, "{} is empty.", path.display()),
+        script => script.ok_or_else(|| refusal!(NotFound, "There is no script at {}.", path.display())),
     }
 }
 
@@ -109,14 +112,17 @@ pub fn save(agent_dir: &AgentDir, parent: &Parent, run_id: &str, name: &str, pla
     let name = name.trim().trim_end_matches(".js");
     let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
     if !is_plain || !name.starts_with(char::is_alphanumeric) || name.len() > NAME_BYTES {
-        refuse!("A name starts with a letter or digit, may also have - _ and ., and is at most {NAME_BYTES} bytes.");
+        refuse!(
+            Invalid,
+            "A name starts with a letter or digit, may also have - _ and ., and is at most {NAME_BYTES} bytes."
+        );
     }
     let (run, record) = stored_record(agent_dir, run_id)?;
     let script = with_dialect(&run.script()?, name, record.dialect)?;
     let folder = match place {
         Place::User => user_folder(agent_dir),
         Place::Project if !trusted_folders(agent_dir, parent).contains(&parent.cwd) => {
-            refuse!("This project is not trusted, so its workflows are not run. Save it for your user instead.")
+            refuse!(Denied, "This project is not trusted, so its workflows are not run. Save it for your user instead.")
         }
         Place::Project => parent.cwd.join(PROJECT_FOLDERS[0]).join(FOLDER),
     };
@@ -124,7 +130,11 @@ pub fn save(agent_dir: &AgentDir, parent: &Parent, run_id: &str, name: &str, pla
     let namesake = find(&list(agent_dir, parent), name).map(|saved| saved.path.clone());
     for other in namesake.iter().chain([&path]) {
         if store::read_edited(other)?.is_some_and(|text| text != script) {
-            refuse!("{} already has another script. Choose another name, or delete that file.", other.display());
+            refuse!(
+                Conflict,
+                "{} already has another script. Choose another name, or delete that file.",
+                other.display()
+            );
         }
     }
     fs::create_dir_all(&folder).during("create the folder", &folder)?;

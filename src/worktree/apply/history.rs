@@ -10,18 +10,18 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{FileContext, Result, refusal};
-use crate::store::{blocking, create_private_dir, is_absent, write_atomic};
+use crate::error::{FileContext, Result};
+use crate::store::{Bound, blocking, create_private_dir, read_json, write_atomic};
 use crate::worktree::changes::Changes;
 use crate::worktree::files::{bulk, copy, exists, paths_in, unless_absent};
 use crate::worktree::identity::Worktree;
-use crate::worktree::record::Record;
-use crate::worktree::version::{Export, Source, Version};
+use crate::worktree::record::WorktreeRecord;
+use crate::worktree::version::{Export, Version, VersionFile};
 
 const LIST: &str = "history";
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct History {
+pub struct ApplyHistory {
     /// Oldest first.
     pub applies: Vec<Applied>,
     #[serde(skip)]
@@ -56,7 +56,7 @@ pub struct Brought {
     pub base: Option<String>,
 }
 
-impl History {
+impl ApplyHistory {
     pub fn folder_of(worktree: &Path) -> PathBuf {
         worktree.with_extension("applies")
     }
@@ -64,17 +64,10 @@ impl History {
     /// Blocks, as all but [`Self::load`] do.
     pub fn read(worktree: &Path) -> Result<Self> {
         let folder = Self::folder_of(worktree);
-        let list = folder.join(LIST);
-        let history = match fs::read(&list) {
-            Err(error) if is_absent(&error) => Self::default(),
-            read => serde_json::from_slice(&read.during("read", &list)?).map_err(|error| {
-                refusal!(
-                    "{} is damaged: {error}. Delete it, and the next apply brings all the work again.",
-                    list.display()
-                )
-            })?,
-        };
-        Ok(Self { folder, ..history })
+        let history = read_json(&folder.join(LIST), Bound::Journal);
+        let history =
+            history.map_err(|error| error.with_remedy("Delete it, and the next apply brings all the work again"))?;
+        Ok(Self { folder, ..history.unwrap_or_default() })
     }
 
     /// Only with the worktree's lock. It takes over what the second release noted in the record.
@@ -105,7 +98,7 @@ impl History {
         if !earlier.brought.is_empty() {
             history.applies.push(earlier);
             history = blocking(move || history.save().map(|()| history)).await?;
-            let mut record = Record::load(worktree).await?;
+            let mut record = WorktreeRecord::load(worktree).await?;
             record.parts.iter_mut().for_each(|part| part.applied = None);
             record.save(worktree).await?;
         }
@@ -135,12 +128,12 @@ impl History {
         self.applies.iter().flat_map(|applied| &applied.brought).map(|file| (Path::new(&file.path), file)).collect()
     }
 
-    pub fn source(&self, version: &Version) -> Source {
-        Source { version: version.clone(), file: self.folder.join(&version.hash) }
+    pub fn source(&self, version: &Version) -> VersionFile {
+        VersionFile { version: version.clone(), file: self.folder.join(&version.hash) }
     }
 
     /// Saves a copy, and proves that it has the bytes that were read before.
-    pub fn keep(&self, source: &Source) -> Result<()> {
+    pub fn keep(&self, source: &VersionFile) -> Result<()> {
         let kept = self.source(&source.version).file;
         if exists(&kept) {
             return Ok(());
@@ -150,7 +143,7 @@ impl History {
         let save = || {
             unless_absent(fs::remove_file(&draft))?;
             copy(&source.file, &draft)?;
-            if Source::read(draft.clone())?.version.hash != source.version.hash {
+            if VersionFile::read(draft.clone())?.version.hash != source.version.hash {
                 return Err(io::Error::other("it changed while it was read. Try again"));
             }
             fs::rename(&draft, &kept)

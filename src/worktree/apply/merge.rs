@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::error::{FileContext, Result};
 use crate::worktree::command::Git;
 use crate::worktree::files::{bulk, list_of};
-use crate::worktree::version::{Source, Version, version_of};
+use crate::worktree::version::{Version, VersionFile, version_of};
 
 /// A larger file that both sides changed is a conflict.
 const TEXT_BYTES: u64 = 64 << 20;
@@ -23,18 +23,18 @@ const MERGE_EACH: &str = r#"cd "$0" && for ours in *.ours; do
 done; true"#;
 
 pub struct Sides {
-    pub base: Option<Source>,
-    pub ours: Option<Source>,
-    pub theirs: Option<Source>,
+    pub base: Option<VersionFile>,
+    pub ours: Option<VersionFile>,
+    pub theirs: Option<VersionFile>,
 }
 
 pub enum Merged {
     /// `None` for a file that is to be absent.
-    Clean(Option<Source>),
+    Clean(Option<VersionFile>),
     Conflict,
 }
 
-enum Progress {
+enum Merging {
     Done(Merged),
     /// Its lines are to be merged, and the result gets these permissions.
     Lines(u32),
@@ -53,7 +53,7 @@ pub async fn all(files: Vec<(PathBuf, Sides)>, checkout: &Git, home: &Path) -> R
     .await
     .during("merge files in", home)?;
 
-    let by_lines: Vec<_> = (0..paths.len()).filter(|number| matches!(progress[*number], Progress::Lines(_))).collect();
+    let by_lines: Vec<_> = (0..paths.len()).filter(|number| matches!(progress[*number], Merging::Lines(_))).collect();
     let stem = |number: usize| folder.path().join(number.to_string());
     if !by_lines.is_empty() {
         let list = list_of(by_lines.iter().map(|number| &paths[*number]));
@@ -63,7 +63,7 @@ pub async fn all(files: Vec<(PathBuf, Sides)>, checkout: &Git, home: &Path) -> R
         let mut unions = Vec::new();
         for (number, value) in by_lines.into_iter().zip(values) {
             match value {
-                b"unset" | b"binary" => progress[number] = Progress::Done(Merged::Conflict),
+                b"unset" | b"binary" => progress[number] = Merging::Done(Merged::Conflict),
                 b"union" => unions.push(stem(number).with_extension("union")),
                 _ => {}
             }
@@ -75,48 +75,48 @@ pub async fn all(files: Vec<(PathBuf, Sides)>, checkout: &Git, home: &Path) -> R
         }
     }
     bulk(move || {
-        let finish = |(number, progress): (usize, Progress)| progress.finish(&folder.path().join(number.to_string()));
+        let finish = |(number, progress): (usize, Merging)| progress.finish(&folder.path().join(number.to_string()));
         progress.into_iter().enumerate().map(finish).collect::<io::Result<_>>().map(|merged| (merged, folder))
     })
     .await
     .during("merge files in", home)
 }
 
-impl Progress {
+impl Merging {
     fn finish(self, stem: &Path) -> io::Result<Merged> {
         Ok(match self {
             Self::Done(merged) => merged,
             Self::Lines(_) if !stem.with_extension("clean").exists() => Merged::Conflict,
-            Self::Lines(permissions) => with_permissions(&Source::read(stem.with_extension("ours"))?, permissions),
+            Self::Lines(permissions) => with_permissions(&VersionFile::read(stem.with_extension("ours"))?, permissions),
         })
     }
 }
 
-fn with_permissions(source: &Source, permissions: u32) -> Merged {
+fn with_permissions(source: &VersionFile, permissions: u32) -> Merged {
     let version = Version { permissions: Some(permissions), ..source.version.clone() };
-    Merged::Clean(Some(Source { version, file: source.file.clone() }))
+    Merged::Clean(Some(VersionFile { version, file: source.file.clone() }))
 }
 
 impl Sides {
     /// Settles what needs no look at lines. For the rest it puts the three texts beside `stem`.
-    fn begin(&self, stem: &Path) -> io::Result<Progress> {
+    fn begin(&self, stem: &Path) -> io::Result<Merging> {
         let [base, ours, theirs] = [&self.base, &self.ours, &self.theirs].map(version_of);
-        let done = |source: &Option<Source>| Ok(Progress::Done(Merged::Clean(source.clone())));
+        let done = |source: &Option<VersionFile>| Ok(Merging::Done(Merged::Clean(source.clone())));
         if Version::is_like(ours, theirs) {
             return done(&self.ours);
         }
-        let is_file = |source: &&Source| source.version.permissions.is_some();
+        let is_file = |source: &&VersionFile| source.version.permissions.is_some();
         let files = [&self.base, &self.ours, &self.theirs].map(|source| source.as_ref().filter(is_file));
         match files {
             [Some(base), Some(ours), Some(theirs)] => begin_files(base, ours, theirs, stem),
             _ if Version::is_like(ours, base) => done(&self.theirs),
             [Some(base), Some(ours), None] if theirs.is_none() && differ_in_line_ends_alone(base, ours)? => done(&None),
-            _ => Ok(Progress::Done(Merged::Conflict)),
+            _ => Ok(Merging::Done(Merged::Conflict)),
         }
     }
 }
 
-fn begin_files(base: &Source, ours: &Source, theirs: &Source, stem: &Path) -> io::Result<Progress> {
+fn begin_files(base: &VersionFile, ours: &VersionFile, theirs: &VersionFile, stem: &Path) -> io::Result<Merging> {
     let own = ours.version.permissions.unwrap_or_default();
     let permissions = match (base.version.is_executable(), theirs.version.is_executable()) {
         // Whoever may read it may run it, as git has it.
@@ -126,10 +126,10 @@ fn begin_files(base: &Source, ours: &Source, theirs: &Source, stem: &Path) -> io
     };
     let [base_hash, our_hash, their_hash] = [base, ours, theirs].map(|source| &source.version.hash);
     if our_hash == base_hash || our_hash == their_hash || their_hash == base_hash {
-        return Ok(Progress::Done(with_permissions(if their_hash == base_hash { ours } else { theirs }, permissions)));
+        return Ok(Merging::Done(with_permissions(if their_hash == base_hash { ours } else { theirs }, permissions)));
     }
     let (Some(mut base), Some(ours), Some(mut theirs)) = (text_of(base)?, text_of(ours)?, text_of(theirs)?) else {
-        return Ok(Progress::Done(Merged::Conflict));
+        return Ok(Merging::Done(Merged::Conflict));
     };
     // A worktree is checked out by git's rules, and the user's file may have other line ends than those give.
     if let (Some(wanted), Some(given)) = (line_end(&ours), line_end(&base)) {
@@ -140,16 +140,16 @@ fn begin_files(base: &Source, ours: &Source, theirs: &Source, stem: &Path) -> io
     for (side, text) in [("base", base), ("ours", ours), ("theirs", theirs)] {
         fs::write(stem.with_extension(side), text)?;
     }
-    Ok(Progress::Lines(permissions))
+    Ok(Merging::Lines(permissions))
 }
 
-fn differ_in_line_ends_alone(one: &Source, other: &Source) -> io::Result<bool> {
+fn differ_in_line_ends_alone(one: &VersionFile, other: &VersionFile) -> io::Result<bool> {
     let (Some(one), Some(other)) = (text_of(one)?, text_of(other)?) else { return Ok(false) };
     Ok(line_end(&other).is_some_and(|end| with_line_end(&one, end) == other))
 }
 
 /// `None` for a file that is binary or too large.
-fn text_of(source: &Source) -> io::Result<Option<Vec<u8>>> {
+fn text_of(source: &VersionFile) -> io::Result<Option<Vec<u8>>> {
     if source.file.metadata()?.len() > TEXT_BYTES {
         return Ok(None);
     }

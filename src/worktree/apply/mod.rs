@@ -13,15 +13,15 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
-pub(super) use self::history::History;
+pub(super) use self::history::ApplyHistory;
 use self::history::{Applied, Replacement};
-use self::plan::{News, Plan};
+use self::plan::{ApplyPlan, News};
 use self::write::{Direction, Writer};
 use super::changes::Changes;
 use super::files::{bulk, listed_paths};
 use super::identity::Worktree;
 use super::lock::WorktreeLock;
-use super::record::Record;
+use super::record::WorktreeRecord;
 use super::users;
 use crate::error::{Result, refuse};
 use crate::store::blocking;
@@ -30,7 +30,7 @@ pub async fn apply(worktree: &Worktree, cancel: &CancellationToken) -> Result<St
     let _lock = WorktreeLock::take(worktree, cancel).await?;
     let path = worktree.path.clone();
     if let Some(writer) = blocking(move || users::writers(&path)).await?.first() {
-        refuse!("Nothing was applied. {writer} is still at work in this worktree. Wait for it, or stop it.");
+        refuse!(Busy, "Nothing was applied. {writer} is still at work in this worktree. Wait for it, or stop it.");
     }
     let changes = Changes::find(worktree, cancel).await?;
     let (writer, finished) = Writer::take(worktree.home(), cancel).await?;
@@ -38,6 +38,7 @@ pub async fn apply(worktree: &Worktree, cancel: &CancellationToken) -> Result<St
     let doubtful = changes.paths(|edits| &edits.doubtful);
     if !doubtful.is_empty() {
         refuse!(
+            Conflict,
             "Nothing was applied. The child reset its branch between commits that differ in files that it changed, so \
              its own edits cannot be told from that change of base: {}. Look at `diff`, and copy what you want from {}.",
             listed_paths(doubtful),
@@ -45,11 +46,12 @@ pub async fn apply(worktree: &Worktree, cancel: &CancellationToken) -> Result<St
         );
     }
 
-    let history = History::load(worktree, &changes).await?;
-    let plan = Plan::make(worktree, &changes, &history, cancel).await?;
+    let history = ApplyHistory::load(worktree, &changes).await?;
+    let plan = ApplyPlan::make(worktree, &changes, &history, cancel).await?;
     if !plan.conflicts.is_empty() {
         let has_moved = changes.parts.iter().any(|part| part.now.has_moved);
         refuse!(
+            Conflict,
             "Nothing was applied. The child's work conflicts with the checkout in: {}.{} The work is still in {}. \
              Make those files agree, there or in the checkout, and apply again.",
             listed_paths(&plan.conflicts),
@@ -108,7 +110,7 @@ pub async fn undo(worktree: &Worktree, cancel: &CancellationToken) -> Result<Str
     let files = describe(&undone.replacements, "Removed", |replacement| replacement.before.is_none());
     lines.push(format!("Undid the last apply in {} {files}", worktree.repository.display()));
 
-    let mut record = Record::load(worktree).await?;
+    let mut record = WorktreeRecord::load(worktree).await?;
     lines.push(match &mut record.discarded {
         None => "The work is unapplied again, and still in its worktree.".to_owned(),
         Some(discarded) => {
@@ -134,12 +136,12 @@ pub(super) async fn finish_interrupted(home: &Path, cancel: &CancellationToken) 
 
 /// Whether the worktree at this path has an apply that has not been undone. Blocks.
 pub fn has_been_applied(worktree: &Path) -> bool {
-    History::has_any(worktree)
+    ApplyHistory::has_any(worktree)
 }
 
 /// The files that the next apply would bring.
 pub(super) async fn unapplied(worktree: &Worktree, changes: &Changes) -> Result<Vec<PathBuf>> {
-    let history = History::load(worktree, changes).await?;
+    let history = ApplyHistory::load(worktree, changes).await?;
     let mut paths = Vec::new();
     for part in &changes.parts {
         let news = News::of(worktree, part, &history).await?;

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
-use super::history::{Applied, Brought, History, Replacement};
+use super::history::{Applied, ApplyHistory, Brought, Replacement};
 use super::merge::{self, Merged, Sides};
 use crate::error::{Result, refuse};
 use crate::worktree::changes::{Changes, PartChanges};
@@ -15,14 +15,14 @@ use crate::worktree::command::Git;
 use crate::worktree::contents::{FolderKind, below};
 use crate::worktree::files::{bulk, exists, fields, has_file, non_folder_above, path_from};
 use crate::worktree::identity::Worktree;
-use crate::worktree::version::{Export, Source, Version, version_of};
+use crate::worktree::version::{Export, Version, VersionFile, version_of};
 
 /// All paths lie below the top of the checkout.
 #[derive(Default)]
-pub struct Plan {
+pub struct ApplyPlan {
     pub applied: Applied,
     /// Each version that `applied` names.
-    pub sources: Vec<Source>,
+    pub sources: Vec<VersionFile>,
     pub conflicts: BTreeSet<PathBuf>,
     /// Files with earlier work, which the user has since put back as they were, or edited.
     pub reverted: Vec<PathBuf>,
@@ -41,15 +41,15 @@ pub struct News {
 pub struct ChildsFile {
     pub path: PathBuf,
     /// What its edits stand on.
-    base: Option<Source>,
+    base: Option<VersionFile>,
     base_blob: Option<String>,
     /// As an earlier apply brought it, if one did.
-    earlier: Option<Option<Source>>,
-    now: Option<Source>,
+    earlier: Option<Option<VersionFile>>,
+    now: Option<VersionFile>,
 }
 
 impl ChildsFile {
-    fn known(&self) -> &Option<Source> {
+    fn known(&self) -> &Option<VersionFile> {
         self.earlier.as_ref().unwrap_or(&self.base)
     }
 
@@ -59,7 +59,7 @@ impl ChildsFile {
 }
 
 impl News {
-    pub async fn of(worktree: &Worktree, part: &PartChanges, history: &History) -> Result<Self> {
+    pub async fn of(worktree: &Worktree, part: &PartChanges, history: &ApplyHistory) -> Result<Self> {
         let (git, edits, folder) = (&part.now.git, &part.edits, &part.now.part.folder);
         let mut brought = history.brought();
         brought.retain(|path, _| part.holds(path));
@@ -83,7 +83,7 @@ impl News {
         let (mut files, base) = bulk(move || {
             for file in &mut files {
                 file.base = base.source(&file.path)?;
-                file.now = top.as_ref().map(|top| Source::at(top, &file.path)).transpose()?.flatten();
+                file.now = top.as_ref().map(|top| VersionFile::at(top, &file.path)).transpose()?.flatten();
             }
             Result::<_>::Ok((files, base))
         })
@@ -107,15 +107,15 @@ impl News {
 struct Step {
     path: PathBuf,
     /// What is at `path` now. It is `sides.ours`, unless the child renamed the file.
-    before: Option<Source>,
+    before: Option<VersionFile>,
     sides: Sides,
 }
 
-impl Plan {
+impl ApplyPlan {
     pub async fn make(
         worktree: &Worktree,
         changes: &Changes,
-        history: &History,
+        history: &ApplyHistory,
         cancel: &CancellationToken,
     ) -> Result<Self> {
         let mut plan = Self::default();
@@ -127,6 +127,7 @@ impl Plan {
             {
                 let folder = checkout.folder().display();
                 refuse!(
+                    Conflict,
                     "Nothing was applied. The child changed files in {folder}, which is not checked out. Check it out, and apply again."
                 );
             }
@@ -139,7 +140,7 @@ impl Plan {
 
     async fn add(&mut self, part: &PartChanges, files: Vec<ChildsFile>, checkout: &Git, home: &Path) -> Result<()> {
         let top = checkout.folder().to_owned();
-        let read = move |file: ChildsFile| Ok((Source::at(&top, &file.path)?, file));
+        let read = move |file: ChildsFile| Ok((VersionFile::at(&top, &file.path)?, file));
         let files: Vec<_> = bulk(move || files.into_iter().map(read).collect::<Result<_>>()).await?;
         let mut steps = BTreeMap::new();
         for (ours, file) in files {
@@ -242,7 +243,7 @@ async fn follow_users_renames(steps: &mut BTreeMap<PathBuf, Step>, part: &PartCh
         let is_free = !steps.contains_key(&new);
         let Some(step) = steps.get_mut(&old).filter(|step| is_free && is_gone(step)) else { continue };
         let (top, path) = (checkout.folder().to_owned(), new.clone());
-        step.before = bulk(move || Source::at(&top, &path)).await?;
+        step.before = bulk(move || VersionFile::at(&top, &path)).await?;
         (step.path, step.sides.ours) = (new, step.before.clone());
     }
     Ok(())

@@ -11,14 +11,14 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
-use super::history::{Applied, History, Replacement};
-use super::plan::Plan;
+use super::history::{Applied, ApplyHistory, Replacement};
+use super::plan::ApplyPlan;
 use crate::error::{FileContext, Result, refusal, refuse};
-use crate::store::{Lock, is_absent, write_json};
+use crate::store::{Bound, Lock, read_json, write_json};
 use crate::worktree::files::{bulk, copy, listed_paths, non_folder_above};
 use crate::worktree::identity::Worktree;
 use crate::worktree::lock::wait_for_lock;
-use crate::worktree::version::{Source, Version, version_of};
+use crate::worktree::version::{Version, VersionFile, version_of};
 
 /// Beside the file that it is about to become.
 const DRAFT: &str = ".pi-subagent-draft";
@@ -39,7 +39,7 @@ struct Marker {
 }
 
 /// An apply or an undo that another process began.
-pub struct Finished {
+pub struct Recovered {
     pub worktree: PathBuf,
     pub direction: Direction,
     checkout: PathBuf,
@@ -57,11 +57,12 @@ pub fn marker_in(home: &Path) -> PathBuf {
 }
 
 impl Writer {
-    pub async fn take(home: &Path, cancel: &CancellationToken) -> Result<(Self, Option<Finished>)> {
+    pub async fn take(home: &Path, cancel: &CancellationToken) -> Result<(Self, Option<Recovered>)> {
         let writer = Self { marker: marker_in(home), _lock: wait_for_lock(&home.join("apply.lock"), cancel).await? };
         bulk(move || match writer.finish_interrupted() {
             Ok(finished) => Ok((writer, finished)),
             Err(error) => refuse!(
+                Conflict,
                 "An apply or an undo was cut short, and cannot be finished. {error}. Mend that and try again, or \
                  delete {} to leave the files as they are.",
                 writer.marker.display()
@@ -70,8 +71,8 @@ impl Writer {
         .await
     }
 
-    pub fn apply(&self, worktree: &Worktree, mut history: History, plan: Plan) -> Result<()> {
-        let nothing_applied = |error| refusal!("Nothing was applied. {error}");
+    pub fn apply(&self, worktree: &Worktree, mut history: ApplyHistory, plan: ApplyPlan) -> Result<()> {
+        let nothing_applied = |error| refusal!(Conflict, "Nothing was applied. {error}");
         plan.sources.iter().try_for_each(|source| history.keep(source)).map_err(nothing_applied)?;
         history.applies.push(plan.applied);
         let marker = Marker { worktree: worktree.clone(), direction: Direction::Apply, number: history.applies.len() };
@@ -79,24 +80,27 @@ impl Writer {
 
         let error = match replace_all(&worktree.repository, &history, Direction::Apply) {
             Ok(edited) if edited.is_empty() => return self.unmark(),
-            Ok(edited) => refusal!("These files changed meanwhile: {}. Apply again.", listed_paths(edited)),
+            Ok(edited) => refusal!(Conflict, "These files changed meanwhile: {}. Apply again.", listed_paths(edited)),
             Err(error) => error,
         };
         let in_part = |failure| {
-            refusal!("The work was applied only in part. {error}. {failure}. The next command takes it back.")
+            refusal!(Conflict, "The work was applied only in part. {error}. {failure}. The next command takes it back.")
         };
         self.take_back(worktree, history).map_err(in_part)?;
         Err(nothing_applied(error))
     }
 
     pub fn undo(&self, worktree: &Worktree) -> Result<Applied> {
-        let history = History::read(&worktree.path)?;
+        let history = ApplyHistory::read(&worktree.path)?;
         let Some(last) = history.applies.last().filter(|last| !last.is_final) else {
-            refuse!("There is no apply of this work to undo. One that an earlier release made cannot be undone.");
+            refuse!(
+                NotFound,
+                "There is no apply of this work to undo. One that an earlier release made cannot be undone."
+            );
         };
         let mut edited = Vec::new();
         for Replacement { path, before, after } in &last.replacements {
-            let now = Source::at(&worktree.repository, path.as_ref())?;
+            let now = VersionFile::at(&worktree.repository, path.as_ref())?;
             let is_as = |version: &Option<Version>| Version::is_like(version_of(&now), version.as_ref());
             let is_blocked = before.is_some() && is_in_the_way(&worktree.repository, path.as_ref(), last);
             edited.extend((is_blocked || !is_as(after) && !is_as(before)).then_some(path));
@@ -104,6 +108,7 @@ impl Writer {
         if !edited.is_empty() {
             let names = listed_paths(edited);
             refuse!(
+                Conflict,
                 "Nothing was undone. These files have been edited since the apply: {names}. Take those edits out first."
             );
         }
@@ -111,7 +116,7 @@ impl Writer {
     }
 
     /// Also returns the files that it left alone.
-    fn take_back(&self, worktree: &Worktree, mut history: History) -> Result<(Applied, Vec<PathBuf>)> {
+    fn take_back(&self, worktree: &Worktree, mut history: ApplyHistory) -> Result<(Applied, Vec<PathBuf>)> {
         let marker = Marker { worktree: worktree.clone(), direction: Direction::Undo, number: history.applies.len() };
         write_json(&self.marker, &marker)?;
         let edited = replace_all(&worktree.repository, &history, Direction::Undo)?;
@@ -119,12 +124,11 @@ impl Writer {
         history.save().and_then(|()| self.unmark()).map(|()| (undone, edited))
     }
 
-    fn finish_interrupted(&self) -> Result<Option<Finished>> {
-        let Marker { worktree, direction, number } = match fs::read(&self.marker) {
-            Err(error) if is_absent(&error) => return Ok(None),
-            read => read.and_then(|json| Ok(serde_json::from_slice(&json)?)).during("read", &self.marker)?,
+    fn finish_interrupted(&self) -> Result<Option<Recovered>> {
+        let Some(Marker { worktree, direction, number }) = read_json(&self.marker, Bound::Record)? else {
+            return Ok(None);
         };
-        let mut history = History::read(&worktree.path)?;
+        let mut history = ApplyHistory::read(&worktree.path)?;
         // No file had been written yet, or all had, or the checkout has gone.
         if history.applies.len() != number || !worktree.repository.is_dir() {
             return self.unmark().map(|()| None);
@@ -142,7 +146,7 @@ impl Writer {
             history.save().and_then(|()| self.unmark())?;
             edited
         };
-        Ok(Some(Finished { worktree: worktree.path, direction, checkout: worktree.repository, edited }))
+        Ok(Some(Recovered { worktree: worktree.path, direction, checkout: worktree.repository, edited }))
     }
 
     fn unmark(&self) -> Result<()> {
@@ -161,7 +165,7 @@ fn is_in_the_way(top: &Path, path: &Path, applied: &Applied) -> bool {
 }
 
 /// Carries out the last apply of `history`, or reverses it. Returns the files that were in neither of its two states.
-fn replace_all(top: &Path, history: &History, direction: Direction) -> Result<Vec<PathBuf>> {
+fn replace_all(top: &Path, history: &ApplyHistory, direction: Direction) -> Result<Vec<PathBuf>> {
     let Some(applied) = history.applies.last() else { return Ok(Vec::new()) };
     let mut steps: Vec<_> = (applied.replacements.iter())
         .map(|Replacement { path, before, after }| match direction {
@@ -177,7 +181,7 @@ fn replace_all(top: &Path, history: &History, direction: Direction) -> Result<Ve
     });
     let mut edited = Vec::new();
     for (path, from, to) in steps {
-        let (now, file) = (Source::at(top, path)?, top.join(path));
+        let (now, file) = (VersionFile::at(top, path)?, top.join(path));
         if non_folder_above(top, path).is_none() {
             let _ = fs::remove_file(file.with_file_name(DRAFT));
         }
@@ -206,7 +210,7 @@ fn remove_empty_folders<'a>(top: &Path, folders: impl Iterator<Item = &'a Path>)
     }
 }
 
-fn put(source: &Source, file: &Path) -> io::Result<()> {
+fn put(source: &VersionFile, file: &Path) -> io::Result<()> {
     if file.symlink_metadata().is_ok_and(|found| found.is_dir()) {
         // This fails on anything but empty folders.
         WalkDir::new(file).contents_first(true).into_iter().try_for_each(|entry| fs::remove_dir(entry?.path()))?;
@@ -223,7 +227,7 @@ fn put(source: &Source, file: &Path) -> io::Result<()> {
     write().inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
-impl fmt::Display for Finished {
+impl fmt::Display for Recovered {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let action = if self.direction == Direction::Apply { "apply" } else { "undo" };
         write!(f, "An {action} in {} had been cut short, and is now finished.", self.checkout.display())?;

@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use super::command::Git;
 use super::files::{bulk, exists, name_of};
 use super::identity::Worktree;
-use super::record::Record;
+use super::record::WorktreeRecord;
 use crate::error::{FileContext, Result};
 use crate::store::{blocking, create_private_dir, write_atomic};
 
@@ -35,7 +35,7 @@ pub struct Environment {
 impl Environment {
     pub async fn of(
         worktree: &Worktree,
-        record: &Record,
+        record: &WorktreeRecord,
         parents: &BTreeMap<String, String>,
         cancel: &CancellationToken,
     ) -> Result<Self> {

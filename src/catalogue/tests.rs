@@ -4,10 +4,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::history::History;
-use super::listing::{Filter, as_text, recent};
-use super::plain;
-use crate::runs::Status;
+use super::{Catalogue, Filter, Recent, conversation};
+use crate::runs::{Detail, Registry, RunRecord, Status};
 use crate::store::sessions::Session;
 use crate::store::{AgentDir, write_json};
 
@@ -44,8 +42,23 @@ impl Scratch {
         session
     }
 
+    fn catalogue(&self) -> Catalogue {
+        Catalogue::new(&self.agent_dir, &Registry::default())
+    }
+
+    /// A copy of the run folder of the first release.
+    fn workflow(&self, id: &str) -> PathBuf {
+        let folder = self.agent_dir.workflows().join(id);
+        fs::create_dir_all(&folder).unwrap();
+        for name in ["workflow.json", "journal.jsonl"] {
+            fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/workflow-1").join(name), folder.join(name))
+                .unwrap();
+        }
+        folder
+    }
+
     fn titles(&self, filter: Filter) -> Vec<String> {
-        let mut titles: Vec<_> = recent(&self.agent_dir, &filter, 99).into_iter().map(|it| it.title).collect();
+        let mut titles: Vec<_> = self.catalogue().children(&filter).map(|it| it.name).collect();
         titles.sort();
         titles
     }
@@ -72,7 +85,7 @@ fn a_session_without_a_record_is_judged_by_its_last_message() {
     assert_eq!(scratch.with_status(Status::Failed), ["refused"]);
     assert_eq!(scratch.with_status(Status::Aborted), ["stopped"]);
     assert_eq!(scratch.with_status(Status::Interrupted), ["killed"]);
-    assert!(as_text(&recent(&scratch.agent_dir, &Filter::default(), 99)).contains("(no task found)  unknown"));
+    assert_eq!(scratch.with_status(Status::Damaged), ["(no task found)"]);
 }
 
 #[test]
@@ -82,6 +95,34 @@ fn a_run_with_no_end_on_record_is_running_only_while_its_lock_is_held() {
     assert_eq!(scratch.with_status(Status::Running), ["task"]);
     drop(lock);
     assert_eq!(scratch.with_status(Status::Interrupted), ["task"]);
+}
+
+#[test]
+fn a_childs_cost_is_that_of_all_its_runs() {
+    let scratch = Scratch::new();
+    scratch.recorded("task", json!({ "tokens": 1, "cost": 0.5, "earlier": { "tokens": 2, "cost": 1 } }));
+    let RunRecord { tokens, cost, .. } = scratch.catalogue().children(&Filter::default()).next().unwrap();
+    assert_eq!((tokens, cost), (3, 1.5));
+}
+
+#[test]
+fn a_run_that_cannot_be_read_is_listed_as_damaged_and_hides_no_other() {
+    let scratch = Scratch::new();
+    scratch.workflow("wf_000000000000");
+    let oversize = |path: PathBuf| fs::File::options().write(true).open(path).unwrap().set_len(2 << 30).unwrap();
+    let [gone, huge, newer] = ["wf_000000000001", "wf_000000000002", "wf_000000000003"].map(|id| scratch.workflow(id));
+    ["workflow.json", "journal.jsonl"].iter().for_each(|name| fs::remove_file(gone.join(name)).unwrap());
+    ["workflow.json", "journal.jsonl"].iter().for_each(|name| oversize(huge.join(name)));
+    fs::write(newer.join("workflow.json"), r#"{"version":2}"#).unwrap();
+    let catalogue = scratch.catalogue();
+    let (damaged, whole): (Vec<_>, Vec<_>) =
+        catalogue.workflows(Detail::Summary).unwrap().partition(|run| run.status == Status::Damaged);
+    assert_eq!((damaged.len(), whole.len()), (3, 1));
+    assert!(damaged.iter().all(|run| run.error.as_ref().unwrap().contains(&run.id)), "{damaged:?}");
+
+    oversize(scratch.recorded("huge record", json!({})).last_run_path());
+    fs::write(scratch.recorded("no metadata", json!({})).path().with_added_extension("subagent.json"), "{").unwrap();
+    assert_eq!([Status::Done, Status::Damaged].map(|it| scratch.with_status(it)), [["huge record"], ["no metadata"]]);
 }
 
 #[test]
@@ -103,8 +144,8 @@ fn this_project_is_listed_however_busy_the_others_are_and_a_workflows_children_a
     for _ in 0..31 {
         scratch.recorded("theirs", json!({ "project": "/there" }));
     }
-    let History { children, .. } = History::read(&scratch.agent_dir, Path::new("/here"));
-    assert_eq!((children[0].title.as_str(), children.len()), ("ours", 31));
+    let Recent(children) = scratch.catalogue().recent(Path::new("/here"));
+    assert_eq!((children[0].name.as_str(), children.len()), ("ours", 31));
 }
 
 #[test]
@@ -121,7 +162,7 @@ fn a_plain_transcript_has_every_step_and_no_text_passes_for_a_heading() {
         text += &message;
         Ok(())
     };
-    plain::for_each_message(scratch.session("Look", &messages).path(), append).unwrap();
+    conversation::for_each_message(scratch.session("Look", &messages).path(), append).unwrap();
     let expected = "[user]\n  Look\n[assistant]\n  Looking.\n[call of ls]\n  {\n    \"path\": \".\"\n  }\n\
                     [error of ls]\n  a\n  [user]\n[ended: error]\n  400\n";
     assert_eq!(text, expected);

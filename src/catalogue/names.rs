@@ -1,4 +1,4 @@
-//! What a name means: a session's path, an id, a label, or `<workflow id>/<label or number>`.
+//! What a name means: a session's path, an id, a label, `<workflow id>/<label or number>`, or the child of a worktree.
 //!
 //! A child's id is the name of its session's folder. Its first run has that id too, and a later one adds a suffix.
 //! So any run id that a receipt has shown leads to the session, long after the run.
@@ -11,13 +11,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::delivery::Record;
+use super::Catalogue;
 use crate::error::{Result, refusal, refuse};
-use crate::runs::Handle;
+use crate::runs::{Detail, Handle, RunRecord};
 use crate::store::sessions::{self, Session};
 use crate::store::{AgentDir, Metadata, expand_home, new_id};
 use crate::text::{Label, one_line, some_of};
-use crate::workflow;
 use crate::worktree::Worktree;
 
 const NAME_IN_AN_ERROR: usize = 100;
@@ -56,14 +55,7 @@ pub struct KnownRun {
 
 impl From<&Handle> for KnownRun {
     fn from(run: &Handle) -> Self {
-        Self { id: run.id().to_owned(), label: run.label().cloned(), session: run.snapshot().session }
-    }
-}
-
-impl From<Record> for KnownRun {
-    fn from(Record { id, child, .. }: Record) -> Self {
-        let ending = child.unwrap_or_default();
-        Self { id, label: ending.label, session: ending.session }
+        Self { id: run.id().to_owned(), label: run.label().cloned(), session: run.session() }
     }
 }
 
@@ -80,9 +72,9 @@ impl Target {
         match (self.session, self.run.unwrap_or_default()) {
             (Some(session), _) => Ok(session),
             (None, id) if id.starts_with(WORKFLOW_PREFIX) && !id.contains('/') => {
-                refuse!("{id} is a workflow. Name one of its children, as {id}/<label or number>.")
+                refuse!(Invalid, "{id} is a workflow. Name one of its children, as {id}/<label or number>.")
             }
-            (None, id) => refuse!("{id} has no session, since it has not had its task."),
+            (None, id) => refuse!(NotFound, "{id} has no session, since it has not had its task."),
         }
     }
 
@@ -102,11 +94,11 @@ fn child_id(session: &Path) -> Option<&str> {
     (name.len() == ID_BYTES && name.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(name)
 }
 
-pub(super) fn id_of_first_run(session: &Path) -> String {
+pub fn id_of_first_run(session: &Path) -> String {
     child_id(session).map_or_else(new_id, str::to_owned)
 }
 
-pub(super) fn id_of_later_run(session: &Path) -> String {
+pub fn id_of_later_run(session: &Path) -> String {
     child_id(session).map_or_else(new_id, |id| format!("{id}{LATER_RUN}{}", &new_id()[..6]))
 }
 
@@ -114,33 +106,40 @@ fn child_id_of_run(run_id: &str) -> &str {
     run_id.split(LATER_RUN).next().unwrap_or(run_id)
 }
 
-/// The session that `name` means, for a caller with no runs of its own. Blocks.
-pub fn session(agent_dir: &AgentDir, scope: &Scope, name: &str) -> Result<PathBuf> {
-    resolve(agent_dir, scope, &[], name)?.into_session()
-}
-
-/// `known` has the latest runs first. Blocks.
-pub fn resolve(agent_dir: &AgentDir, scope: &Scope, known: &[KnownRun], name: &str) -> Result<Target> {
-    let name = name.trim();
-    let shown = one_line(name, NAME_IN_AN_ERROR);
-    let mut found = if is_path(name) {
-        vec![of_session(known, expand_home(Path::new(name))?)]
-    } else if let Some(run) = known.iter().find(|run| run.id == name) {
-        vec![of_run(known, run)]
-    } else if name.starts_with(WORKFLOW_PREFIX)
-        && let Some((run_id, child)) = name.split_once('/')
-    {
-        of_workflow_children(agent_dir, known, run_id, child)?
-    } else {
-        by_id_or_label(agent_dir, scope, known, name)
-    };
-    if found.len() > 1 {
-        let candidates = some_of(found.iter().map(Target::id), CANDIDATES_IN_AN_ERROR);
-        refuse!("\"{shown}\" could mean {} children, newest first: {candidates}. Give one of these ids.", found.len());
+impl Catalogue {
+    /// `others` are runs that a ledger or another host knows, the latest first.
+    pub fn resolve(&self, scope: &Scope, others: Vec<KnownRun>, name: &str) -> Result<Target> {
+        let known: Vec<_> = self.running.iter().map(KnownRun::from).chain(others).collect();
+        let name = name.trim();
+        let shown = one_line(name, NAME_IN_AN_ERROR);
+        let of_its_owner = || Worktree::named(&self.agent_dir, name, Path::new("")).map(|(_, owner)| owner.session);
+        let mut found = if is_path(name) {
+            let session = if name.ends_with(".jsonl") { None } else { of_its_owner() };
+            vec![of_session(&known, session.map_or_else(|| expand_home(Path::new(name)), Ok)?)]
+        } else if let Some(run) = known.iter().find(|run| run.id == name) {
+            vec![of_run(&known, run)]
+        } else if name.starts_with(WORKFLOW_PREFIX)
+            && let Some((run_id, child)) = name.split_once('/')
+        {
+            of_workflow_children(&known, &self.workflow(run_id, Detail::WithCalls)?, child)
+        } else {
+            by_id_or_label(&self.agent_dir, scope, &known, name)
+        };
+        if found.len() > 1 {
+            let candidates = some_of(found.iter().map(Target::id), CANDIDATES_IN_AN_ERROR);
+            refuse!(
+                Invalid,
+                "\"{shown}\" could mean {} children, newest first: {candidates}. Give one of these ids.",
+                found.len()
+            );
+        }
+        found.pop().or_else(|| Some(of_session(&known, of_its_owner()?))).ok_or_else(|| {
+            refusal!(
+                NotFound,
+                "There is no run or child called \"{shown}\". Give a label, an id or the `session` path of a receipt."
+            )
+        })
     }
-    found.pop().ok_or_else(|| {
-        refusal!("There is no run or child called \"{shown}\". Give a label, an id or the `session` path of a receipt.")
-    })
 }
 
 /// A run that is still queued has no session in the registry, but may have one in the ledger.
@@ -156,24 +155,20 @@ fn of_session(known: &[KnownRun], session: PathBuf) -> Target {
     Target { run: known.iter().find(is_its_run).map(|run| run.id.clone()), session: Some(session) }
 }
 
-/// The record on disk lags behind a run that is going on, so the live children count too.
-fn of_workflow_children(agent_dir: &AgentDir, known: &[KnownRun], run_id: &str, child: &str) -> Result<Vec<Target>> {
-    let of_stored = |agent: workflow::AgentView| KnownRun {
-        id: format!("{run_id}/{}", agent.number),
-        label: Some(agent.label.into()),
-        session: agent.session,
-    };
-    let live = known.iter().filter(|run| run.id.split_once('/').is_some_and(|(of, _)| of == run_id));
-    let mut children: Vec<KnownRun> = live.cloned().collect();
-    children.extend(workflow::detail(agent_dir, run_id)?.agents.into_iter().rev().map(of_stored));
+/// The record on disk lags behind a run that another host carries out, so the children that it knows count too.
+fn of_workflow_children(known: &[KnownRun], workflow: &RunRecord, child: &str) -> Vec<Target> {
+    let of_call =
+        |call: &RunRecord| KnownRun { id: call.id.clone(), label: call.label.clone(), session: call.path.clone() };
+    let live = known.iter().filter(|run| run.id.split_once('/').is_some_and(|(of, _)| of == workflow.id));
+    let children: Vec<_> = live.cloned().chain(workflow.calls().iter().rev().map(of_call)).collect();
 
-    let (id, label) = (format!("{run_id}/{child}"), Some(Label::from(child.to_owned())));
+    let (id, label) = (format!("{}/{child}", workflow.id), Some(Label::from(child.to_owned())));
     if let Some(run) = children.iter().find(|run| run.id == id) {
-        return Ok(vec![of_run(&children, run)]);
+        return vec![of_run(&children, run)];
     }
     let mut ids = HashSet::new();
     let labelled = children.iter().filter(|run| run.label == label && ids.insert(&run.id));
-    Ok(labelled.map(|run| of_run(&children, run)).collect())
+    labelled.map(|run| of_run(&children, run)).collect()
 }
 
 fn by_id_or_label(agent_dir: &AgentDir, scope: &Scope, known: &[KnownRun], name: &str) -> Vec<Target> {

@@ -8,12 +8,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::child::{Call, Ending, Plan, Receipt, Task, delegate};
-use crate::delivery::{Report, WorkflowResult};
+use crate::delivery::RunResult;
 use crate::runs::{Handle, NewRun, Registry, Run, Waiter};
 use crate::store::{Answer, blocking};
-use crate::workflow::Workflow;
+use crate::workflow::{Completion, Workflow};
 
-pub struct Work {
+pub struct PendingRun {
     pub(super) call: Arc<Call>,
     pub(super) handle: Handle,
     /// What the ledger says of a child until it ends. `None` for a workflow.
@@ -32,10 +32,10 @@ pub struct PlannedChild {
 
 pub(super) enum Finished {
     Child(Box<Ending>, Answer),
-    Workflow(WorkflowResult),
+    Workflow(Arc<Completion>),
 }
 
-impl Work {
+impl PendingRun {
     pub fn child(PlannedChild { call, id, plan, task }: PlannedChild) -> Self {
         let run = call.host.runs.register(NewRun { id, ..plan.new_run(&task, Waiter::Foreground) });
         let session = Some(plan.session.path().to_owned());
@@ -50,10 +50,10 @@ impl Work {
 
     pub fn workflow(call: Arc<Call>, workflow: Workflow) -> Self {
         let run = call.host.runs.register(workflow.new_run(Waiter::Foreground));
-        let (handle, span, monitor) = (run.handle(), run.span(), workflow.monitor());
+        let (handle, span) = (run.handle(), run.span());
         let future = async move {
             let completion = Arc::new(workflow.run(&run).await);
-            (run, Finished::Workflow(WorkflowResult { completion, view: Box::new(monitor.view()) }))
+            (run, Finished::Workflow(completion))
         };
         Self { call, handle, child: None, future: future.instrument(span).boxed() }
     }
@@ -68,7 +68,7 @@ impl Work {
     }
 
     /// Carries it out for a caller that waits to the end, and stops it if `cancel` is cancelled.
-    pub async fn wait(mut self, cancel: &CancellationToken) -> Report {
+    pub async fn wait(mut self, cancel: &CancellationToken) -> RunResult {
         let (run, finished) = self.until_finished(cancel).await;
         drop(run);
         finished.into_report(self.call).await
@@ -81,12 +81,12 @@ impl Work {
 }
 
 impl Finished {
-    pub(super) async fn into_report(self, call: Arc<Call>) -> Report {
+    pub(super) async fn into_report(self, call: Arc<Call>) -> RunResult {
         match self {
             Self::Child(ending, answer) => {
-                blocking(move || Report::Child(Box::new(Receipt::new(*ending, answer, &call.config)))).await
+                blocking(move || RunResult::Child(Box::new(Receipt::new(*ending, answer, &call.config)))).await
             }
-            Self::Workflow(result) => Report::Workflow(result),
+            Self::Workflow(result) => RunResult::Workflow(result),
         }
     }
 }

@@ -20,7 +20,7 @@ pub struct Header {
 }
 
 /// Reads as the branch's lines, from its root to its leaf.
-pub struct Branch<R> {
+pub struct Lineage<R> {
     pub header: Header,
     /// `None` when the session has no entry.
     pub leaf: Option<String>,
@@ -29,7 +29,7 @@ pub struct Branch<R> {
     unread: Vec<Range<u64>>,
 }
 
-impl<R: BufRead + Seek> Branch<R> {
+impl<R: BufRead + Seek> Lineage<R> {
     /// The branch that ends at `leaf`, or at the last entry. Damaged lines are passed over, as Pi does.
     pub fn find(mut source: R, leaf: Option<&str>) -> io::Result<Self> {
         let invalid = |cause| io::Error::new(ErrorKind::InvalidData, cause);
@@ -71,7 +71,7 @@ impl<R: BufRead + Seek> Branch<R> {
     }
 }
 
-impl<R: Read + Seek> Read for Branch<R> {
+impl<R: Read + Seek> Read for Lineage<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let Some(line) = self.unread.last_mut().filter(|_| !buffer.is_empty()) else { return Ok(0) };
         if line.is_empty() {

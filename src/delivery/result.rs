@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::ledger::{Ledger, Record, WorkflowResult};
+use super::ledger::{Ledger, LedgerEntry};
 use crate::budget::{Claim, water_fill};
 use crate::child::{BatchMember, Ending, LastRun, Receipt, isolation};
 use crate::error::Result;
@@ -14,24 +14,19 @@ use crate::settings::config::Config;
 use crate::store::sessions::Session;
 use crate::store::{AgentDir, Answer, blocking};
 use crate::usage::Usage;
-use crate::workflow::WorkflowView;
+use crate::workflow::Completion;
 
-pub enum Report {
+pub enum RunResult {
     Child(Box<Receipt>),
-    Workflow(WorkflowResult),
+    Workflow(Arc<Completion>),
 }
 
-pub fn workflow_stats(view: &WorkflowView) -> Stats {
-    let WorkflowView { status, elapsed_ms, usage, .. } = *view;
-    Stats { status, elapsed_ms, tokens: usage.total_tokens, cost: usage.cost.total, ..Stats::default() }
-}
-
-impl Report {
+impl RunResult {
     /// What cannot be read is reported as a failure, so that it never holds up the others.
-    pub(super) async fn load(record: Record, ledger: &Ledger, agent_dir: &AgentDir, config: &Arc<Config>) -> Self {
+    pub(super) async fn load(record: LedgerEntry, ledger: &Ledger, agent_dir: &AgentDir, config: &Arc<Config>) -> Self {
         let (ledger, agent_dir, config) = (ledger.clone(), agent_dir.clone(), Arc::clone(config));
         let has_lost_its_host = record.has_lost_its_host();
-        let Record { id, child: Some(mut ending), .. } = record else {
+        let LedgerEntry { id, child: Some(mut ending), .. } = record else {
             return blocking(move || Self::of_workflow(&ledger, &agent_dir, &record.id, &config)).await;
         };
         if has_lost_its_host && let Some(session) = &ending.session {
@@ -39,6 +34,16 @@ impl Report {
         }
         blocking(move || {
             if has_lost_its_host {
+                let last_run = ending.session.as_ref().and_then(|session| LastRun::read(&Session::at(session)));
+                if let Some(last_run) = last_run.filter(|last_run| last_run.id == id) {
+                    ending.usage = last_run.usage();
+                    ending.stats = Stats {
+                        elapsed_ms: last_run.elapsed_ms,
+                        tokens: last_run.tokens,
+                        cost: last_run.cost,
+                        ..ending.stats
+                    };
+                }
                 ending.interrupt();
             }
             let answer = ledger.answer(&id).unwrap_or_else(|error| {
@@ -51,7 +56,7 @@ impl Report {
     }
 
     pub(super) fn of_workflow(ledger: &Ledger, agent_dir: &AgentDir, id: &str, config: &Config) -> Self {
-        match ledger.workflow_result(agent_dir, id) {
+        match ledger.completion(agent_dir, id) {
             Ok(result) => Self::Workflow(result),
             Err(error) => Self::Child(Box::new(Receipt::new(Ending::failed(&error), Answer::default(), config))),
         }
@@ -65,23 +70,21 @@ impl Report {
                 let session = Session::at(receipt.ending.session.as_ref()?);
                 blocking(move || LastRun::read(&session)).await.map(|run| run.name)
             }
-            Self::Workflow(WorkflowResult { view, .. }) => Some(view.name.clone()),
+            Self::Workflow(completion) => Some(completion.run().name.clone()),
         }
     }
 
     pub fn stats(&self) -> Stats {
         match self {
             Self::Child(receipt) => receipt.ending.stats.clone(),
-            Self::Workflow(WorkflowResult { completion, view }) => {
-                Stats { status: completion.status(), ..workflow_stats(view) }
-            }
+            Self::Workflow(completion) => completion.run().stats(),
         }
     }
 
     pub fn usage(&self) -> Usage {
         match self {
             Self::Child(receipt) => receipt.ending.usage,
-            Self::Workflow(WorkflowResult { completion, .. }) => completion.usage(),
+            Self::Workflow(completion) => completion.usage(),
         }
     }
 
@@ -97,7 +100,7 @@ impl Report {
     pub fn render(&mut self, share: usize) -> String {
         match self {
             Self::Child(receipt) => receipt.render(share),
-            Self::Workflow(WorkflowResult { completion, .. }) => completion.render(share),
+            Self::Workflow(completion) => completion.render(share),
         }
     }
 
@@ -111,7 +114,7 @@ impl Report {
     ) -> (Vec<Self>, Vec<String>) {
         let measure = |report: &Self| match report {
             Self::Child(receipt) => (receipt.claim(), receipt.frame_bytes()),
-            Self::Workflow(WorkflowResult { completion, .. }) => (completion.claim(config, parent), 0),
+            Self::Workflow(completion) => (completion.claim(config, parent), 0),
         };
         let (claims, frames): (Vec<Claim>, Vec<usize>) = reports.iter().map(measure).unzip();
         // Providers put a line end between the blocks of one message.
