@@ -14,7 +14,7 @@ import { type Scope, scopes } from "./scope.ts";
 import type { SessionFactory, SharedOpening } from "./sessions.ts";
 
 type Command = { id: string } & (
-  | ({ type: "open" } & SharedOpening)
+  | ({ type: "open" | "warm" } & SharedOpening)
   | { type: "prompt"; message: string; streamingBehavior?: "steer" }
   | ({ type: "extension_ui_response" } & DialogAnswer)
   | { type: "get_state" | "abort" | "close" }
@@ -22,6 +22,8 @@ type Command = { id: string } & (
 
 /** These only repeat messages, which can be large. The host takes each from its `message_end`. */
 const REPEATING_EVENTS = new Set(["message_start", "turn_end", "agent_end"]);
+
+const REHEARSAL = '\u2063!["rehearse",null]';
 
 export class Connection {
   readonly closed: Promise<unknown>;
@@ -91,6 +93,10 @@ export class Connection {
         this.#opening = this.#open(command);
         await this.#opening;
         return this.#state();
+      case "warm":
+        this.#opening = this.#open({ ...command, allowsExtensions: false, commandPrefix: [] });
+        await this.#opening;
+        return void (await this.#session.prompt(REHEARSAL));
       case "prompt": {
         const { message, streamingBehavior } = command;
         return void (await prompt(this.#session, message, streamingBehavior, (disposition) => accept({ disposition })));

@@ -19,10 +19,12 @@ export class Dialogs {
     this.#send = send;
   }
 
-  /** Whatever needs no answer goes to the worker's own UI, which the host ignores as it does any child's. */
+  /** All but questions and notices goes to the worker's own UI, which the host ignores as it does any child's. */
   over(workers: ExtensionUIContext): ExtensionUIContext {
     return {
       ...workers,
+      notify: (message, notifyType) =>
+        this.#send({ type: "extension_ui_request", id: randomUUID(), method: "notify", message, notifyType }),
       select: async (title, options, limits) => (await this.#ask({ method: "select", title, options }, limits))?.value,
       confirm: async (title, message, limits) =>
         (await this.#ask({ method: "confirm", title, message }, limits))?.confirmed ?? false,
