@@ -3,12 +3,14 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { TOOL_EXECUTION } from "./execution.ts";
 import { type Internal, isPresent, type Lack } from "./internal.ts";
+import { JITI } from "./jiti.ts";
 import { LOADER_PARTS, SETTINGS_STORAGE } from "./loader.ts";
+import { EXTENSION_LOADING } from "./loading.ts";
 import { LOGIN_LOCK } from "./login-lock.ts";
 import { MODEL_RUNTIME } from "./models.ts";
 import { PROJECT_PACKAGES } from "./project.ts";
 import { REJECTION_WORDING } from "./rejection.ts";
-import { BUILT_IN_EXTENSIONS, EXTENSION_CACHE, PROMPT_ACCEPTANCE } from "./sdk.ts";
+import { BUILT_IN_EXTENSIONS, PROMPT_ACCEPTANCE } from "./sdk.ts";
 import { CACHE_KEY, REQUEST_HOOK, SESSION, TOOL_HOOKS } from "./session.ts";
 import { SESSION_BINDING, START_REASON } from "./session-start.ts";
 
@@ -27,7 +29,8 @@ export const INTERNALS: Internal[] = [
   START_REASON,
   BUILT_IN_EXTENSIONS,
   PROMPT_ACCEPTANCE,
-  EXTENSION_CACHE,
+  JITI,
+  EXTENSION_LOADING,
   REJECTION_WORDING,
 ];
 

@@ -56,9 +56,16 @@ export function shareStorage(from: SettingsManager, to: SettingsManager): void {
   Object.assign(to, { storage: storageOf(from) });
 }
 
+export const NO_RESOURCES = {
+  noExtensions: true,
+  noSkills: true,
+  noPromptTemplates: true,
+  noThemes: true,
+  noContextFiles: true,
+};
+
 /** A loader that finds nothing but the given extensions. */
 export function emptyLoader(...additionalExtensionPaths: string[]): DefaultResourceLoader {
-  const nothing = { noExtensions: true, noSkills: true, noPromptTemplates: true, noThemes: true, noContextFiles: true };
   const place = { cwd: process.cwd(), agentDir: getAgentDir(), settingsManager: SettingsManager.inMemory() };
-  return new DefaultResourceLoader({ ...place, ...nothing, additionalExtensionPaths });
+  return new DefaultResourceLoader({ ...place, ...NO_RESOURCES, additionalExtensionPaths });
 }

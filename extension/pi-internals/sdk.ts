@@ -1,6 +1,5 @@
 // What Pi's `main` has and its SDK lacks. A worker needs these to make each session the equal of a Pi of its own.
 
-import { fileURLToPath } from "node:url";
 import {
   type AgentSession,
   createCodemodeExtension,
@@ -11,7 +10,9 @@ import {
   type ExtensionFactory,
 } from "@earendil-works/pi-coding-agent";
 import { type Internal, isPresent, need } from "./internal.ts";
-import { emptyLoader, partsOf, SETTINGS_STORAGE } from "./loader.ts";
+import { JITI } from "./jiti.ts";
+import { partsOf, SETTINGS_STORAGE } from "./loader.ts";
+import { EXTENSION_LOADING } from "./loading.ts";
 import { sessionOf } from "./session.ts";
 
 const SHARING = { turnsOff: "sharing a process" };
@@ -45,15 +46,9 @@ export const PROMPT_ACCEPTANCE: Internal = {
   },
 };
 
-export const EXTENSION_CACHE: Internal = {
-  name: "when it loads an extension afresh",
-  without: { turnsOff: "sharing a process among children that load your extensions" },
-  probe: extensionCacheClearer,
-};
-
 export async function needAllToHostSessions(ctx: ExtensionContext, pi: ExtensionAPI): Promise<void> {
   // Pi would take a storage that throws for settings that are empty.
-  for (const internal of [BUILT_IN_EXTENSIONS, PROMPT_ACCEPTANCE, SETTINGS_STORAGE]) {
+  for (const internal of [BUILT_IN_EXTENSIONS, PROMPT_ACCEPTANCE, SETTINGS_STORAGE, JITI, EXTENSION_LOADING]) {
     need(internal, await isPresent(internal, ctx, pi));
   }
 }
@@ -77,21 +72,4 @@ export function prompt(
   onAccepted: (disposition: string) => void,
 ): Promise<void> {
   return session.prompt(message, { streamingBehavior, source: "rpc", preflightResult: onAccepted });
-}
-
-/** Pi has one cache of extensions for the process, and clears it whenever a loader loads for a second time. */
-export async function extensionCacheClearer(): Promise<() => Promise<void>> {
-  const clearer = emptyLoader();
-  await clearer.reload();
-  const before = await loadWitness();
-  await clearer.reload();
-  need(EXTENSION_CACHE, before !== (await loadWitness()));
-  return () => clearer.reload();
-}
-
-/** Tells one instance of a module from another. */
-async function loadWitness(): Promise<string | undefined> {
-  const loader = emptyLoader(fileURLToPath(new URL("witness.ts", import.meta.url)));
-  await loader.reload();
-  return loader.getExtensions().extensions[0]?.flags.keys().next().value;
 }

@@ -10,11 +10,12 @@ import type {
 import { NO_UI_FLAG } from "../child/inherit.ts";
 import { prompt } from "../pi-internals/sdk.ts";
 import { type DialogAnswer, Dialogs } from "./dialogs.ts";
-import { type Scope, scopes } from "./scope.ts";
-import type { SessionFactory, SharedOpening } from "./sessions.ts";
+import type { Models } from "./models.ts";
+import { openSession } from "./sessions.ts";
+import { type Opening, Tenancy } from "./tenancy.ts";
 
 type Command = { id: string } & (
-  | ({ type: "open" | "warm" } & SharedOpening)
+  | Opening
   | { type: "prompt"; message: string; streamingBehavior?: "steer" }
   | ({ type: "extension_ui_response" } & DialogAnswer)
   | { type: "get_state" | "abort" | "close" }
@@ -23,37 +24,40 @@ type Command = { id: string } & (
 /** These only repeat messages, which can be large. The host takes each from its `message_end`. */
 const REPEATING_EVENTS = new Set(["message_start", "turn_end", "agent_end"]);
 
+/** An order for the helper, as envelope.ts reads it. */
 const REHEARSAL = '\u2063!["rehearse",null]';
 
 export class Connection {
   readonly closed: Promise<unknown>;
   readonly #socket: Socket;
-  readonly #sessions: Promise<SessionFactory>;
+  readonly #models: Promise<Models>;
   readonly #ui: ExtensionUIContext;
   readonly #dialogs = new Dialogs((request) => this.#send(request));
-  readonly #scope: Scope = { argv: process.argv, commandPrefix: [], isClosed: false };
+  #tenancy: Tenancy | undefined;
+  /** A Pi of its own would have ended, and said no more. */
+  #hasEnded = false;
   #runtime: AgentSessionRuntime | undefined;
   #opening: Promise<unknown> | undefined;
   #closing: Promise<void> | undefined;
   #written: Promise<unknown> | undefined;
 
-  constructor(socket: Socket, sessions: Promise<SessionFactory>, workersUi: ExtensionUIContext) {
+  constructor(socket: Socket, models: Promise<Models>, workersUi: ExtensionUIContext) {
     this.#socket = socket;
-    this.#sessions = sessions;
+    this.#models = models;
     this.#ui = this.#dialogs.over(workersUi);
     this.closed = new Promise((resolve) => socket.on("close", resolve)).then(() => this.close());
     // An error is followed by "close".
     socket.on("error", () => {});
-    readLines(socket, (line) => void scopes.run(this.#scope, () => this.#answer(JSON.parse(line))));
+    readLines(socket, (line) => void this.#inScope(() => this.#answer(JSON.parse(line))));
   }
 
   /** Ends the run and the session. Its last line tells the host that the file is no longer written. */
   close(): Promise<void> {
-    this.#closing ??= scopes.run(this.#scope, async () => {
+    this.#closing ??= this.#inScope(async () => {
       this.#dialogs.end();
       await this.#opening?.catch(() => {});
       await this.#runtime?.dispose().catch(console.error);
-      this.#scope.isClosed = true;
+      await this.#tenancy?.close().catch(console.error);
       this.#send({ id: "closed", type: "response", success: true });
       this.#socket.end();
     });
@@ -64,6 +68,19 @@ export class Connection {
   abandon(): Promise<void> {
     this.#socket.destroy();
     return this.close();
+  }
+
+  #inScope<Result>(work: () => Result): Result {
+    return this.#tenancy ? this.#tenancy.run(work) : work();
+  }
+
+  #end(cause: string, extension: string | undefined): void {
+    if (this.#closing) return;
+    this.#hasEnded = true;
+    this.#send({ type: "session_ended", cause, extension });
+    // At once, so that no tool runs after it.
+    this.#runtime?.session.agent.abort();
+    void this.close();
   }
 
   get #session(): AgentSession {
@@ -90,13 +107,16 @@ export class Connection {
   async #carryOut(command: Command, accept: (data: object) => void): Promise<object | undefined> {
     switch (command.type) {
       case "open":
-        this.#opening = this.#open(command);
+      case "warm": {
+        const tenancy = new Tenancy(command, {
+          send: (message) => this.#send(message),
+          end: (cause, extension) => this.#end(cause, extension),
+        });
+        this.#tenancy = tenancy;
+        this.#opening = tenancy.run(() => this.#open(command.args, tenancy));
         await this.#opening;
         return this.#state();
-      case "warm":
-        this.#opening = this.#open({ ...command, allowsExtensions: false, commandPrefix: [] });
-        await this.#opening;
-        return void (await this.#session.prompt(REHEARSAL));
+      }
       case "prompt": {
         const { message, streamingBehavior } = command;
         return void (await prompt(this.#session, message, streamingBehavior, (disposition) => accept({ disposition })));
@@ -115,22 +135,22 @@ export class Connection {
     return { model, thinkingLevel, isStreaming, isCompacting, pendingMessageCount };
   }
 
-  async #open(opening: SharedOpening): Promise<void> {
-    this.#scope.argv = [...process.argv.slice(0, 2), ...opening.args];
-    this.#scope.commandPrefix = opening.commandPrefix;
-    const runtime = await (await this.#sessions).open(opening);
+  async #open(args: string[], tenancy: Tenancy): Promise<void> {
+    const runtime = await openSession(args, tenancy, await this.#models);
     this.#runtime = runtime;
-    const bind = (): Promise<void> =>
-      this.#bind(runtime, opening.args.includes(`--${NO_UI_FLAG}`) ? undefined : this.#ui);
+    const bind = (): Promise<void> => this.#bind(runtime, args.includes(`--${NO_UI_FLAG}`) ? undefined : this.#ui);
     runtime.setRebindSession(bind);
     await bind();
+    if (tenancy.isRehearsal) await runtime.session.prompt(REHEARSAL);
+    tenancy.findings.lookForPatches();
+    tenancy.findings.begin();
     this.#dialogs.begin();
   }
 
   async #bind(runtime: AgentSessionRuntime, uiContext: ExtensionUIContext | undefined): Promise<void> {
     const { session } = runtime;
     session.subscribe((event) => {
-      if (!REPEATING_EVENTS.has(event.type)) this.#send(onTheWire(event));
+      if (!this.#hasEnded && !REPEATING_EVENTS.has(event.type)) this.#send(onTheWire(event));
     });
     // The agent pauses while the host does not read. And no tool runs that the host would not know of if we died.
     session.agent.subscribe(async ({ type }) => {

@@ -1,7 +1,6 @@
 // Builds a session through Pi's SDK, as Pi's own `main` would from the same flags.
 
-import { realpathSync, statSync } from "node:fs";
-import { join } from "node:path";
+import { statSync } from "node:fs";
 import {
   type AgentSessionRuntime,
   type AgentSessionServices,
@@ -12,90 +11,99 @@ import {
   DefaultResourceLoader,
   getAgentDir,
   hasTrustRequiringProjectResources,
+  type LoadExtensionsResult,
   type ModelRuntime,
   parseArgs,
   resolveCliModel,
   SessionManager,
-  type SettingsManager,
+  SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import { NO_MCP_FLAG, OWN_FLAGS, projectIn } from "../child/inherit.ts";
-import { partsOf } from "../pi-internals/loader.ts";
+import { NO_RESOURCES } from "../pi-internals/loader.ts";
+import { pendingProviders, takeFactories } from "../pi-internals/loading.ts";
 import { readFromProject } from "../pi-internals/project.ts";
 import { builtInExtensions } from "../pi-internals/sdk.ts";
-import { otherExtensions } from "./extensions.ts";
-import { withOwnModules } from "./modules.ts";
-import { settingsFor, versionOf } from "./settings.ts";
-
-/** What the host says of a session. It is written in src/pi/shared/session.rs. */
-export interface SharedOpening {
-  /** The command line that a Pi of its own would have. */
-  args: string[];
-  cwd: string;
-  allowsExtensions: boolean;
-  commandPrefix: string[];
-}
+import type { Models } from "./models.ts";
+import { settingsFor } from "./settings.ts";
+import type { Tenancy } from "./tenancy.ts";
 
 type Args = ReturnType<typeof parseArgs>;
 type LoaderOptions = ConstructorParameters<typeof DefaultResourceLoader>[0];
 
-/** Pi's model runtime reads these when it is refreshed, which takes too long to do for every session. */
-const MODEL_FILES = ["models.json", "auth.json"];
-
-export class SessionFactory {
-  /** The worker's own. Sessions share it unless they load an extension that could change it. */
-  readonly #models: ModelRuntime;
-  #modelsVersion = versionOfModelFiles();
-  #refreshed: Promise<unknown> | undefined;
-
-  constructor(models: ModelRuntime) {
-    this.#models = models;
-  }
-
-  open({ args: given, cwd: folder, allowsExtensions }: SharedOpening): Promise<AgentSessionRuntime> {
-    const args = parseArgs(given);
-    const sessionManager = openFile(args.session, realpathSync(folder));
-    const create: CreateAgentSessionRuntimeFactory = async ({ cwd, sessionManager, sessionStartEvent }) => {
-      const services = await this.#services(cwd, args, allowsExtensions);
-      const problem = services.resourceLoader.getExtensions().errors[0]?.error ?? firstError(services);
-      if (problem) throw new Error(problem);
-      const options = { services, sessionManager, sessionStartEvent, tools: args.tools, ...modelOf(args, services) };
-      const created = await createAgentSessionFromServices(options);
-      if (options.thinkingLevel) created.session.setThinkingLevel(created.session.thinkingLevel);
-      return { ...created, services, diagnostics: services.diagnostics };
-    };
-    return createAgentSessionRuntime(create, { cwd: sessionManager.getCwd(), agentDir: getAgentDir(), sessionManager });
-  }
-
-  async #services(cwd: string, args: Args, allowsExtensions: boolean): Promise<AgentSessionServices> {
-    const options = loaderOptions(cwd, args);
-    const resourceLoader = new DefaultResourceLoader(options);
-    const project = projectIn(args.unknownFlags);
-    if (project) readFromProject(resourceLoader, project);
-
-    const flags = new Map([...args.unknownFlags].filter(([name]) => !OWN_FLAGS.includes(name)));
-    const [other] = await otherExtensions(partsOf(resourceLoader).packageManager, args);
-    if (other === undefined && flags.size === 0) {
-      await Promise.all([resourceLoader.reload(), this.#refreshModels()]);
-      return { ...options, resourceLoader, modelRuntime: this.#models, diagnostics: [] };
-    }
-    if (!allowsExtensions) throw new Error(`it loads ${other}`);
-    // Extensions often take the process's folder for the session's, and may have a say in trust.
-    if (project || cwd !== process.cwd() || isTrustOpen(cwd, args)) throw new Error("It works in another folder.");
-    return withOwnModules(() =>
-      createAgentSessionServices({ ...options, extensionFlagValues: flags, resourceLoaderOptions: options }),
-    );
-  }
-
-  #refreshModels(): Promise<unknown> | undefined {
-    const version = versionOfModelFiles();
-    if (version !== this.#modelsVersion) this.#refreshed = this.#models.refresh({ allowNetwork: false });
-    this.#modelsVersion = version;
-    return this.#refreshed;
-  }
+export function openSession(given: string[], tenancy: Tenancy, models: Models): Promise<AgentSessionRuntime> {
+  const args = parseArgs(given);
+  const sessionManager = openFile(args.session, tenancy.scope.cwd);
+  const create: CreateAgentSessionRuntimeFactory = async ({ cwd, sessionManager, sessionStartEvent }) => {
+    const services = await createServices(cwd, args, tenancy, models);
+    tenancy.scope.httpIdleTimeoutMs = services.settingsManager.getHttpIdleTimeoutMs();
+    const options = { services, sessionManager, sessionStartEvent, tools: args.tools, ...modelOf(args, services) };
+    const created = await createAgentSessionFromServices(options);
+    if (options.thinkingLevel) created.session.setThinkingLevel(created.session.thinkingLevel);
+    return { ...created, services, diagnostics: services.diagnostics };
+  };
+  return createAgentSessionRuntime(create, { cwd: sessionManager.getCwd(), agentDir: getAgentDir(), sessionManager });
 }
 
-function versionOfModelFiles(): string {
-  return MODEL_FILES.map((name) => versionOf(join(getAgentDir(), name))).join();
+async function createServices(
+  cwd: string,
+  args: Args,
+  tenancy: Tenancy,
+  models: Models,
+): Promise<AgentSessionServices> {
+  const options = loaderOptions(cwd, args, tenancy.isRehearsal);
+  const [resourceLoader, shared] = await Promise.all([loadResources(options, args, tenancy), models.shared()]);
+  const services = { ...options, resourceLoader, modelRuntime: shared, diagnostics: [] };
+  if (tenancy.isRehearsal) return services;
+
+  const flags = new Map([...args.unknownFlags].filter(([name]) => !OWN_FLAGS.includes(name)));
+  const loaded = resourceLoader.getExtensions();
+  // An extension may have put the key in the session's environment.
+  const lacksKey = tenancy.hasUsersExtensions && !shared.hasConfiguredAuth(args.model?.split("/")[0] ?? "");
+  if (lacksKey || tenancy.mayRegisterProviders || pendingProviders(loaded.runtime).length > 0) {
+    services.modelRuntime = await models.own();
+    await register(loaded, flags, services.modelRuntime);
+  } else if (flags.size > 0) {
+    await register(loaded, flags, Object.assign(Object.create(shared), { refresh() {} }));
+  }
+  return services;
+}
+
+async function loadResources(options: LoaderOptions, args: Args, tenancy: Tenancy): Promise<DefaultResourceLoader> {
+  const loader = new DefaultResourceLoader(options);
+  const project = projectIn(args.unknownFlags);
+  if (project) readFromProject(loader, project);
+  takeFactories(loader, (files) => {
+    const factoryOf = tenancy.prepare(files);
+    if (tenancy.hasUsersExtensions && isTrustOpen(options.cwd, args)) {
+      throw new Error("An extension may have a say in whether its folder is trusted.");
+    }
+    return factoryOf;
+  });
+  await loader.reload();
+  tenancy.findings.lookForPatches();
+  tenancy.findings.check();
+  const [failure] = loader.getExtensions().errors;
+  if (failure) throw new Error(failure.error);
+  return loader;
+}
+
+/** Has Pi register the providers and set the flags of extensions that are loaded already, by its own rules. */
+async function register(
+  { extensions, runtime }: LoadExtensionsResult,
+  extensionFlagValues: Args["unknownFlags"],
+  modelRuntime: ModelRuntime,
+): Promise<void> {
+  // Pi notes its source on each tool and command, and would not know it here.
+  const copies = extensions.map((extension) => ({ ...extension, tools: new Map(), commands: new Map() }));
+  const { diagnostics } = await createAgentSessionServices({
+    cwd: process.cwd(),
+    settingsManager: SettingsManager.inMemory(),
+    modelRuntime,
+    extensionFlagValues,
+    resourceLoaderOptions: { ...NO_RESOURCES, extensionsOverride: () => ({ extensions: copies, errors: [], runtime }) },
+  });
+  const failure = diagnostics.find(({ type }) => type === "error");
+  if (failure) throw new Error(failure.message);
 }
 
 /** A session that has begun names its own folder. */
@@ -104,9 +112,13 @@ function openFile(path: string | undefined, cwd: string): SessionManager {
   return SessionManager.open(path, undefined, statSync(path, { throwIfNoEntry: false })?.size ? undefined : cwd);
 }
 
-function loaderOptions(cwd: string, args: Args): LoaderOptions & { settingsManager: SettingsManager } {
+function loaderOptions(
+  cwd: string,
+  args: Args,
+  isRehearsal: boolean,
+): LoaderOptions & { settingsManager: SettingsManager } {
   const agentDir = getAgentDir();
-  const hasMcp = !args.noMcp && !args.unknownFlags.has(NO_MCP_FLAG);
+  const hasMcp = !isRehearsal && !args.noMcp && !args.unknownFlags.has(NO_MCP_FLAG);
   return {
     cwd,
     agentDir,
@@ -125,10 +137,6 @@ function loaderOptions(cwd: string, args: Args): LoaderOptions & { settingsManag
 
 function isTrustOpen(cwd: string, args: Args): boolean {
   return args.projectTrustOverride === undefined && hasTrustRequiringProjectResources(cwd);
-}
-
-function firstError({ diagnostics }: AgentSessionServices): string | undefined {
-  return diagnostics.find(({ type }) => type === "error")?.message;
 }
 
 function modelOf(args: Args, { modelRuntime, settingsManager }: AgentSessionServices) {

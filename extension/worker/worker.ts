@@ -7,15 +7,13 @@
 // If a session cannot be the equal of such a Pi, `open` fails, and the host gives that child a process of its own.
 
 import { once } from "node:events";
-import { rmdirSync } from "node:fs";
 import { createServer } from "node:net";
-import { dirname } from "node:path";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { modelRuntimeOf } from "../pi-internals/models.ts";
 import { needAllToHostSessions } from "../pi-internals/sdk.ts";
 import { Connection } from "./connection.ts";
-import { keepSessionsApart } from "./scope.ts";
-import { SessionFactory } from "./sessions.ts";
+import { Models } from "./models.ts";
+import { keepSessionsApart } from "./scope/install.ts";
 
 const SOCKET_FLAG = "subagent-worker";
 /** Pi runs two scripts at a time in a process, which would make siblings wait for each other. */
@@ -27,11 +25,13 @@ export default function worker(pi: ExtensionAPI): void {
   const address = (): string => String(pi.getFlag(SOCKET_FLAG));
 
   function serve(ctx: ExtensionContext): void {
-    const sessions = needAllToHostSessions(ctx, pi).then(() => new SessionFactory(modelRuntimeOf(ctx)));
+    const models = Promise.all([needAllToHostSessions(ctx, pi), keepSessionsApart()]).then(
+      () => new Models(modelRuntimeOf(ctx)),
+    );
     // Each `open` reports it.
-    sessions.catch(() => {});
+    models.catch(() => {});
     server.on("connection", (socket) => {
-      const connection = new Connection(socket, sessions, ctx.ui);
+      const connection = new Connection(socket, models, ctx.ui);
       connections.add(connection);
       void connection.closed.then(() => connections.delete(connection));
     });
@@ -41,15 +41,12 @@ export default function worker(pi: ExtensionAPI): void {
 
   pi.on("session_start", async (_event, ctx) => {
     process.env.PI_CODEMODE_MAX_WORKERS ??= CODEMODE_WORKERS;
-    keepSessionsApart();
     serve(ctx);
     await once(server.listen(address()), "listening");
   });
 
   pi.on("session_shutdown", async () => {
     server.close();
-    // A host that was killed cannot remove the socket's folder.
-    if (process.platform !== "win32") rmdirSync(dirname(address()));
+    await Promise.all([...connections].map((open) => open.abandon()));
   });
-  pi.on("session_shutdown", async () => void (await Promise.all([...connections].map((open) => open.abandon()))));
 }

@@ -1,6 +1,7 @@
 // Each of Pi's private internals that we use is broken in turn. That needs only a session in this process.
 import assert from "node:assert/strict";
 import { readdirSync, symlinkSync } from "node:fs";
+import { createRequire } from "node:module";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -10,6 +11,10 @@ const home = await createWorld(null, { settings: { packages: [] } });
 after(() => home.close());
 for (const name in process.env) delete process.env[name];
 Object.assign(process.env, home.env);
+
+// Pi gives an extension its compiler as `require`, and here Node loads our files.
+const { createJiti } = createRequire(import.meta.resolve("@earendil-works/pi-coding-agent"))("jiti");
+globalThis.require = createJiti(import.meta.url, { virtualModules: { "@earendil-works/pi-coding-agent": {} } });
 
 const FOLDER = join(ROOT, "extension/pi-internals");
 const modules = readdirSync(FOLDER).map((file) => import(pathToFileURL(join(FOLDER, file))));
@@ -140,10 +145,13 @@ const BREAKAGES = {
     },
     refuses: hostSessions,
   },
-  EXTENSION_CACHE: {
-    breaks: (_session, t) =>
-      onEach(t, Pi.DefaultResourceLoader, "reload", (it) => Object.assign(it, { loaded: false })),
-    refuses: ours.extensionCacheClearer,
+  JITI: {
+    breaks: (_session, t) => t.mock.property(globalThis, "require", undefined),
+    refuses: hostSessions,
+  },
+  EXTENSION_LOADING: {
+    breaks: (_session, t) => onEach(t, Pi.DefaultResourceLoader, "reload", (it) => delete it.loadExtensionPaths),
+    refuses: hostSessions,
   },
   REJECTION_WORDING: {
     breaks(_session, t) {

@@ -13,9 +13,9 @@ const SOURCES = readdirSync(join(ROOT, "extension"), { recursive: true })
 test("only pi-internals/ patches a class or casts its way past a type", () => {
   const reaching = SOURCES.filter(([, code]) => /as unknown as|\bprototype\b/.test(code)).map(([file]) => file);
   assert.ok(reaching.includes("pi-internals/session.ts"));
-  // The worker's scope patches Node, and nothing of Pi's.
+  // The worker patches Node, and looks for the patches of others.
   assert.deepEqual(
-    reaching.filter((file) => !/^(pi-internals\/|worker\/scope\b)/.test(file)),
+    reaching.filter((file) => !/^(pi-internals\/|worker\/(scope|findings)\/)/.test(file)),
     [],
   );
 });
