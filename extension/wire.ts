@@ -177,11 +177,7 @@ conversation: Conversation | null,
 /**
  * The providers whose key comes from a `!command`.
  */
-keyCommands: Array<string>,
-/**
- * The loaded extensions that are neither Pi's nor ours. `None` when that is not known.
- */
-otherExtensions: Array<string> | null, };
+keyCommands: Array<string>, };
 
 export type Phase = { title: string, tool: string | null, tokens: number, cost: number, elapsedMs: number, queued: number, running: number, ok: number, failed: number, stopped: number, };
 

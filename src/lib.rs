@@ -26,4 +26,7 @@ mod usage;
 mod workflow;
 mod worktree;
 
-pub use cli::main;
+/// Runs the command that this process was started with.
+pub fn main() -> std::process::ExitCode {
+    tree::join_if_asked().unwrap_or_else(cli::main)
+}

@@ -47,8 +47,6 @@ pub struct Parent {
     /// The providers whose key comes from a `!command`.
     #[serde(default)]
     pub key_commands: Vec<String>,
-    /// The loaded extensions that are neither Pi's nor ours. `None` when that is not known.
-    pub other_extensions: Option<Vec<PathBuf>>,
 }
 
 /// What a fork continues from.

@@ -71,8 +71,7 @@ export function pacing(pi: ExtensionAPI, child: Child): void {
   });
 
   pi.on("message_end", ({ message }, ctx) => {
-    // In JSON mode the host has no way to answer.
-    if (message.role !== "assistant" || message.stopReason !== "error" || ctx.mode === "json") return;
+    if (message.role !== "assistant" || message.stopReason !== "error") return;
     if (!child.assignment || ctx.signal?.aborted || !hasRetries(pi)) return;
     pace();
     mayRetry = Promise.withResolvers();

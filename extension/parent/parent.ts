@@ -1,16 +1,12 @@
 // Reads what only this Pi knows. The host decides what it means.
 
 import {
-  DefaultPackageManager,
   type ExtensionAPI,
   type ExtensionContext,
-  getAgentDir,
   hasTrustRequiringProjectResources,
   parseArgs,
-  SettingsManager,
 } from "@earendil-works/pi-coding-agent";
 import type { Model, Parent, Process, Trust } from "../wire.ts";
-import { otherExtensions } from "../worker/extensions.ts";
 import { conversationOf } from "./conversation.ts";
 import { comesFromCommand } from "./keys.ts";
 import { comingTools, isIndirect, publishToolLimits } from "./tool-limits.ts";
@@ -39,7 +35,6 @@ export function outline(pi: ExtensionAPI, ctx: ExtensionContext): Parent {
     conversation: null,
     apiKeys: {},
     keyCommands: [],
-    otherExtensions: null,
   };
 }
 
@@ -52,7 +47,6 @@ export async function snapshot(pi: ExtensionAPI, ctx: ExtensionContext): Promise
     conversation: conversationOf(ctx),
     apiKeys: await runtimeKeys(ctx, providers),
     keyCommands: [...providers].filter((provider) => comesFromCommand(ctx, provider)),
-    otherExtensions: await loadedExtensions(ctx, parseArgs(process.argv.slice(2))),
   };
 }
 
@@ -72,17 +66,6 @@ function processOf(args: ReturnType<typeof parseArgs>): Process {
     [values ?? []].flat().map((value) => ({ name, value: typeof value === "string" ? value : null })),
   );
   return { executable: process.execPath, script: process.argv[1] ?? "", startDir: process.cwd(), flags };
-}
-
-let extensions: Promise<string[] | null> | undefined;
-
-/** Pi does not say which it has loaded, so they are looked up as it did. That takes too long to do for each call. */
-function loadedExtensions(ctx: ExtensionContext, args: ReturnType<typeof parseArgs>): Promise<string[] | null> {
-  if (extensions) return extensions;
-  const place = { cwd: ctx.cwd, agentDir: getAgentDir() };
-  const settingsManager = SettingsManager.create(place.cwd, place.agentDir, { projectTrusted: ctx.isProjectTrusted() });
-  extensions = otherExtensions(new DefaultPackageManager({ ...place, settingsManager }), args).catch(() => null);
-  return extensions;
 }
 
 /** Pi also calls a folder trusted when it held nothing to ask about. */

@@ -13,7 +13,7 @@ use super::plan::{Planner, Request};
 use crate::error::Result;
 use crate::events::Dialog;
 use crate::parent::Parent;
-use crate::pi::{Children, Provider};
+use crate::pi::{Pool, Provider};
 use crate::runs::Registry;
 use crate::runs::admission::{Admission, Places};
 use crate::settings::config::Config;
@@ -46,7 +46,7 @@ impl Host {
     /// With nowhere to send `questions`, every dialog is cancelled.
     pub fn new(agent_dir: AgentDir, questions: Option<mpsc::Sender<Question>>) -> Arc<Self> {
         let places = Places::new(&agent_dir, std::env::var_os(Places::VARIABLE).map(Into::into));
-        Self::with(agent_dir, Arc::new(Children::default()), places, questions)
+        Self::with(agent_dir, Arc::new(Pool::default()), places, questions)
     }
 
     /// A host whose children are in memory.
@@ -119,7 +119,7 @@ impl Call {
             return Ok(());
         }
         let plan = self.planner().plan(Request { may_delegate: true, ..Request::default() }).await?;
-        self.host.children.prepare(plan.launch, &self.config, self.host.admission.room(&self.config));
+        self.host.children.prepare(plan.launch, self.host.admission.room(&self.config));
         Ok(())
     }
 

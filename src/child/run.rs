@@ -132,7 +132,7 @@ impl<'a> Delegation<'a> {
             fork.write(&plan.session, &plan.cwd).await?;
         }
         let session = plan.session.path().to_owned();
-        let wanted = Opening { launch: &plan.launch, session: session.clone(), config: &call.config, workflow };
+        let wanted = Opening { launch: &plan.launch, session: session.clone(), is_in_workflow: workflow.is_some() };
         let mut child = call.host.children.open(wanted, &self.cancel).await?;
 
         let profile = child.profile();
@@ -167,7 +167,6 @@ impl<'a> Delegation<'a> {
                 self.cancel.run_until_cancelled(call.host.command_keys.of(provider)).await.flatten();
         }
         let terms = Terms {
-            takes_commands: profile.takes_commands,
             limits: plan.limits,
             spending: self.job.spending.take(),
             throttle: call.host.admission.throttle(model.map_or("", |model| &model.provider)),

@@ -11,6 +11,7 @@ use memchr::memchr;
 use serde::Deserialize;
 
 use super::activity::Activity;
+use super::alert::{Alert, WorkerReport};
 use super::event::{Dialog, EVENT, Event, HelperReport, Message, Response, STRUCTURED_TOOL, SessionEntry, StopReason};
 use super::line_text::{LineText, TextStore, append_within};
 use super::prefilter::{PREFIX_BYTES, Verdict, judge};
@@ -30,6 +31,8 @@ pub enum Signal<T> {
         dialog: Dialog,
     },
     Helper(HelperReport),
+    Alert(Alert),
+    Worker(WorkerReport),
     /// A model request is about to be made.
     TurnStarted {
         /// A fingerprint of the tool calls before it and their results.
@@ -207,12 +210,15 @@ impl<T: TextStore> Collector<T> {
 
     fn finish_scan(&mut self, scanner: Scanner) {
         let text = mem::take(&mut self.line_text);
-        let signal = match scanner.finish() {
-            Some(event) if event["type"] == "response" => Response::read(event).map(Signal::Response),
-            // Extensions may print anything, and later Pi versions will add events.
-            event => {
-                event.and_then(|event| serde_json::from_value(event).ok()).and_then(|event| self.fold(event, text))
+        let Some(event) = scanner.finish() else { return };
+        // Extensions may print anything, and later Pi versions will add events.
+        let signal = match (event["type"].as_str(), event["method"].as_str()) {
+            (Some("response"), _) => Response::read(event).map(Signal::Response),
+            (Some("extension_error"), _) | (_, Some("notify")) => Alert::deserialize(event).ok().map(Signal::Alert),
+            (Some("session_ended" | "cannot_share" | "worker_spent"), _) => {
+                WorkerReport::deserialize(event).ok().map(Signal::Worker)
             }
+            _ => Event::deserialize(event).ok().and_then(|event| self.fold(event, text)),
         };
         self.signals.extend(signal);
     }

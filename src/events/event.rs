@@ -1,4 +1,4 @@
-//! The events of Pi's JSON and RPC modes that we act on, and the fields that we take from each.
+//! The events of Pi's RPC mode that we act on, and the fields that we take from each.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -30,16 +30,7 @@ pub static EVENT: Shape = Fields(&[
     ("id", Whole),
     ("success", Whole),
     ("error", Whole),
-    (
-        "data",
-        Fields(&[
-            ("disposition", Whole),
-            ("cancelled", Whole),
-            ("thinkingLevel", Whole),
-            ("model", MODEL),
-            ("models", Each(&MODEL)),
-        ]),
-    ),
+    ("data", Fields(&[("disposition", Whole), ("thinkingLevel", Whole), ("model", MODEL), ("models", Each(&MODEL))])),
     (
         "message",
         Fields(&[
@@ -91,6 +82,12 @@ pub static EVENT: Shape = Fields(&[
     ("placeholder", Whole),
     ("prefill", Whole),
     ("timeout", Whole),
+    ("notifyType", Whole),
+    ("extensionPath", Whole),
+    ("extension", Whole),
+    ("version", Whole),
+    ("reason", Whole),
+    ("cause", Whole),
 ]);
 
 #[derive(Debug, Deserialize)]
@@ -170,7 +167,6 @@ impl Response {
 #[serde(default, rename_all = "camelCase")]
 pub struct ResponseData {
     pub disposition: Option<String>,
-    pub cancelled: bool,
     pub model: Option<Model>,
     pub thinking_level: Option<Thinking>,
     pub models: Catalog,

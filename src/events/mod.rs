@@ -5,6 +5,7 @@
 //! to a sink. `collector` turns the resulting events into signals, and keeps the `activity` of one run.
 
 mod activity;
+mod alert;
 mod collector;
 mod event;
 mod line_text;
@@ -13,6 +14,7 @@ mod scanner;
 mod unescape;
 
 pub use activity::Activity;
+pub use alert::{Alert, Misfit, Severity, WorkerReport};
 pub use collector::{Collector, Reply, Signal};
 pub use event::{Dialog, HelperReport, Lack, Response, ResponseData, STRUCTURED_TOOL, StopReason, Without};
 pub use line_text::TextStore;

@@ -43,6 +43,10 @@ pub fn judge(start: &[u8], wants_tool_results: bool) -> Verdict {
         b"tool_execution_end" => wants_tool_results,
         b"response"
         | b"extension_ui_request"
+        | b"extension_error"
+        | b"session_ended"
+        | b"cannot_share"
+        | b"worker_spent"
         | b"turn_start"
         | b"tool_execution_start"
         | b"auto_retry_start"

@@ -4,11 +4,12 @@ use serde_json::json;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use super::channel::Channel;
 use super::helper;
 use super::launch::Launch;
 use super::process::PiProcess;
-use super::session::{ChildSession, Closing, Event};
-use super::start::{FailedStart, REPLY_PATIENCE, Responder, StartError};
+use super::session::{ChildEvent, Closing};
+use super::start::{FailedStart, REPLY_PATIENCE, StartError, request, start_alone};
 use crate::error::{Result, refusal};
 use crate::events::{HelperReport, Lack, Signal};
 use crate::model::Catalog;
@@ -20,8 +21,8 @@ const STDERR_IN_AN_ERROR: usize = 600;
 pub async fn available_models(launch: &Launch) -> Result<Catalog> {
     let listed = async {
         let never = CancellationToken::new();
-        let mut process = PiProcess::start_rpc(launch, None, &never).await?;
-        let listed = process.request(json!({ "type": "get_available_models" }), &never).await;
+        let (mut process, _) = start_alone(launch, None, None, &never).await?;
+        let listed = request(&mut process, json!({ "type": "get_available_models" }), &never).await;
         process.end(Closing::Unused).await;
         Ok(listed?.models)
     };
@@ -31,7 +32,7 @@ pub async fn available_models(launch: &Launch) -> Result<Catalog> {
 /// Runs the probes of `extension/pi-internals/`.
 pub async fn lacking_internals(launch: &Launch) -> Result<Vec<Lack>> {
     let probed = async {
-        let mut process = PiProcess::start_rpc(launch, None, &CancellationToken::new()).await?;
+        let (mut process, _) = start_alone(launch, None, None, &CancellationToken::new()).await?;
         let lacks = timeout(REPLY_PATIENCE, probe(&mut process)).await.unwrap_or(Err(StartError::Silent));
         process.end(Closing::Unused).await;
         Ok(lacks?)
@@ -40,17 +41,17 @@ pub async fn lacking_internals(launch: &Launch) -> Result<Vec<Lack>> {
 }
 
 async fn probe(process: &mut PiProcess) -> Result<Vec<Lack>, StartError> {
-    let id = process.link.request(helper::order("probe", ()));
+    let id = process.rpc.request(helper::order("probe", ()));
     loop {
         match process.next().await {
-            Event::Signal(Signal::Helper(HelperReport::Lacks(lacks))) => return Ok(lacks),
-            Event::Signal(Signal::Helper(HelperReport::Failure(cause))) => return Err(StartError::Refused(cause)),
-            Event::Signal(Signal::Response(response)) if response.id == id => {
+            ChildEvent::Signal(Signal::Helper(HelperReport::Lacks(lacks))) => return Ok(lacks),
+            ChildEvent::Signal(Signal::Helper(HelperReport::Failure(cause))) => return Err(StartError::Refused(cause)),
+            ChildEvent::Signal(Signal::Response(response)) if response.id == id => {
                 return Err(StartError::Refused(response.error.unwrap_or_else(|| "it made no report.".to_owned())));
             }
-            Event::Signal(Signal::Dialog { id, .. }) => process.answer_dialog(&id, None),
-            Event::Gone(exit) => return Err(StartError::Gone(exit)),
-            Event::Signal(_) | Event::Output => {}
+            ChildEvent::Signal(Signal::Dialog { id, .. }) => process.rpc.answer_dialog(&id, None),
+            ChildEvent::Gone(exit) => return Err(StartError::Gone(exit)),
+            ChildEvent::Signal(_) | ChildEvent::Output => {}
         }
     }
 }

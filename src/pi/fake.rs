@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::session::{ChildSession, Closing, Command, Event, Failure, Opening, Profile, Provider};
+use super::session::{ChildEvent, ChildSession, Closing, Command, Failure, Opening, Profile, Provider};
 use crate::events::Collector;
 use crate::model::Model;
 use crate::store::Answer;
@@ -128,11 +128,11 @@ impl Provider for Fake {
         let (commands, inbox) = mpsc::unbounded_channel();
         let (outbox, lines) = mpsc::unbounded_channel();
         let agent = AbortOnDropHandle::new(tokio::spawn(agent::run(self.clone(), inbox, outbox)));
-        Ok(Box::new(Session { collector: Collector::default(), commands, lines, _agent: agent }))
+        Ok(Box::new(FakeSession { collector: Collector::default(), commands, lines, _agent: agent }))
     }
 }
 
-struct Session {
+struct FakeSession {
     collector: Collector<Answer>,
     commands: mpsc::UnboundedSender<(String, Command)>,
     lines: mpsc::UnboundedReceiver<Value>,
@@ -140,11 +140,11 @@ struct Session {
 }
 
 #[async_trait]
-impl ChildSession for Session {
+impl ChildSession for FakeSession {
     fn profile(&self) -> Profile {
         let (provider, id) = ("fake".to_owned(), "model".to_owned());
         let model = Model { provider, id, context_window: Some(Fake::WINDOW), ..Model::default() };
-        Profile { model: Some(model), thinking: None, takes_commands: true }
+        Profile { model: Some(model), thinking: None }
     }
 
     fn collector(&mut self) -> &mut Collector<Answer> {
@@ -157,13 +157,13 @@ impl ChildSession for Session {
 
     fn answer_dialog(&mut self, _id: &str, _answer: Option<Value>) {}
 
-    async fn next(&mut self) -> Event {
+    async fn next(&mut self) -> ChildEvent {
         if let Some(signal) = self.collector.signals.pop_front() {
-            return Event::Signal(signal);
+            return ChildEvent::Signal(signal);
         }
-        let Some(line) = self.lines.recv().await else { return Event::Gone(Exit::Code(1)) };
+        let Some(line) = self.lines.recv().await else { return ChildEvent::Gone(Exit::Code(1)) };
         self.collector.feed(format!("{line}\n").as_bytes());
-        Event::Output
+        ChildEvent::Output
     }
 
     fn take_stderr(&mut self) -> String {

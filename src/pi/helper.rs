@@ -15,7 +15,7 @@ pub(super) use files::{compile_once, install, worker_beside};
 
 use crate::worktree::Worktree;
 
-/// An invisible character that is not white space, which JSON mode would trim.
+/// An invisible character that is not white space, which would be trimmed.
 const SEAL: char = '\u{2063}';
 
 /// Not `Debug`, so that its keys cannot reach a log.
@@ -66,11 +66,6 @@ impl From<&Worktree> for WorktreeBounds {
 /// A command for the feature of the helper that handles `name`. The model is sent nothing.
 pub(super) fn order(name: &str, details: impl Serialize) -> Value {
     json!({ "type": "prompt", "message": format!("{SEAL}!{}", json!([name, details])) })
-}
-
-/// Asks the helper to warm up the provider's client.
-pub(super) fn rehearsal() -> Value {
-    order("rehearse", ())
 }
 
 /// With no assignment, the one in force stays.

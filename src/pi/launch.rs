@@ -4,33 +4,36 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::hosting::Hosting;
 use super::program::{parents_pi, pi_command};
 use super::project::Project;
-use super::sharing::{Hosting, Obstacle, Sharing};
 use super::{flags, helper};
 use crate::error::Result;
 use crate::parent::{DEPTH_VARIABLE, Parent};
 use crate::settings::config::Config;
 use crate::settings::policy::Choice;
 use crate::store::{AgentDir, blocking};
-use crate::tree::{Branch, REPRIEVE_VARIABLE, Spawn};
+use crate::tree::{REPRIEVE_VARIABLE, Spawn};
 
 /// Pi keeps every MCP tool unless an entry of `--tools` has the MCP prefix. This one names no tool.
 const NO_OTHER_MCP_TOOLS: &str = "mcp__";
-/// Pi's tools and the helper's that start no process, or only one that ends with the call.
-const TOOLS_WITHOUT_A_SHELL: [&str; 8] =
-    ["read", "edit", "write", "grep", "find", "ls", "git_view", "structured_output"];
+/// Extensions leave out work that only a person's own Pi needs where this is 1.
+const CHILD_VARIABLE: &str = "PI_SUBAGENT_CHILD";
+/// Node has 4 threads for file work, and each read that blocks for ever takes one from all sessions.
+const FILE_THREADS: (&str, &str) = ("UV_THREADPOOL_SIZE", "256");
 
 /// Not `Debug`, so that its environment cannot reach a log.
 #[derive(Clone)]
 pub struct Launch {
-    pub(super) pi: Pi,
+    pub(super) key: WorkerKey,
     pub(super) hosting: Hosting,
     /// What it inherits from the parent.
     flags: Vec<OsString>,
     project: Project,
-    agent_dir: AgentDir,
+    pub(super) agent_dir: AgentDir,
     pub(super) cwd: PathBuf,
+    /// Of this child alone.
+    variables: BTreeMap<String, String>,
     /// The most that the child can ever have. A task's assignment narrows it.
     pub tools: Vec<String>,
     pub choice: Choice,
@@ -38,7 +41,7 @@ pub struct Launch {
 
 /// What belongs to a whole process. Sessions share one only if they agree in all of it.
 #[derive(Clone, PartialEq)]
-pub(super) struct Pi {
+pub(super) struct WorkerKey {
     command: Vec<OsString>,
     helper: PathBuf,
     parent_cwd: PathBuf,
@@ -46,19 +49,12 @@ pub(super) struct Pi {
     api_keys: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Protocol {
-    Rpc,
-    /// One task on stdin, and no commands. For a child that cannot start in RPC mode.
-    Json,
-}
-
 impl Launch {
     /// A child with no tools and Pi's own choice of model. Reads files.
     pub fn new(agent_dir: &AgentDir, config: &Config, parent: &Parent, cwd: &Path) -> Result<Self> {
         let mut command: Vec<OsString> = pi_command(config, parent)?.into_iter().map(OsString::from).collect();
         command.extend(config.offline_children.then(|| "--offline".into()));
-        let pi = Pi {
+        let key = WorkerKey {
             command,
             helper: helper::install(agent_dir)?,
             parent_cwd: parent.cwd.clone(),
@@ -69,86 +65,56 @@ impl Launch {
         let mut flags = flags.transpose()?.unwrap_or_default();
         flags.extend((!parent.has_ui()).then(|| "--subagent-no-ui".into()));
         Ok(Self {
-            pi,
+            key,
             hosting: Hosting::new(config, parent),
             flags,
             project: Project::of(parent),
             agent_dir: agent_dir.clone(),
             cwd: cwd.to_owned(),
+            variables: BTreeMap::new(),
             tools: Vec::new(),
             choice: Choice::default(),
         })
     }
 
     pub fn set_variables(&mut self, variables: &BTreeMap<String, String>) {
-        self.pi.env.extend(variables.clone());
+        self.variables.extend(variables.clone());
     }
 
-    pub(super) fn sharing(&self) -> Result<Sharing, Obstacle> {
-        let sharing = self.hosting.sharing.clone()?;
-        if sharing == Sharing::Unnoticeable && self.has_mcp_tool() {
-            return Err(Obstacle::Mcp);
-        }
-        let may_start_processes = self.tools.iter().any(|name| !TOOLS_WITHOUT_A_SHELL.contains(&name.as_str()));
-        if may_start_processes && !Branch::is_possible() { Err(Obstacle::Shell) } else { Ok(sharing) }
+    pub(super) fn session_env(&self) -> BTreeMap<String, String> {
+        let mut env = self.key.env_in(&self.cwd);
+        env.extend(self.variables.clone());
+        env
     }
 
-    /// Whether a child started this way can be made to send the provider what one started as `wanted` would.
-    pub(super) fn can_serve(&self, wanted: &Self) -> bool {
-        let has_the_tools = self.tools == wanted.tools
-            || self.can_be_narrowed() && wanted.tools.iter().all(|name| self.tools.contains(name));
-        // Only a start resolves a pattern or a default level.
-        let can_have_the_model =
-            self.choice == wanted.choice || wanted.choice.is_exact && wanted.choice.thinking.is_some();
-        let starts_alike = self.pi == wanted.pi
-            && self.flags == wanted.flags
-            && self.project == wanted.project
-            && self.cwd == wanted.cwd;
-        has_the_tools && can_have_the_model && starts_alike
+    /// A spare is started before its call is known. A wrapper in `piCommand` may tie it to that folder.
+    pub(super) fn fits_a_spare(&self) -> bool {
+        self.cwd == self.key.parent_cwd && self.variables.is_empty()
     }
 
-    /// For a call that is not known yet, which will most likely be in the parent's folder.
-    pub(super) fn for_any_call(self) -> Self {
-        Self { cwd: self.pi.parent_cwd.clone(), ..self.with_any_tool() }
-    }
-
-    /// With every built-in tool that a later call might name.
-    pub(super) fn with_any_tool(mut self) -> Self {
-        if self.can_be_narrowed() {
-            let lacking = TOOLS_WITHOUT_A_SHELL.into_iter().chain(["bash"]).filter(|name| !self.has_tool(name));
-            let lacking: Vec<_> = lacking.map(str::to_owned).collect();
-            self.tools.extend(lacking);
-        }
-        self
-    }
-
-    /// Codemode, tool search and MCP servers tell the model of tools that are let through, active or not.
-    fn can_be_narrowed(&self) -> bool {
-        !(self.has_tool("codemode") || self.has_tool("tool_search") || self.has_mcp_tool())
-    }
-
-    fn has_tool(&self, name: &str) -> bool {
-        self.tools.iter().any(|tool| tool == name)
+    /// Whether a shared worker would find the same extensions and settings for both, and judge them alike.
+    pub(super) fn loads_alike(&self, other: &Self) -> bool {
+        self.key == other.key
+            && self.flags == other.flags
+            && self.project == other.project
+            && self.cwd == other.cwd
+            && self.hosting.sharing == other.hosting.sharing
     }
 
     /// A server's tool, one of Pi's that read a server's resources, or a pattern that may stand for either.
-    pub(super) fn has_mcp_tool(&self) -> bool {
+    fn has_mcp_tool(&self) -> bool {
         let may_be_mcp = |tool: &String| {
             tool.contains("mcp") || tool.strip_suffix('*').is_some_and(|start| "mcp".starts_with(start))
         };
         self.tools.iter().any(may_be_mcp)
     }
 
-    pub(super) fn is_in_our_worktree(&self) -> bool {
-        self.cwd.starts_with(self.agent_dir.own())
-    }
-
-    /// The flags that make a session, be it in a process of its own or in a worker.
+    /// The flags that make a session, in a worker of either kind.
     pub(super) async fn session_flags(&self, session: Option<&Path>) -> Vec<OsString> {
         // Ours come first, so that the helper unwraps the task before any other extension sees it.
-        let mut flags = vec!["-e".into(), self.pi.helper.clone().into()];
+        let mut flags = vec!["-e".into(), self.key.helper.clone().into()];
         flags.extend(self.flags.iter().cloned());
-        flags.extend(self.project_flags(&self.cwd).await);
+        flags.extend(self.project_flags().await);
         // Pi connects to every server, whatever the tools.
         flags.extend((!self.has_mcp_tool()).then(|| "--no-mcp".into()));
         let tools: Vec<_> = self.tools.iter().map(String::as_str).chain([NO_OTHER_MCP_TOOLS]).collect();
@@ -159,45 +125,68 @@ impl Launch {
         flags
     }
 
-    async fn project_flags(&self, cwd: &Path) -> Vec<OsString> {
-        let (project, cwd, agent_dir) = (self.project.clone(), cwd.to_owned(), self.agent_dir.clone());
+    async fn project_flags(&self) -> Vec<OsString> {
+        let (project, cwd, agent_dir) = (self.project.clone(), self.cwd.clone(), self.agent_dir.clone());
         blocking(move || project.flags(&cwd, &agent_dir)).await
     }
 
-    pub(super) async fn own_process(&self, protocol: Protocol, session: Option<&Path>) -> Spawn {
-        let mut command = self.pi.command.clone();
-        command.extend(["-e".into(), self.pi.helper.with_file_name("inherit.ts").into()]);
-        command.extend(["--mode", if protocol == Protocol::Rpc { "rpc" } else { "json" }].map(OsString::from));
-        command.extend(self.session_flags(session).await);
-        Spawn { command, cwd: self.cwd.clone(), env: self.pi.env.clone() }
+    /// A Pi whose own session is the child's.
+    pub(super) async fn alone(&self, session: Option<&Path>) -> Spawn {
+        let command = self.key.command_of_one(self.session_flags(session).await);
+        Spawn { command, cwd: self.cwd.clone(), env: with_reprieve(self.session_env(), &self.agent_dir) }
+    }
+
+    /// The same, but it waits for the session's flags before it loads any extension of the user's.
+    pub(super) fn spare(&self) -> Spawn {
+        let flags = ["--subagent-wait", "--no-approve", "--no-session"].map(OsString::from);
+        let cwd = self.key.parent_cwd.clone();
+        let env = with_reprieve(self.key.env_in(&cwd), &self.agent_dir);
+        Spawn { command: self.key.command_of_one(flags), cwd, env }
     }
 
     /// A Pi whose own session loads nothing and stays idle, and which listens at `address`.
-    pub(super) async fn worker(&self, address: &Path) -> Spawn {
-        const IDLE: &str = "--mode rpc --no-session --no-tools --no-extensions -e builtin:llama.cpp \
+    pub(super) fn shared(&self, cwd: &Path, address: &Path) -> Spawn {
+        const IDLE: &str = "--mode rpc --no-session --no-approve --no-tools --no-extensions -e builtin:llama.cpp \
             --no-skills --no-prompt-templates --no-themes --no-context-files";
-        let Pi { mut command, helper, parent_cwd, env, .. } = self.pi.clone();
+        let mut command = self.key.command.clone();
         command.extend(IDLE.split_whitespace().map(OsString::from));
-        command.extend(["-e".into(), helper::worker_beside(&helper).into()]);
+        command.extend(["-e".into(), helper::worker_beside(&self.key.helper).into()]);
         command.extend(["--subagent-worker".into(), address.into()]);
-        // The project's settings may say how long the process waits for a provider.
-        command.extend(
-            self.project_flags(&parent_cwd)
-                .await
-                .into_iter()
-                .filter(|flag| flag == "--approve" || flag == "--no-approve"),
-        );
-        Spawn { command, cwd: parent_cwd, env }
+        let mut env = with_reprieve(self.key.env_in(cwd), &self.agent_dir);
+        env.insert(FILE_THREADS.0.to_owned(), FILE_THREADS.1.to_owned());
+        Spawn { command, cwd: cwd.to_owned(), env }
     }
 }
 
+impl WorkerKey {
+    fn command_of_one(&self, session_flags: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+        let own_flags = ["-e".into(), self.helper.with_file_name("inherit.ts").into(), "--mode".into(), "rpc".into()];
+        self.command.iter().cloned().chain(own_flags).chain(session_flags).collect()
+    }
+
+    /// Some extensions take the project from `PWD`.
+    fn env_in(&self, folder: &Path) -> BTreeMap<String, String> {
+        let mut env = self.env.clone();
+        env.insert("PWD".to_owned(), text(folder));
+        env
+    }
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
+
+/// A Pi that is killed while it refreshes a login loses the new token, and the old one is spent.
+fn with_reprieve(mut env: BTreeMap<String, String>, agent_dir: &AgentDir) -> BTreeMap<String, String> {
+    env.insert(REPRIEVE_VARIABLE.to_owned(), text(&agent_dir.path().join("auth.json")));
+    env
+}
+
 fn environment(agent_dir: &AgentDir, parent: &Parent) -> BTreeMap<String, String> {
-    let text = |path: &Path| path.to_string_lossy().into_owned();
     let mut env = parent.env.clone();
     env.insert(DEPTH_VARIABLE.to_owned(), parent.depth().saturating_add(1).to_string());
     // The parent's value may be relative to a folder that is not the child's.
     env.insert(AgentDir::VARIABLE.to_owned(), text(agent_dir.path()));
-    // A Pi that is killed while it refreshes a login loses the new token, and the old one is spent.
-    env.insert(REPRIEVE_VARIABLE.to_owned(), text(&agent_dir.path().join("auth.json")));
+    env.insert(CHILD_VARIABLE.to_owned(), "1".to_owned());
     env
 }

@@ -6,38 +6,34 @@
 //! | Module | Job |
 //! |---|---|
 //! | `session` | The interface: [`ChildSession`] and its [`Provider`] |
-//! | `children` | The real provider, which chooses by `sharing` between the next two |
-//! | `shared` | A session in a worker that hosts many |
-//! | `own`, `standby` | A session in a process of its own, and such processes while they wait for one |
-//! | `start`, `process`, `link` | A Pi: its start, its tree and pipes, and its protocol |
+//! | `pool` | The real provider: workers, each with one session or many. `hosting` says what the config allows |
+//! | `channel` | The way to a session, in a worker of either kind |
+//! | `start`, `process`, `rpc` | A Pi: its start, its tree and pipes, and its protocol |
 //! | `examine` | Questions to a Pi that gets no task |
 //! | `launch`, `program`, `flags`, `project`, `helper` | What a child is started with |
 //! | `touch` | What the helper saw its tools do to files |
 
-mod children;
+mod channel;
 mod examine;
 #[cfg(test)]
 pub mod fake;
 mod flags;
 mod helper;
+mod hosting;
 mod launch;
-mod link;
-mod own;
+mod pool;
 mod process;
 mod program;
 mod project;
+mod rpc;
 mod session;
-mod shared;
-mod sharing;
-mod standby;
 mod start;
 mod touch;
 
-pub use children::{Children, explain_sharing};
 pub use examine::{available_models, lacking_internals};
 pub use helper::{Assignment, WorktreeBounds};
 pub use launch::Launch;
+pub use pool::{Pool, try_sharing, unchanged_misfits};
 pub use program::pi_command;
-pub use session::{ChildSession, Closing, Command, Event, Failure, Opening, Order, Provider};
-pub use start::REPLY_PATIENCE;
+pub use session::{ChildEvent, ChildSession, Closing, Command, Failure, Opening, Order, Provider};
 pub use touch::Touch;

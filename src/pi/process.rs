@@ -5,14 +5,12 @@ use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::helper::envelope;
-use super::link::{Link, Outlet};
-use super::session::{ChildSession, Closing, Command, Event, Profile};
-use crate::events::{Collector, Signal};
-use crate::store::Answer;
+use super::channel::Channel;
+use super::rpc::{Outlet, Rpc};
+use super::session::{ChildEvent, Closing};
+use crate::events::Signal;
 use crate::tree::{Exit, Leftovers, Process, Spawn, Tree};
 
 /// A grandchild can keep the pipes open for ever after Pi has gone.
@@ -20,12 +18,8 @@ const DRAIN: Duration = Duration::from_millis(200);
 /// This, an abort and the tree's own deadline stay under the three seconds promised for a stop.
 pub const EXIT_PATIENCE: Duration = Duration::from_millis(500);
 
-/// How long a process with no child in it waits for one.
-pub const IDLE_LIFETIME: Duration = Duration::from_secs(120);
-
 pub struct PiProcess {
-    pub profile: Profile,
-    pub link: Link,
+    pub rpc: Rpc,
     pub tree: Tree,
     is_stdout_open: bool,
     stderr: Outlet,
@@ -36,12 +30,10 @@ pub struct PiProcess {
 }
 
 impl PiProcess {
-    /// It counts as taking no commands until it has answered one.
     pub fn spawn(spawn: &Spawn, stderr_bytes: usize) -> io::Result<Self> {
         let (tree, pipes) = Tree::spawn(spawn)?;
         Ok(Self {
-            profile: Profile::default(),
-            link: Link::new(pipes.stdin, pipes.stdout),
+            rpc: Rpc::new(pipes.stdin, pipes.stdout),
             tree,
             is_stdout_open: true,
             stderr: Outlet::new(pipes.stderr),
@@ -52,19 +44,19 @@ impl PiProcess {
     }
 
     /// Reads and drops all output, and cancels every dialog, until Pi has gone. Cancel-safe.
-    pub async fn drain(&mut self) -> Exit {
+    async fn drain(&mut self) {
         loop {
             match self.next().await {
-                Event::Signal(Signal::Dialog { id, .. }) => self.link.answer_dialog(&id, None),
-                Event::Gone(exit) => return exit,
-                Event::Signal(_) | Event::Output => {}
+                ChildEvent::Signal(Signal::Dialog { id, .. }) => self.rpc.answer_dialog(&id, None),
+                ChildEvent::Gone(_) => return,
+                ChildEvent::Signal(_) | ChildEvent::Output => {}
             }
         }
     }
 
     pub async fn end(mut self, closing: Closing) {
         if closing != Closing::Unused {
-            self.link.close_input();
+            self.rpc.close_input();
             let _ = timeout(EXIT_PATIENCE, self.drain()).await;
         }
         let leftovers = if closing == Closing::SparingLeftovers { Leftovers::Spare } else { Leftovers::End };
@@ -73,38 +65,22 @@ impl PiProcess {
 }
 
 #[async_trait]
-impl ChildSession for PiProcess {
-    fn profile(&self) -> Profile {
-        self.profile.clone()
+impl Channel for PiProcess {
+    fn rpc(&mut self) -> &mut Rpc {
+        &mut self.rpc
     }
 
-    fn collector(&mut self) -> &mut Collector<Answer> {
-        &mut self.link.collector
-    }
-
-    fn send(&mut self, id: &str, command: &Command) {
-        if self.profile.takes_commands {
-            self.link.send(&command.to_rpc(id));
-        } else if let Command::Task { assignment, text } = command {
-            self.link.send_all_input(&envelope(Some(assignment), text));
-        }
-    }
-
-    fn answer_dialog(&mut self, id: &str, answer: Option<Value>) {
-        self.link.answer_dialog(id, answer);
-    }
-
-    async fn next(&mut self) -> Event {
+    async fn next(&mut self) -> ChildEvent {
         loop {
             if let Some((exit, until)) = &self.exit
-                && self.link.collector.signals.is_empty()
+                && self.rpc.collector.signals.is_empty()
                 && (Instant::now() >= *until || !self.is_stdout_open && self.stderr.is_closed())
             {
-                return Event::Gone(exit.clone());
+                return ChildEvent::Gone(exit.clone());
             }
             let drained_at = self.exit.as_ref().map(|(_, until)| *until);
             tokio::select! {
-                event = self.link.next(), if self.is_stdout_open => match event {
+                event = self.rpc.next(), if self.is_stdout_open => match event {
                     Some(event) => return event,
                     None => self.is_stdout_open = false,
                 },
@@ -116,6 +92,10 @@ impl ChildSession for PiProcess {
                 () = sleep_until(drained_at.unwrap_or_else(Instant::now)), if drained_at.is_some() => {}
             }
         }
+    }
+
+    fn has_lost_its_worker(&self) -> bool {
+        false
     }
 
     fn take_stderr(&mut self) -> String {

@@ -11,7 +11,6 @@ use super::launch::Launch;
 use crate::error::Error;
 use crate::events::{Collector, Signal};
 use crate::model::{Model, Thinking};
-use crate::settings::config::Config;
 use crate::store::Answer;
 use crate::tree::{Exit, Process};
 
@@ -21,7 +20,7 @@ pub trait Provider: Send + Sync {
     async fn open(&self, wanted: Opening<'_>, cancel: &CancellationToken) -> Result<Box<dyn ChildSession>, Failure>;
 
     /// A hint that a call like this is on its way. No more than `room` such calls could start now.
-    fn prepare(&self, _launch: Launch, _config: &Config, _room: usize) {}
+    fn prepare(&self, _launch: Launch, _room: usize) {}
 
     /// The calls that were hinted at have all been made, or never will be.
     fn release_unused(&self) {}
@@ -33,9 +32,7 @@ pub trait Provider: Send + Sync {
 pub struct Opening<'a> {
     pub launch: &'a Launch,
     pub session: PathBuf,
-    pub config: &'a Config,
-    /// The id of the workflow that the child belongs to.
-    pub workflow: Option<&'a str>,
+    pub is_in_workflow: bool,
 }
 
 /// Why a child cannot take its task.
@@ -65,7 +62,7 @@ pub trait ChildSession: Send {
     fn answer_dialog(&mut self, id: &str, answer: Option<Value>);
 
     /// Cancel-safe. What was sent is written, and all output is drained, only while this is awaited.
-    async fn next(&mut self) -> Event;
+    async fn next(&mut self) -> ChildEvent;
 
     /// The end of what the child wrote to stderr.
     fn take_stderr(&mut self) -> String;
@@ -82,8 +79,6 @@ pub trait ChildSession: Send {
 pub struct Profile {
     pub model: Option<Model>,
     pub thinking: Option<Thinking>,
-    /// False for a child in JSON mode, which takes its task and nothing else, and sends no responses.
-    pub takes_commands: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,7 +94,7 @@ pub enum Closing {
 }
 
 #[derive(Debug)]
-pub enum Event {
+pub enum ChildEvent {
     Signal(Signal<Answer>),
     /// The collector has read more.
     Output,

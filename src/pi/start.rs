@@ -12,25 +12,28 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::channel::Channel;
 use super::helper;
-use super::launch::{Launch, Protocol};
-use super::link::Link;
+use super::launch::Launch;
 use super::process::PiProcess;
-use super::session::{ChildSession, Closing, Event, Failure, Profile};
+use super::session::{ChildEvent, Closing, Failure, Profile};
 use crate::events::{ResponseData, Signal};
 use crate::model::Model;
 use crate::settings::policy::Choice;
-use crate::tree::{Exit, Spawn};
+use crate::tree::Exit;
 
 /// Long, because a starting Pi installs any package that is missing.
-pub const REPLY_PATIENCE: Duration = Duration::from_secs(120);
+pub(super) const REPLY_PATIENCE: Duration = Duration::from_secs(120);
 /// Starting Pi is all computing. More at once would only make each of them slow.
-const STARTS_PER_CORE: usize = 2;
+pub(super) const STARTS_PER_CORE: usize = 2;
 /// Children that start together contend for Pi's locks on its settings and credentials.
 const LOCK_RETRIES: u32 = 4;
 const LOCK_PAUSE: Duration = Duration::from_millis(150);
+/// Pi gives the cause of a failed start only in words, here and in the next.
 const LOCK_ERRORS: [&str; 2] = ["ELOCKED", "Lock file is already being held"];
 const UNKNOWN_FLAG_ERROR: &str = "Unknown option";
+/// An extension may warn without end, and a receipt has room for few.
+const ALERTS_AT_A_START: usize = 16;
 
 pub(super) static CORES: LazyLock<usize> = LazyLock::new(|| available_parallelism().map_or(1, usize::from));
 static STARTS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(*CORES * STARTS_PER_CORE));
@@ -41,10 +44,7 @@ pub enum StartError {
     #[error("The call was cancelled.")]
     Cancelled,
     #[error("The child could not be started: {0}.")]
-    NotSpawned(std::io::Error),
-    /// Pi does not read stdin until its extensions have started, so this can never be answered.
-    #[error("An extension opened a dialog while the child was starting.")]
-    Dialog,
+    NotSpawned(#[from] std::io::Error),
     #[error("The child {0} before it had its task.")]
     Gone(Exit),
     #[error(
@@ -52,6 +52,8 @@ pub enum StartError {
          Work inside the project, or name the flag in \"dropFlags\" in the config."
     )]
     UnknownFlag,
+    #[error("The child {0} before it had its task, since another Pi held a lock on its settings.")]
+    MetALock(Exit),
     #[error("The child did not get ready within {} s. Check that `pi` starts in that folder.", REPLY_PATIENCE.as_secs())]
     Silent,
     #[error("The child refused its set-up: {0}")]
@@ -81,26 +83,38 @@ impl From<StartError> for FailedStart {
     }
 }
 
-/// A session that speaks RPC, while it is being set up.
-pub trait Responder: ChildSession {
-    fn link(&mut self) -> &mut Link;
-
-    async fn request(&mut self, command: Value, cancel: &CancellationToken) -> Result<ResponseData, StartError> {
-        let id = self.link().request(command);
-        let response = async {
-            loop {
-                match self.next().await {
-                    Event::Signal(Signal::Response(response)) if response.id == id => return Ok(response),
-                    Event::Signal(Signal::Dialog { .. }) => return Err(StartError::Dialog),
-                    Event::Gone(exit) => return Err(StartError::Gone(exit)),
-                    Event::Signal(_) | Event::Output => {}
-                }
+/// For a session that has no task yet. Nobody can be asked meanwhile, and alerts wait for whoever reads next.
+pub async fn request(
+    channel: &mut dyn Channel,
+    command: Value,
+    cancel: &CancellationToken,
+) -> Result<ResponseData, StartError> {
+    let id = channel.rpc().request(command);
+    let mut alerts = Vec::new();
+    let response = async {
+        loop {
+            match channel.next().await {
+                ChildEvent::Signal(Signal::Response(response)) if response.id == id => return Ok(response),
+                ChildEvent::Signal(Signal::Dialog { id, .. }) => channel.rpc().answer_dialog(&id, None),
+                ChildEvent::Signal(alert @ Signal::Alert(_)) if alerts.len() < ALERTS_AT_A_START => alerts.push(alert),
+                ChildEvent::Gone(exit) => return Err(StartError::Gone(exit)),
+                ChildEvent::Signal(_) | ChildEvent::Output => {}
             }
-        };
-        let response = cancel.run_until_cancelled(timeout(REPLY_PATIENCE, response)).await;
-        let response = response.ok_or(StartError::Cancelled)?.map_err(|_| StartError::Silent)??;
-        if response.success { Ok(response.data) } else { Err(StartError::Refused(response.error.unwrap_or_default())) }
-    }
+        }
+    };
+    let response = cancel.run_until_cancelled(timeout(REPLY_PATIENCE, response)).await;
+    let response = response.ok_or(StartError::Cancelled)?.map_err(|_| StartError::Silent)??;
+    channel.rpc().collector.signals.extend(alerts);
+    if response.success { Ok(response.data) } else { Err(StartError::Refused(response.error.unwrap_or_default())) }
+}
+
+/// What a Pi that runs already is told of a session, in the place of a command line and a folder.
+pub async fn session_of(launch: &Launch, file: Option<&Path>) -> Result<Value, StartError> {
+    let args: Option<Vec<_>> =
+        launch.session_flags(file).await.into_iter().map(|flag| flag.into_string().ok()).collect();
+    let (args, cwd) =
+        args.zip(launch.cwd.to_str()).ok_or_else(|| StartError::Refused("a path is not Unicode".into()))?;
+    Ok(json!({ "args": args, "cwd": cwd }))
 }
 
 /// Pi takes a model's name as a pattern, and settles for a near match without a word.
@@ -110,91 +124,69 @@ pub fn profile_of(state: ResponseData, choice: &Choice) -> Result<Profile, Start
         Choice { model: Some(wanted), is_exact: true, .. } if *wanted != offered => {
             Err(StartError::OtherModel { wanted: wanted.clone(), offered })
         }
-        _ => Ok(Profile { model: state.model, thinking: state.thinking_level, takes_commands: true }),
+        _ => Ok(Profile { model: state.model, thinking: state.thinking_level }),
     }
 }
 
-impl Responder for PiProcess {
-    fn link(&mut self) -> &mut Link {
-        &mut self.link
+/// A Pi whose own session is the child's. With no file, that is kept in memory.
+pub async fn start_alone(
+    launch: &Launch,
+    file: Option<&Path>,
+    spare: Option<PiProcess>,
+    cancel: &CancellationToken,
+) -> Result<(PiProcess, Profile), FailedStart> {
+    if let Some(mut spare) = spare
+        && let Ok(session) = session_of(launch, file).await
+    {
+        spare.rpc.send(&session);
+        match until_ready(spare, &launch.choice, cancel).await {
+            // It may have died while it waited.
+            Err(FailedStart { error: StartError::Gone(_) | StartError::MetALock(_), .. }) => {}
+            outcome => return outcome,
+        }
     }
+    let spawn = launch.alone(file).await;
+    let attempt = || async {
+        let process = PiProcess::spawn(&spawn, launch.hosting.stderr_bytes).map_err(StartError::from)?;
+        until_ready(process, &launch.choice, cancel).await
+    };
+    in_turn(attempt, cancel).await
 }
 
-impl PiProcess {
-    /// A child in RPC mode, or in JSON mode if its extensions do not let it start otherwise.
-    pub async fn start_child(launch: &Launch, session: &Path, cancel: &CancellationToken) -> Result<Self, FailedStart> {
-        match Self::start_rpc(launch, Some(session), cancel).await {
-            Err(FailedStart { error: StartError::Dialog | StartError::Gone(Exit::Code(0)), .. }) => {
-                let spawn = launch.own_process(Protocol::Json, Some(session)).await;
-                Ok(Self::spawn(&spawn, launch.hosting.stderr_bytes).map_err(StartError::NotSpawned)?)
-            }
-            started => started,
+/// Makes an attempt to start a Pi once a core has room for it, and again if it met a lock.
+pub async fn in_turn<T, Attempt: Future<Output = Result<T, FailedStart>>>(
+    attempt: impl Fn() -> Attempt,
+    cancel: &CancellationToken,
+) -> Result<T, FailedStart> {
+    let _first = cancel.run_until_cancelled(helper::compile_once()).await;
+    let _start = cancel.run_until_cancelled(STARTS.acquire()).await.ok_or(StartError::Cancelled)?;
+    for retry in 1..=LOCK_RETRIES {
+        match attempt().await {
+            Err(FailedStart { error: StartError::MetALock(_), .. }) => {}
+            outcome => return outcome,
         }
+        sleep(LOCK_PAUSE * retry).await;
     }
+    attempt().await
+}
 
-    pub async fn start_rpc(
-        launch: &Launch,
-        session: Option<&Path>,
-        cancel: &CancellationToken,
-    ) -> Result<Self, FailedStart> {
-        let spawn = launch.own_process(Protocol::Rpc, session).await;
-        Self::start(&spawn, &launch.choice, launch.hosting.stderr_bytes, cancel).await
-    }
-
-    pub async fn start(
-        spawn: &Spawn,
-        choice: &Choice,
-        stderr_bytes: usize,
-        cancel: &CancellationToken,
-    ) -> Result<Self, FailedStart> {
-        let _first = cancel.run_until_cancelled(helper::compile_once()).await;
-        let _start = cancel.run_until_cancelled(STARTS.acquire()).await.ok_or(StartError::Cancelled)?;
-        let mut retries = 1..=LOCK_RETRIES;
-        loop {
-            let mut process = Self::spawn(spawn, stderr_bytes).map_err(StartError::NotSpawned)?;
-            let Err(error) = process.read_state(choice, cancel).await else { return Ok(process) };
-            let stderr = process.take_stderr();
-            process.end(Closing::Unused).await;
-            let met_a_lock = LOCK_ERRORS.iter().any(|error| stderr.contains(error));
-            match (error, retries.next()) {
-                (StartError::Gone(_), Some(retry)) if met_a_lock => sleep(LOCK_PAUSE * retry).await,
-                (StartError::Gone(_), _) if stderr.contains(UNKNOWN_FLAG_ERROR) => {
-                    return Err(FailedStart { error: StartError::UnknownFlag, stderr });
-                }
-                (error, _) => return Err(FailedStart { error, stderr }),
-            }
-        }
-    }
-
-    /// This reads the prompt files again, and puts back the model and the level of the command line.
-    pub async fn switch_to(&mut self, session: &Path, cancel: &CancellationToken) -> Result<(), StartError> {
-        let switch = json!({ "type": "switch_session", "sessionPath": session.to_string_lossy() });
-        if self.request(switch, cancel).await?.cancelled {
-            return Err(StartError::Refused("an extension cancelled the switch".to_owned()));
-        }
-        Ok(())
-    }
-
-    /// Makes a Pi that was started for `started` the equal of one started for `wanted`.
-    pub async fn choose(
-        &mut self,
-        started: &Choice,
-        wanted: &Choice,
-        cancel: &CancellationToken,
-    ) -> Result<(), StartError> {
-        if started != wanted {
-            let name = wanted.model.as_deref().filter(|_| wanted.is_exact).and_then(|name| name.split_once('/'));
-            let (Some((provider, id)), Some(level)) = (name, wanted.thinking) else {
-                return Err(StartError::Refused("only a start resolves a pattern or a default level".to_owned()));
-            };
-            self.request(json!({ "type": "set_model", "provider": provider, "modelId": id }), cancel).await?;
-            self.request(json!({ "type": "set_thinking_level", "level": level }), cancel).await?;
-        }
-        self.read_state(wanted, cancel).await
-    }
-
-    async fn read_state(&mut self, choice: &Choice, cancel: &CancellationToken) -> Result<(), StartError> {
-        self.profile = profile_of(self.request(json!({ "type": "get_state" }), cancel).await?, choice)?;
-        Ok(())
-    }
+/// Ends a process that does not get ready.
+pub async fn until_ready(
+    mut process: PiProcess,
+    choice: &Choice,
+    cancel: &CancellationToken,
+) -> Result<(PiProcess, Profile), FailedStart> {
+    let state = request(&mut process, json!({ "type": "get_state" }), cancel).await;
+    let error = match state.and_then(|state| profile_of(state, choice)) {
+        Ok(profile) => return Ok((process, profile)),
+        Err(error) => error,
+    };
+    let stderr = process.take_stderr();
+    process.end(Closing::Unused).await;
+    let error = match error {
+        StartError::Gone(exit) if LOCK_ERRORS.iter().any(|words| stderr.contains(words)) => StartError::MetALock(exit),
+        StartError::Gone(_) if stderr.contains(UNKNOWN_FLAG_ERROR) => StartError::UnknownFlag,
+        error => error,
+    };
+    Err(FailedStart { error, stderr })
 }

@@ -5,12 +5,9 @@
 //! Windows a Job Object does that work. Both offer the same [`Tree`], and neither knows anything
 //! of what Pi says on its pipes. `docs/platforms.md` has the limits of each.
 
-#[cfg_attr(not(target_os = "linux"), path = "no_branch.rs")]
-mod branch;
 pub mod json_lines;
+mod subtree;
 mod table;
-#[cfg(unix)]
-mod tag;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -26,14 +23,14 @@ use std::{env, io};
 use serde::{Deserialize, Serialize};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
-pub use branch::Branch;
 #[cfg(target_os = "linux")]
-pub use branch::run_tagged;
+pub use subtree::run_tagged;
+pub use subtree::{Subtree, Subtrees, join_if_asked};
 pub use table::processes_in_or_among;
 #[cfg(unix)]
-pub use unix::{Tree, keep};
+pub use unix::{Release, Tree, keep};
 #[cfg(windows)]
-pub use windows::Tree;
+pub use windows::{Release, Tree};
 
 /// How long [`Tree::end`] waits for a tree to be gone, so that one process that cannot be killed holds up no receipt.
 const END_DEADLINE: Duration = Duration::from_millis(1500);
@@ -106,6 +103,9 @@ pub enum Exit {
     Signal(String),
     #[error("could not be started: {0}")]
     NotStarted(String),
+    /// Only its session ended, for a reason that would have ended a Pi of its own.
+    #[error("was ended by {0}")]
+    EndedBy(String),
     /// Its fate cannot be known, because whatever watched it failed.
     #[error("was lost: {0}")]
     Lost(String),

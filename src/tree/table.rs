@@ -34,6 +34,11 @@ impl<'a> Processes<'a> {
         self.0.contains_key(&pid)
     }
 
+    /// `None` for one that is not among these, or whose pid a younger process has by now.
+    pub fn parent_of(&self, child: &sysinfo::Process) -> Option<&'a sysinfo::Process> {
+        self.0.get(&child.parent()?).copied().filter(|parent| parent.start_time() <= child.start_time())
+    }
+
     pub fn only(mut self, is_wanted: impl Fn(&sysinfo::Process) -> bool) -> Self {
         self.0.retain(|_, process| is_wanted(process));
         self
@@ -97,12 +102,16 @@ impl Table {
     }
 }
 
+pub fn is_among(listed: &[Process]) -> impl Fn(&sysinfo::Process) -> bool {
+    |process| listed.iter().any(|one| one.pid == process.pid().as_u32())
+}
+
 /// The processes that work in `folder`, which has no link in it, and those of `known` that still run. Blocks.
 pub fn processes_in_or_among(folder: &Path, known: &[Process]) -> io::Result<Vec<Process>> {
     let mut table = Table::new()?;
     let all = table.read(ProcessesToUpdate::All, ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always));
     let is_wanted = |process: &sysinfo::Process| {
-        let is_known = known.iter().any(|it| it.pid == process.pid().as_u32());
+        let is_known = is_among(known)(process);
         let is_other = process.pid().as_u32() != std::process::id() && process.status() != ProcessStatus::Zombie;
         is_other && (is_known || process.cwd().is_some_and(|cwd| cwd.starts_with(folder)))
     };

@@ -198,11 +198,11 @@ fn no_child_starts_past_the_limits_on_calls_and_cost() {
 }
 
 #[test]
-fn calls_share_a_child_unless_reuse_is_off() {
+fn no_process_serves_two_calls_one_after_the_other() {
     let script =
         "const pid = async () => JSON.parse((await agent('<<state>>')).output).pid; return await pid() === await pid()";
     for reuse in [true, false] {
-        assert_eq!(run(&Scratch::with_config(json!({ "reuseChildren": reuse })), script)["result"], reuse);
+        assert_eq!(run(&Scratch::with_config(json!({ "reuseChildren": reuse })), script)["result"], false);
     }
 }
 

@@ -1,9 +1,11 @@
 // Children that share a worker. Nothing but speed and memory may tell them from those with a process each.
 
 import assert from "node:assert/strict";
-import { join } from "node:path";
+import { readdirSync, readlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
 import {
   addAgent,
+  addExtension,
   addSession,
   allEnd,
   allEndInTime,
@@ -17,10 +19,13 @@ import {
   fixture,
   forever,
   gate,
+  hostOf,
   isAlive,
   kill,
   metadataOf,
+  queue,
   scene,
+  sceneInEachHosting,
   sceneOnEachPi,
   sleepers,
   steps,
@@ -71,39 +76,50 @@ coreScene("a shared child's request and metadata equal a cold one's, and one wor
   assert.deepEqual(shared, await observe());
 });
 
-scene(
-  "stopping a shared child ends all of its processes and none of a sibling's, whose daemon stays",
-  async (world) => {
-    const hide = (seconds) => `(env -i PI_TEST_WORLD="$PI_TEST_WORLD" setsid sleep ${seconds} >/dev/null 2>&1 &)`;
-    const finish = gate();
-    const child = byTask({
-      stopped: steps(bash(hide(301)), bash("trap '' TERM; sleep 302")),
-      spared: steps(bash(hide(303)), { text: "finished", hold: finish.opened }),
-    });
-    const pi = world.rpc();
-    const { results } = await pi.call(
-      ["stopped", "spared"].map((task) => subagent({ task, label: task, background: true })),
-      child,
-    );
-    const all = await sleepers(world, 3);
-    const daemon = all.find(({ args }) => args[1] === "303");
-    assert.equal(childPis(world).length, 1, JSON.stringify(results));
+// Tracking sees a process that clears its environment only if a reading falls in the time before it is an orphan.
+for (const [way, env, hide] of [
+  ["tagged", {}, (seconds) => `(env -i PI_TEST_WORLD="$PI_TEST_WORLD" setsid sleep ${seconds} >/dev/null 2>&1 &)`],
+  [
+    "tracked",
+    { PI_SUBAGENT_FORCE_TRACKING: "1" },
+    (seconds) =>
+      `env -i PI_TEST_WORLD="$PI_TEST_WORLD" setsid sleep ${seconds} >/dev/null 2>&1 & timeout 4 tail -f /dev/null; true`,
+  ],
+]) {
+  scene(
+    `stopping a shared child ends all of its ${way} processes and none of a sibling's, whose daemon stays`,
+    async (world) => {
+      const finish = gate();
+      const child = byTask({
+        stopped: steps(bash(hide(301)), bash("trap '' TERM; sleep 302")),
+        spared: steps(bash(hide(303)), { text: "finished", hold: finish.opened }),
+      });
+      const pi = world.rpc();
+      const { results } = await pi.call(
+        ["stopped", "spared"].map((task) => subagent({ task, label: task, background: true })),
+        child,
+      );
+      const all = await sleepers(world, 3);
+      const daemon = all.find(({ args }) => args[1] === "303");
+      assert.equal(childPis(world).length, 1, JSON.stringify(results));
 
-    await pi.call(control("stop", results[0].id));
-    await allEndInTime(all.filter((process) => process !== daemon));
-    assert.ok(isAlive(daemon.pid));
+      await pi.call(control("stop", results[0].id));
+      await allEndInTime(all.filter((process) => process !== daemon));
+      assert.ok(isAlive(daemon.pid));
 
-    const waited = pi.call(control("wait", results[1].id));
-    finish.open();
-    await waited;
-    await until(() => JSON.stringify(world.model.parents.at(-1).body).includes(`Left running: ${daemon.pid} sleep`));
-    const worker = childPis(world);
-    await pi.quit();
-    await allEnd(worker);
-    await until(() => world.processes().length === 1);
-    assert.ok(isAlive(daemon.pid));
-  },
-);
+      const waited = pi.call(control("wait", results[1].id));
+      finish.open();
+      await waited;
+      await until(() => JSON.stringify(world.model.parents.at(-1).body).includes(`Left running: ${daemon.pid} sleep`));
+      const worker = childPis(world);
+      await pi.quit();
+      await allEnd(worker);
+      await until(() => world.processes().length === 1);
+      assert.ok(isAlive(daemon.pid));
+    },
+    { env },
+  );
+}
 
 for (const signal of ["SIGKILL", "SIGTERM", "SIGSTOP"]) {
   scene(`after ${signal} to a worker, children go on by themselves unless a tool call was open`, async (world) => {
@@ -140,7 +156,7 @@ for (const signal of ["SIGKILL", "SIGTERM", "SIGSTOP"]) {
   });
 }
 
-sceneOnEachPi("extensions keep children apart, unless sharing is asked for: then each has its own", async (world) => {
+sceneOnEachPi("children share with extensions by default, and each has its own instance of them", async (world) => {
   const counting = (name) => `let calls = 0;
     export default (pi) => pi.on("tool_result", ({ toolName, content }, ctx) => toolName !== "bash" ? undefined : (
       { content: [{ type: "text", text: content[0].text.trim() + " ${name}" + ++calls + " " + ctx.hasUI }] }));`;
@@ -149,15 +165,15 @@ sceneOnEachPi("extensions keep children apart, unless sharing is asked for: then
   world.settings({ extensions: [join(world.project, "counting.mjs")] });
   const pids = (texts) => new Set(texts.map((text) => text.split(" ")[0])).size;
 
-  const apart = bodies(await world.call(siblings("one", "two"), sayPid));
-  assert.equal(pids(apart), 2);
-  world.config({ shareProcesses: true });
   const together = bodies(await world.call(siblings("one", "two", "three"), sayPid));
   assert.equal(pids(together), 1);
+  world.config({ shareProcesses: false });
+  const apart = bodies(await world.call(siblings("one", "two"), sayPid));
+  assert.equal(pids(apart), 2);
   for (const text of [...apart, ...together]) assert.match(text, /^\d+ [ab]1 false [ab]1 false$/);
 });
 
-scene("a worker sees changed files and keys, and refuses an extension that was added meanwhile", async (world) => {
+scene("a worker sees changed files and keys, and an extension that was added meanwhile", async (world) => {
   const pi = world.rpc();
   const first = await pi.delegate({ task: "go" }, sayPid);
 
@@ -169,24 +185,73 @@ scene("a worker sees changed files and keys, and refuses an extension that was a
   assertIncludes(second.children[0].system, "A new rule.");
   assert.equal(second.children[0].headers.authorization, "Bearer changed");
 
-  world.write(join(world.agentDir, "extensions/late.ts"), "export default () => {};");
+  addExtension(world, "late", `pi.on("before_agent_start", () => ({ systemPrompt: "A late extension." }));`);
   const third = await pi.delegate({ task: "go" }, sayPid);
-  assertDone(third);
-  assert.notEqual(third.body, first.body);
+  assertDone(third, first.body);
+  assertIncludes(third.children[0].system, "A late extension.");
 });
 
-scene(
-  "where processes cannot be told apart, only children without a shell share",
+sceneInEachHosting("a child knows that it is one, and where it works", async (world) => {
+  world.write("inner/file", "");
+  addExtension(
+    world,
+    "says",
+    `pi.on("before_agent_start", () => ({ systemPrompt: process.env.PI_SUBAGENT_CHILD + " in " + process.env.PWD }));`,
+  );
+  const { children } = await world.delegate({ task: "go", cwd: "inner" }, "ok", { env: { PWD: world.project } });
+  assertIncludes(children[0].system, `1 in ${join(world.project, "inner")}`);
+});
+
+sceneInEachHosting(
+  "the warnings and errors of a child's extensions are in its receipt, within bounds",
   async (world) => {
-    const all = gate();
-    const during = [];
-    const child = () => {
-      if (world.model.children.length === 4) all.open(during.push(...childPis(world)));
-      return { text: "the answer", hold: all.opened };
-    };
-    const calls = [["read"], ["read", "edit"], ["bash"], ["bash"]].map((tools) => subagent({ task: "go", tools }));
-    await world.call(calls, child);
-    assert.equal(during.length, 3);
+    addExtension(
+      world,
+      "warns",
+      `if (!isChild) return;
+     pi.on("session_start", (_event, { ui }) => ["warning", "warning", "info"].forEach((kind) => ui.notify("early " + kind, kind)));
+     pi.on("agent_start", () => { throw new Error("a broken hook"); });
+     pi.on("turn_start", (_event, { ui }) => { for (let n = 0; n < 500; n++) ui.notify("late\\x1b[2J] " + n, "error"); });`,
+    );
+    const result = await world.rpc().delegate({ task: "go" });
+    assertDone(result);
+    const notes = result.body.split("\n").filter((line) => line.startsWith("["));
+    assert.equal(notes[0], "[An extension warned: early warning]");
+    assert.match(notes[1], /warns\.js failed: a broken hook]$/);
+    assert.match(notes[2], /^\[An extension showed an error: late\) 0]$/);
+    assert.equal(notes.at(-1), "[The child's extensions showed more than fits here.]");
+    assert.ok(notes.length < 10);
   },
-  { env: { PI_SUBAGENT_FORCE_TRACKING: "1" }, config: { earlyStart: false } },
 );
+
+scene(
+  "an extension that cannot be kept apart gets processes of its own until it changes, and doctor names it",
+  async (world) => {
+    const extension = (body) => addExtension(world, "tracer", body);
+    const pids = async () => new Set(bodies(await world.call(siblings("one", "two"), sayPid))).size;
+    extension(`const real = fs.readFile; fs.readFile = (...args) => real(...args);`);
+    assert.equal(await pids(), 2);
+    const { findings } = JSON.parse(world.read(join(world.agentDir, "pi-subagent-host", "sharing.json")));
+    assert.match(findings[0].extension, /tracer\.js$/);
+    assert.match((await world.cli(["doctor"])).stdout, /^warning +sharing +The extension .*tracer\.js .*readFile/m);
+
+    world.config({ shareProcesses: true });
+    assert.equal(await pids(), 1);
+    world.config({});
+    extension("");
+    assert.equal(await pids(), 1);
+    assert.doesNotMatch((await world.cli(["doctor"])).stdout, /tracer/);
+  },
+);
+
+scene("a worker's folder is empty, and goes even if the worker and the host are killed together", async (world) => {
+  world.script({ parent: queue(subagent({ task: "go" })), child: { hold: forever } });
+  world.startJson();
+  await until(() => world.model.children.length === 1);
+  const [{ pid }] = childPis(world);
+  const cwd = readlinkSync(`/proc/${pid}/cwd`);
+  assert.deepEqual(readdirSync(cwd), []);
+  kill(hostOf(world).pid);
+  kill(pid);
+  await until(() => !world.exists(dirname(cwd)));
+});

@@ -25,7 +25,7 @@ import {
 
 const BATCH_BYTES = 49152;
 const HANDOFF_BYTES = 49152;
-/** Few children at once keep the tests quick on a small machine, since each is then reused. */
+/** Few children at once keep the tests quick on a small machine. */
 const CONFIG = { workflowConcurrency: 2 };
 
 const inOnePi = (name, body, config = CONFIG) => scene(name, body, { config });
@@ -141,7 +141,7 @@ inOnePi("an operator remembers its conversation, and subagent can resume it", as
   assert.deepEqual(children[0].users, ["one", "two", "three"]);
 });
 
-inEachPi("a reused child sends the provider what a cold one does", async (world) => {
+inEachPi("a workflow's shared child sends the provider what a cold one does", async (world) => {
   world.write("AGENTS.md", "Rules of the project");
   world.write("sub/AGENTS.md", "Rules of the folder");
   const starts = join(world.root, "starts");
@@ -164,10 +164,10 @@ inEachPi("a reused child sends the provider what a cold one does", async (world)
     const processes = new Set(world.read(starts).trim().split("\n")).size - 1; // Less the parent.
     runs.push({ processes, bodies: children.map((request) => request.body) });
   }
-  const [cold, reused] = runs;
+  const [cold, shared] = runs;
   assert.deepEqual([cold.processes, cold.bodies.length], [12, 12]);
-  assert.ok(reused.processes <= 5, `${reused.processes} processes`);
-  assert.deepEqual(reused.bodies, cold.bodies);
+  assert.equal(shared.processes, 1);
+  assert.deepEqual(shared.bodies, cold.bodies);
 });
 
 inOnePi("a new parent resumes the run of a killed host, and only unfinished calls run", async (world) => {

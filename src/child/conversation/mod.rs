@@ -30,7 +30,7 @@ pub(super) use self::machine::Terms;
 use super::host::Person;
 use super::result::ChildResult;
 use crate::events::{Dialog, Signal, TextStore};
-use crate::pi::{Assignment, ChildSession, Command, Event};
+use crate::pi::{Assignment, ChildEvent, ChildSession, Command};
 use crate::runs::{Outcome, Run};
 use crate::settings::config::Config;
 
@@ -51,9 +51,6 @@ pub(super) async fn hold(
     task: String,
 ) -> ChildResult {
     child.collector().begin(config.event_bytes, config.progress_bytes, terms.structured.is_some());
-    if !terms.takes_commands {
-        run.close_inbox();
-    }
     let mut conversation = Conversation::new(terms);
     conversation.begin(assignment, task, run.take_steering());
 
@@ -102,8 +99,8 @@ async fn follow(
                 open_dialogs.remove(&id);
             }
             event = child.next() => match event {
-                Event::Signal(Signal::Dialog { id, .. }) if dialogs.len() >= MAX_OPEN_DIALOGS => child.answer_dialog(&id, None),
-                Event::Signal(Signal::Dialog { id, dialog }) => {
+                ChildEvent::Signal(Signal::Dialog { id, .. }) if dialogs.len() >= MAX_OPEN_DIALOGS => child.answer_dialog(&id, None),
+                ChildEvent::Signal(Signal::Dialog { id, dialog }) => {
                     open_dialogs.insert(id.clone());
                     dialogs.push(ask(person, run.name(), id, dialog));
                 }
@@ -137,11 +134,11 @@ async fn abort(child: &mut dyn ChildSession, conversation: &mut Conversation) {
     child.send(LAST_ABORT, &Command::Abort);
     loop {
         match child.next().await {
-            Event::Signal(Signal::Dialog { id, .. }) => child.answer_dialog(&id, None),
-            Event::Signal(Signal::Replied(reply)) => conversation.keep_last_words(reply),
-            Event::Signal(Signal::Response(response)) if response.id == LAST_ABORT => return,
-            Event::Gone(_) => return,
-            Event::Signal(_) | Event::Output => {}
+            ChildEvent::Signal(Signal::Dialog { id, .. }) => child.answer_dialog(&id, None),
+            ChildEvent::Signal(Signal::Replied(reply)) => conversation.keep_last_words(reply),
+            ChildEvent::Signal(Signal::Response(response)) if response.id == LAST_ABORT => return,
+            ChildEvent::Gone(_) => return,
+            ChildEvent::Signal(_) | ChildEvent::Output => {}
         }
     }
 }

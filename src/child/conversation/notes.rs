@@ -1,10 +1,13 @@
 //! The words of a conversation: what the child's model is told, and the lines that follow its answer in a receipt.
 
 use crate::budget::suffix;
+use crate::events::{Alert, Severity};
 use crate::runs::{Limit, Outcome, Stop};
 use crate::text::{one_line, some_of};
 
 const MAX_NOTES: usize = 16;
+/// A talkative extension must not crowd out our own notes.
+const NOTES_BEFORE_NO_MORE_ALERTS: usize = MAX_NOTES / 2;
 const QUOTE_BYTES: usize = 200;
 const NOTE_BYTES: usize = 400;
 const GATE_OUTPUT_BYTES: usize = 700;
@@ -35,6 +38,20 @@ impl Notes {
         if self.0.len() < MAX_NOTES && !self.0.contains(&note) {
             self.0.push(note);
         }
+    }
+
+    pub fn alert(&mut self, alert: &Alert) {
+        let note = match alert {
+            _ if self.0.len() >= NOTES_BEFORE_NO_MORE_ALERTS => {
+                "The child's extensions showed more than fits here.".into()
+            }
+            Alert::Shown { notify_type: Severity::Warning, message } => format!("An extension warned: {message}"),
+            Alert::Shown { notify_type: Severity::Error, message } => {
+                format!("An extension showed an error: {message}")
+            }
+            Alert::Thrown { extension_path, error } => format!("The extension {extension_path} failed: {error}"),
+        };
+        self.add(&note);
     }
 
     pub fn person_steered(&mut self, message: &str) {

@@ -5,6 +5,7 @@ mod internals;
 mod package;
 mod programs;
 mod report;
+mod sharing;
 
 use std::path::Path;
 

@@ -6,12 +6,12 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::time::timeout;
 
-use super::internals;
 use super::report::{Check, Level};
+use super::{internals, sharing};
 use crate::error::{Error, Result, refusal, refuse};
 use crate::model::Catalog;
 use crate::parent::Parent;
-use crate::pi::{Launch, available_models, explain_sharing, pi_command};
+use crate::pi::{Launch, available_models, pi_command};
 use crate::settings::config::Config;
 use crate::store::{AgentDir, blocking};
 use crate::tree::{Exit, Leftovers, Spawn, Tree};
@@ -75,9 +75,9 @@ pub async fn pi(agent_dir: &AgentDir, config: &Config, parent: &Parent) -> (Vec<
         0 => problem(format!("{pi} has credentials for no model.")).fix("Run /login in Pi, or set an API key."),
         models => Check::new("pi", Level::Ok, format!("{pi} starts a child, and has {models} model(s).")),
     });
-    let (probes, sharing) = tokio::join!(internals::check(&launch), explain_sharing(&launch));
+    let (probes, sharing) = tokio::join!(internals::check(&launch), sharing::check(agent_dir, &launch));
     checks.extend(probes);
-    checks.push(Check::new("sharing", Level::Ok, sharing));
+    checks.extend(sharing);
     (checks, Some(catalog))
 }
 

@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -23,19 +23,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::sweep::{Targets, sweep};
-use super::tracker::{MARKER_VARIABLE, Tracker};
-use super::wire::{self, Report, Request, SOCKET_VARIABLE};
-use crate::tree::table::{Identity, Processes, Table, children};
-use crate::tree::tag::Tag;
+use super::tag::Tag;
+use super::tracker::{MARKER_VARIABLE, Tracker, read_with_markers, rest_after};
+use super::wire::{self, KeeperReport, KeeperRequest, Release, SOCKET_VARIABLE};
+use crate::tree::table::{Identity, Processes, Table, children, is_among};
 use crate::tree::{Exit, Process, REPRIEVE, REPRIEVE_VARIABLE, is_locked, split_command};
 
 /// Makes a keeper on Linux work as it must on macOS, so that tests can run that code.
 #[cfg(target_os = "linux")]
 pub const TRACKING_VARIABLE: &str = "PI_SUBAGENT_FORCE_TRACKING";
-/// Tracking rests this many times as long as a look took, so that it uses about 1% of a core.
-const REST_FACTOR: u32 = 100;
-const SHORTEST_REST: Duration = Duration::from_millis(250);
-const LONGEST_REST: Duration = Duration::from_secs(2);
 const REPRIEVE_POLL: Duration = Duration::from_millis(50);
 
 /// The body of the hidden subcommand `keep`. It must be called outside any async runtime.
@@ -57,23 +53,25 @@ async fn serve(command: &[OsString]) -> io::Result<()> {
     let mut keeper = Keeper::new()?;
     match start(command) {
         Ok(pi) => keeper.pi = Some(pi),
-        Err(error) => reports.send(Report::Exited(Exit::NotStarted(error.to_string()))).await,
+        Err(error) => reports.send(KeeperReport::Exited(Exit::NotStarted(error.to_string()))).await,
     }
     release_pipes()?;
 
-    let mut next_look = Instant::now() + SHORTEST_REST;
+    let mut folder = None;
+    let mut next_look = Instant::now() + rest_after(Duration::ZERO);
     let spare_leftovers = loop {
         tokio::select! {
             request = requests.receive() => match request {
-                Some(Request::Leftovers) => reports.send(Report::Leftovers(keeper.leftovers())).await,
-                Some(Request::Memory) => reports.send(Report::Memory(keeper.memory_bytes())).await,
-                Some(Request::Release(tag)) => keeper.released.push(tag),
-                Some(Request::End { spare_leftovers }) => break spare_leftovers,
+                Some(KeeperRequest::Leftovers) => reports.send(KeeperReport::Leftovers(keeper.leftovers())).await,
+                Some(KeeperRequest::Memory) => reports.send(KeeperReport::Memory(keeper.memory_bytes())).await,
+                Some(KeeperRequest::Release(leftovers)) => keeper.release(leftovers),
+                Some(KeeperRequest::RemoveAtEnd(path)) => folder = Some(path),
+                Some(KeeperRequest::End { spare_leftovers }) => break spare_leftovers,
                 None => break false,
             },
             _ = child_died.recv() => {
                 if let Some(exit) = keeper.reap().pi {
-                    reports.send(Report::Exited(exit)).await;
+                    reports.send(KeeperReport::Exited(exit)).await;
                 }
             }
             // Whoever ends this program by its name hits the host too, which then cannot take over.
@@ -81,13 +79,14 @@ async fn serve(command: &[OsString]) -> io::Result<()> {
             () = sleep_until(next_look), if keeper.tracker.is_some() => {
                 let began = Instant::now();
                 keeper.read();
-                next_look = Instant::now() + (began.elapsed() * REST_FACTOR).clamp(SHORTEST_REST, LONGEST_REST);
+                next_look = Instant::now() + rest_after(began.elapsed());
             }
         }
     };
     let spared = if spare_leftovers { std::mem::take(&mut keeper.reported) } else { HashSet::new() };
     keeper.end(&spared).await;
-    reports.send(Report::Ended).await;
+    let _ = folder.map(fs::remove_dir_all);
+    reports.send(KeeperReport::Ended).await;
     Ok(())
 }
 
@@ -121,7 +120,7 @@ fn release_pipes() -> io::Result<()> {
 #[cfg(target_os = "linux")]
 fn become_subreaper() -> bool {
     // Started through /proc/self/exe, we would be listed as "exe".
-    let _ = std::fs::write("/proc/self/comm", "pi-keeper");
+    let _ = fs::write("/proc/self/comm", "pi-keeper");
     let us = rustix::process::getpid();
     env::var_os(TRACKING_VARIABLE).is_none() && rustix::process::set_child_subreaper(Some(us)).is_ok()
 }
@@ -140,8 +139,9 @@ struct Keeper {
     tracker: Option<Tracker>,
     /// The leftovers that the host was last told of.
     reported: HashSet<Identity>,
-    /// Of the sessions whose leftovers live on.
-    released: Vec<Tag>,
+    /// Of the sessions whose leftovers live on, here and in the next.
+    released_tags: Vec<Tag>,
+    released_trackers: Vec<Tracker>,
 }
 
 struct Reaped {
@@ -154,7 +154,15 @@ impl Keeper {
         let us = Pid::from_u32(process::id());
         let marker = env::var(MARKER_VARIABLE).map_err(io::Error::other)?;
         let tracker = (!become_subreaper()).then(|| Tracker::new(&marker, Some(us)));
-        Ok(Self { us, pi: None, table: Table::new()?, tracker, reported: HashSet::new(), released: Vec::new() })
+        Ok(Self {
+            us,
+            pi: None,
+            table: Table::new()?,
+            tracker,
+            reported: HashSet::new(),
+            released_tags: Vec::new(),
+            released_trackers: Vec::new(),
+        })
     }
 
     fn reap(&mut self) -> Reaped {
@@ -171,17 +179,31 @@ impl Keeper {
         }
     }
 
-    /// All processes, and the members among them.
-    fn read(&mut self) -> (Processes<'_>, Processes<'_>) {
-        let (all, members) = match &mut self.tracker {
-            Some(tracker) => tracker.read(&mut self.table),
-            None => {
-                let all = self.table.read(ProcessesToUpdate::All, ProcessRefreshKind::nothing());
-                let members = all.family(|process| process.pid() == self.us);
-                (all, members)
+    fn release(&mut self, leftovers: Release) {
+        match leftovers {
+            Release::Tagged(tag) => self.released_tags.push(tag),
+            Release::Tracked { marker, leftovers } => {
+                let mut tracker = Tracker::new(&marker, None);
+                tracker.adopt(&read_with_markers(&mut self.table).only(is_among(&leftovers)));
+                self.released_trackers.push(tracker);
             }
+        }
+    }
+
+    /// All processes, and the members among them that no tracker has released.
+    fn read(&mut self) -> (Processes<'_>, Processes<'_>) {
+        let all = if self.tracker.is_some() || !self.released_trackers.is_empty() {
+            read_with_markers(&mut self.table)
+        } else {
+            self.table.read(ProcessesToUpdate::All, ProcessRefreshKind::nothing())
         };
-        (all, members.only(|process| process.pid() != self.us))
+        let members = match &mut self.tracker {
+            Some(tracker) => tracker.members(&all),
+            None => all.family(|process| process.pid() == self.us),
+        };
+        let released: Vec<_> = self.released_trackers.iter_mut().map(|tracker| tracker.members(&all)).collect();
+        let is_kept = |pid| pid != self.us && !released.iter().any(|family| family.has(pid));
+        (all, members.only(|process| is_kept(process.pid())))
     }
 
     fn leftovers(&mut self) -> Vec<Process> {
@@ -229,7 +251,7 @@ impl Keeper {
             return Targets::default();
         }
         let us = self.us;
-        let released = self.released.clone();
+        let released = self.released_tags.clone();
         let is_released = |pid| released.iter().any(|tag| tag.is_on(pid));
         let (all, members) = self.read();
         let doomed =

@@ -7,12 +7,14 @@
 
 mod keeper;
 mod sweep;
+mod tag;
 mod tracker;
 mod wire;
 
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -28,8 +30,11 @@ use super::{END_DEADLINE, Exit, Leftovers, Pipes, Process, Spawn, own_program};
 pub(super) use keeper::TRACKING_VARIABLE;
 pub use keeper::keep;
 pub(super) use sweep::{Targets, sweep};
-use tracker::{MARKER_VARIABLE, Tracker};
-use wire::{Receiver, Report, Request, SOCKET_VARIABLE, Sender};
+#[cfg(target_os = "linux")]
+pub(super) use tag::Tag;
+pub(super) use tracker::{MARKER_VARIABLE, Tracker, new_marker, read_with_markers, rest_after};
+pub use wire::Release;
+use wire::{KeeperReport, KeeperRequest, Receiver, SOCKET_VARIABLE, Sender};
 
 /// A keeper that was stopped by a signal must not hang the host.
 const ANSWER_DEADLINE: Duration = Duration::from_secs(5);
@@ -37,10 +42,10 @@ const ANSWER_DEADLINE: Duration = Duration::from_secs(5);
 /// Dropping it ends the tree.
 #[derive(Debug)]
 pub struct Tree {
-    #[cfg(target_os = "linux")]
     pub(super) keeper: Pid,
-    requests: Sender<Request>,
-    answers: mpsc::Receiver<Report>,
+    pub(super) marker: String,
+    requests: Sender<KeeperRequest>,
+    answers: mpsc::Receiver<KeeperReport>,
     exit: watch::Receiver<Option<Exit>>,
     guard: JoinHandle<()>,
 }
@@ -50,7 +55,7 @@ impl Tree {
     pub fn spawn(spawn: &Spawn) -> io::Result<(Self, Pipes)> {
         let (ours, theirs) = UnixStream::pair()?;
         let (requests, reports) = wire::open(ours)?;
-        let marker = tracker::new_marker(spawn.env.get(MARKER_VARIABLE));
+        let marker = new_marker(spawn.env.get(MARKER_VARIABLE));
 
         let mut command = spawn.prepare(own_program()?);
         command.arg0(env!("CARGO_PKG_NAME")).args(["keep", "--"]).args(&spawn.command);
@@ -69,8 +74,8 @@ impl Tree {
         let (answer_sender, answers) = mpsc::channel(1);
         let (exit_sender, exit) = watch::channel(None);
         let tree = Self {
-            #[cfg(target_os = "linux")]
             keeper: Pid::from_u32(keeper.id().expect("it has not been waited for")),
+            marker: marker.clone(),
             requests,
             answers,
             exit,
@@ -88,33 +93,38 @@ impl Tree {
     /// The live members that are neither Pi nor still its descendants: what finished commands left behind.
     /// Ask while Pi lives, because its own helpers look the same once it has gone.
     pub async fn leftovers(&mut self) -> Vec<Process> {
-        match self.ask(Request::Leftovers).await {
-            Some(Report::Leftovers(leftovers)) => leftovers,
+        match self.ask(KeeperRequest::Leftovers).await {
+            Some(KeeperReport::Leftovers(leftovers)) => leftovers,
             _ => Vec::new(),
         }
     }
 
     /// Pi's resident memory, or 0 when it has gone.
     pub async fn memory_bytes(&mut self) -> u64 {
-        match self.ask(Request::Memory).await {
-            Some(Report::Memory(bytes)) => bytes,
+        match self.ask(KeeperRequest::Memory).await {
+            Some(KeeperReport::Memory(bytes)) => bytes,
             _ => 0,
         }
     }
 
     pub async fn end(mut self, leftovers: Leftovers) {
-        self.requests.send(Request::End { spare_leftovers: leftovers == Leftovers::Spare }).await;
+        self.requests.send(KeeperRequest::End { spare_leftovers: leftovers == Leftovers::Spare }).await;
         if timeout(END_DEADLINE, self.guard).await.is_err() {
             tracing::warn!("a child's processes are slow to end, and its keeper goes on trying");
         }
     }
 
-    #[cfg(target_os = "linux")]
-    pub(super) async fn release(&mut self, tag: super::tag::Tag) {
-        self.requests.send(Request::Release(tag)).await;
+    /// Lets the leftovers of one session outlive the tree.
+    pub async fn release(&mut self, leftovers: Release) {
+        self.requests.send(KeeperRequest::Release(leftovers)).await;
     }
 
-    async fn ask(&mut self, request: Request) -> Option<Report> {
+    /// The keeper outlives both Pi and the host, so the folder goes whichever of them is killed.
+    pub async fn remove_at_end(&mut self, folder: PathBuf) {
+        self.requests.send(KeeperRequest::RemoveAtEnd(folder)).await;
+    }
+
+    async fn ask(&mut self, request: KeeperRequest) -> Option<KeeperReport> {
         let _answer_that_came_too_late = self.answers.try_recv();
         self.requests.send(request).await;
         timeout(ANSWER_DEADLINE, self.answers.recv()).await.ok()?
@@ -125,14 +135,14 @@ impl Tree {
 async fn guard(
     mut keeper: Child,
     marker: String,
-    mut reports: Receiver<Report>,
-    answers: mpsc::Sender<Report>,
+    mut reports: Receiver<KeeperReport>,
+    answers: mpsc::Sender<KeeperReport>,
     exit: watch::Sender<Option<Exit>>,
 ) {
     while let Some(report) = reports.receive().await {
         match report {
-            Report::Ended => return drop(keeper.wait().await),
-            Report::Exited(how) => drop(exit.send_replace(Some(how))),
+            KeeperReport::Ended => return drop(keeper.wait().await),
+            KeeperReport::Exited(how) => drop(exit.send_replace(Some(how))),
             answer => drop(answers.try_send(answer)),
         }
     }
@@ -143,8 +153,8 @@ async fn guard(
     match Table::new() {
         Ok(mut table) => {
             sweep(|| {
-                let (all, members) = tracker.read(&mut table);
-                Targets::new(&all, &members)
+                let all = read_with_markers(&mut table);
+                Targets::new(&all, &tracker.members(&all))
             })
             .await;
         }

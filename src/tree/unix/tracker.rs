@@ -6,6 +6,7 @@
 
 use std::collections::HashSet;
 use std::env;
+use std::time::Duration;
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, UpdateKind};
 use uuid::Uuid;
@@ -13,6 +14,19 @@ use uuid::Uuid;
 use crate::tree::table::{Identity, Processes, Table};
 
 pub const MARKER_VARIABLE: &str = "PI_SUBAGENT_TREE";
+/// Tracking rests this many times as long as a look took, so that it uses about 1% of a core.
+const REST_FACTOR: u32 = 100;
+const SHORTEST_REST: Duration = Duration::from_millis(250);
+const LONGEST_REST: Duration = Duration::from_secs(2);
+
+pub fn rest_after(look: Duration) -> Duration {
+    (look * REST_FACTOR).clamp(SHORTEST_REST, LONGEST_REST)
+}
+
+/// All processes, as a [`Tracker`] needs them.
+pub fn read_with_markers(table: &mut Table) -> Processes<'_> {
+    table.read(ProcessesToUpdate::All, ProcessRefreshKind::nothing().with_environ(UpdateKind::OnlyIfNotSet))
+}
 
 /// The marker of a tree within a tree extends the outer one, so that its members belong to both.
 pub fn new_marker(outer: Option<&String>) -> String {
@@ -35,10 +49,13 @@ impl Tracker {
         Self { entry, known: HashSet::new(), sessions: keeper.into_iter().collect() }
     }
 
-    /// All processes, and the members among them.
-    pub fn read<'a>(&mut self, table: &'a mut Table) -> (Processes<'a>, Processes<'a>) {
-        let details = ProcessRefreshKind::nothing().with_environ(UpdateKind::OnlyIfNotSet);
-        let all = table.read(ProcessesToUpdate::All, details);
+    /// For members that another tracker has found.
+    pub fn adopt(&mut self, members: &Processes) {
+        self.known.extend(members.iter().map(Identity::of));
+    }
+
+    /// Every reading must be of the same table.
+    pub fn members<'a>(&mut self, all: &Processes<'a>) -> Processes<'a> {
         let members = all.family(|process| {
             self.known.contains(&Identity::of(process))
                 || process.session_id().is_some_and(|session| self.sessions.contains(&session))
@@ -49,7 +66,7 @@ impl Tracker {
             member.session_id().filter(|session| *session == member.pid() || self.sessions.contains(session))
         };
         self.sessions = members.iter().filter_map(own_session).collect();
-        (all, members)
+        members
     }
 }
 
@@ -73,7 +90,7 @@ mod tests {
         let orphan: Pid = output.next().unwrap().unwrap().parse().unwrap();
 
         let mut table = Table::new().unwrap();
-        let mut finds_orphan = |tracker: &mut Tracker| tracker.read(&mut table).1.iter().any(|one| one.pid() == orphan);
+        let mut finds_orphan = |tracker: &mut Tracker| tracker.members(&read_with_markers(&mut table)).has(orphan);
         let mut watchful = Tracker::new(&marker, None);
         assert!(finds_orphan(&mut watchful));
 

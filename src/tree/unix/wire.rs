@@ -3,37 +3,43 @@
 use std::io;
 use std::marker::PhantomData;
 use std::os::unix::net;
+use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
+use super::tag::Tag;
 use crate::tree::json_lines::{self, Reader};
-use crate::tree::tag::Tag;
 use crate::tree::{Exit, Process};
 
 /// Tells a keeper which of its descriptors is the socket.
 pub const SOCKET_VARIABLE: &str = "PI_SUBAGENT_KEEPER_SOCKET";
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Request {
+pub enum KeeperRequest {
     Leftovers,
     Memory,
-    /// Processes with this tag are never ended.
-    Release(Tag),
-    End {
-        spare_leftovers: bool,
-    },
+    Release(Release),
+    RemoveAtEnd(PathBuf),
+    End { spare_leftovers: bool },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Report {
+pub enum KeeperReport {
     Leftovers(Vec<Process>),
     Memory(u64),
     Exited(Exit),
     /// The last report of a keeper that has done its whole job.
     Ended,
+}
+
+/// The leftovers of one session of a worker, which outlive the tree.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Release {
+    Tagged(Tag),
+    Tracked { marker: String, leftovers: Vec<Process> },
 }
 
 pub fn open<S, R>(socket: net::UnixStream) -> io::Result<(Sender<S>, Receiver<R>)> {

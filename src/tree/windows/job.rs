@@ -1,7 +1,9 @@
 //! Safe wrappers of the Win32 calls that start a process in a Job Object and end it.
 
+use std::ffi::OsStr;
+use std::os::windows::ffi::OsStrExt;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
-use std::{io, ptr};
+use std::{io, ptr, slice};
 
 use sysinfo::Pid;
 use windows_sys::Win32::Foundation::{
@@ -10,10 +12,12 @@ use windows_sys::Win32::Foundation::{
 use windows_sys::Win32::System::Diagnostics::ToolHelp::{
     CreateToolhelp32Snapshot, TH32CS_SNAPTHREAD, THREADENTRY32, Thread32First, Thread32Next,
 };
+use windows_sys::Win32::System::Environment::GetCommandLineW;
 use windows_sys::Win32::System::JobObjects::{
     AssignProcessToJobObject, CreateJobObjectW, IsProcessInJob, JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE,
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation,
-    QueryInformationJobObject, SetInformationJobObject, TerminateJobObject,
+    JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK, JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicProcessIdList,
+    JobObjectExtendedLimitInformation, OpenJobObjectW, QueryInformationJobObject, SetInformationJobObject,
+    TerminateJobObject,
 };
 use windows_sys::Win32::System::Threading::{
     OpenProcess, OpenThread, PROCESS_QUERY_INFORMATION, PROCESS_SET_QUOTA, PROCESS_TERMINATE, ResumeThread,
@@ -22,6 +26,8 @@ use windows_sys::Win32::System::Threading::{
 use windows_sys::core::BOOL;
 
 const KILLED_EXIT_CODE: u32 = 1;
+/// `JOB_OBJECT_ASSIGN_PROCESS`.
+const MAY_ADD: u32 = 1;
 /// A job with more members than this is still ended whole, but only these are listed.
 const MAX_LISTED: usize = 4096;
 
@@ -33,16 +39,36 @@ struct ProcessIdList {
     pids: [usize; MAX_LISTED],
 }
 
-/// Its handle is not inheritable, so it closes when the host dies, and that ends the members.
+/// Its handle is not inheritable, so it closes when this process dies.
 #[derive(Debug)]
 pub struct Job(OwnedHandle);
 
 impl Job {
+    /// Its members end when its handle closes.
     pub fn new() -> io::Result<Self> {
         // SAFETY: both arguments are optional, and the new handle is ours.
         let job = Self(unsafe { own(CreateJobObjectW(ptr::null(), ptr::null())) }?);
         job.set_limits(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)?;
         Ok(job)
+    }
+
+    /// The same, but what a member starts is no member.
+    pub fn tether() -> io::Result<Self> {
+        let job = Self::new()?;
+        job.set_limits(JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK)?;
+        Ok(job)
+    }
+
+    /// One to which other processes can add members. These outlive its handle.
+    pub fn named(name: &OsStr) -> io::Result<Self> {
+        // SAFETY: the name ends in a zero and outlives the call, and the new handle is ours.
+        unsafe { own(CreateJobObjectW(ptr::null(), wide(name).as_ptr())) }.map(Self)
+    }
+
+    /// Only to add members.
+    pub fn open(name: &OsStr) -> io::Result<Self> {
+        // SAFETY: as above.
+        unsafe { own(OpenJobObjectW(MAY_ADD, FALSE, wide(name).as_ptr())) }.map(Self)
     }
 
     pub fn add(&self, pid: Pid) -> io::Result<()> {
@@ -121,6 +147,19 @@ pub fn resume(pid: Pid) -> io::Result<()> {
     let thread = unsafe { own(OpenThread(THREAD_SUSPEND_RESUME, FALSE, entry.th32ThreadID)) }?;
     // SAFETY: the handle is open.
     check((unsafe { ResumeThread(thread.as_raw_handle()) } != u32::MAX).into())
+}
+
+/// This process's own, before any splitting.
+pub fn command_line() -> String {
+    // SAFETY: the system keeps this string, which ends in a zero, for as long as the process lives.
+    String::from_utf16_lossy(unsafe {
+        let start = GetCommandLineW();
+        slice::from_raw_parts(start, (0..usize::MAX).take_while(|index| *start.add(*index) != 0).count())
+    })
+}
+
+fn wide(text: &OsStr) -> Vec<u16> {
+    text.encode_wide().chain([0]).collect()
 }
 
 fn open_process(pid: Pid, access: u32) -> io::Result<OwnedHandle> {

@@ -9,6 +9,7 @@ mod job;
 use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate};
@@ -21,12 +22,16 @@ use super::table::{Identity, Processes, Table};
 use super::{
     END_DEADLINE, Exit, Leftovers, Pipes, Process, REPRIEVE, REPRIEVE_VARIABLE, Spawn, is_locked, split_command,
 };
-use job::Job;
+pub(super) use job::{Job, command_line, resume};
 
 /// Killing only begins a process's end, so we look again after this long.
-const PAUSE: Duration = Duration::from_millis(10);
+pub(super) const PAUSE: Duration = Duration::from_millis(10);
 /// Serves a hidden console, which a leftover may share with Pi, and exits with its last client.
 const CONSOLE_HOST: &str = "conhost.exe";
+
+/// The leftovers of one session of a worker, which outlive the tree.
+#[derive(Debug)]
+pub struct Release(pub(super) Arc<Job>);
 
 /// Has the interface of the Unix `Tree`, where it is documented.
 #[derive(Debug)]
@@ -37,6 +42,7 @@ pub struct Tree {
     pid: Pid,
     table: Table,
     reported: HashSet<Identity>,
+    released: Vec<Release>,
     reprieve: Option<PathBuf>,
 }
 
@@ -55,7 +61,7 @@ impl Tree {
         let mut child = command.spawn()?;
         let pid = Pid::from_u32(child.id().expect("it has not been waited for"));
         job.add(pid)?;
-        job::resume(pid)?;
+        resume(pid)?;
         let pipes = Pipes::take(&mut child);
         Ok((
             Self {
@@ -64,6 +70,7 @@ impl Tree {
                 pid,
                 table,
                 reported: HashSet::new(),
+                released: Vec::new(),
                 reprieve: spawn.env.get(REPRIEVE_VARIABLE).map(PathBuf::from),
             },
             pipes,
@@ -90,9 +97,16 @@ impl Tree {
         self.table.memory_bytes(&pids)
     }
 
+    pub async fn release(&mut self, leftovers: Release) {
+        self.released.push(leftovers);
+    }
+
     pub async fn end(mut self, leftovers: Leftovers) {
         if leftovers == Leftovers::End {
             self.reported.clear();
+        }
+        for Release(job) in &self.released {
+            self.reported.extend(members(job, &mut self.table).iter().map(Identity::of));
         }
         let _ = timeout(REPRIEVE, self.outwait_reprieve()).await;
         let ended = if self.reported.is_empty() { self.job.kill_all() } else { Ok(()) };
@@ -140,7 +154,7 @@ impl Tree {
     }
 }
 
-fn members<'a>(job: &Job, table: &'a mut Table) -> Processes<'a> {
+pub(super) fn members<'a>(job: &Job, table: &'a mut Table) -> Processes<'a> {
     let pids = job.members().inspect_err(|error| tracing::warn!(%error, "could not list a child's processes"));
     let members = table.read(ProcessesToUpdate::Some(&pids.unwrap_or_default()), ProcessRefreshKind::nothing());
     members.only(|process| !process.name().eq_ignore_ascii_case(CONSOLE_HOST))

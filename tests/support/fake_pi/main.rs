@@ -85,7 +85,7 @@ fn serve(arguments: &[String]) {
         thinking: option("--thinking").unwrap_or_else(|| "off".into()),
         tasks: 0,
     };
-    option("--session").inspect(|path| session.switch(path));
+    option("--session").inspect(|path| session.open(path));
 
     let mut running = None;
     for line in io::stdin().lines().map_while(Result::ok) {
@@ -100,15 +100,6 @@ fn serve(arguments: &[String]) {
         match field("type").as_str() {
             "get_state" => data = json!({ "model": describe_model(&session.model), "thinkingLevel": session.thinking }),
             "get_available_models" => data = json!({ "models": MODELS.map(describe_model) }),
-            "switch_session" => {
-                session.switch(&field("sessionPath"));
-                data = json!({ "cancelled": false });
-            }
-            "set_model" => {
-                session.model = format!("{}/{}", field("provider"), field("modelId"));
-                data = describe_model(&session.model);
-            }
-            "set_thinking_level" => session.thinking = field("level"),
             "steer" => STEERING.lock().unwrap().push(field("message")),
             "abort" if IS_STUBBORN.load(Ordering::SeqCst) => continue,
             "abort" => {

@@ -14,13 +14,13 @@ pub struct Session {
     pub path: Option<PathBuf>,
     pub model: String,
     pub thinking: String,
-    /// How many tasks this process has been given, in any session.
+    /// How many tasks this process has been given.
     pub tasks: u32,
 }
 
 impl Session {
     /// Like Pi, moves to the directory that an existing session names.
-    pub fn switch(&mut self, path: &str) {
+    pub fn open(&mut self, path: &str) {
         self.path = Some(path.into());
         let header = File::open(path).ok().and_then(|file| BufReader::new(file).lines().next()?.ok());
         if let Some(header) = header {

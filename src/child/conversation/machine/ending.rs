@@ -8,7 +8,7 @@ use super::{Conversation, End, Phase, Pi};
 use crate::child::conversation::commands::{Pending, RESPONSE_PATIENCE};
 use crate::child::conversation::notes;
 use crate::events::{Activity, STRUCTURED_TOOL, StopReason};
-use crate::pi::{Command, Order, REPLY_PATIENCE};
+use crate::pi::{Command, Order};
 use crate::runs::{Limit, Stop};
 
 /// How long an extension that aborted or compacted the child has to start it again.
@@ -21,7 +21,6 @@ const MAX_NUDGES: u32 = 3;
 impl Conversation {
     pub fn next_deadline(&self) -> Option<Instant> {
         let of_phase = match self.phase {
-            Phase::Sent { at } if !self.takes_commands => Some(at + REPLY_PATIENCE),
             Phase::LettingToolsFinish { until, .. } => Some(until),
             _ => None,
         };
@@ -44,9 +43,6 @@ impl Conversation {
         }
         let is_at_rest = self.pi != Pi::Running && !self.is_compacting && self.commands.is_empty();
         match self.phase {
-            Phase::Sent { at } if !self.takes_commands && now >= at + REPLY_PATIENCE => {
-                self.end(End::Failed(format!("The child did not start within {} s.", REPLY_PATIENCE.as_secs())));
-            }
             Phase::Working | Phase::LettingToolsFinish { .. } if is_at_rest => self.come_to_rest(now),
             Phase::Working => self.watch_cost(now, activity),
             Phase::LettingToolsFinish { limit, until } if now >= until => self.interrupt(limit),
@@ -102,7 +98,7 @@ impl Conversation {
     /// A paced child is held before its next request here, so the abort cuts nothing short.
     pub(super) fn interrupt(&mut self, limit: Limit) {
         let has_something_to_report = self.meter.turns() > 0;
-        if !self.takes_commands || !has_something_to_report {
+        if !has_something_to_report {
             return self.end(End::Stopped(Stop::Limit(limit)));
         }
         self.phase = Phase::Interrupting(limit);
@@ -124,7 +120,6 @@ impl Conversation {
 
     fn come_to_rest(&mut self, now: Instant) {
         match self.pi {
-            Pi::Settled if !self.takes_commands && !self.was_aborted() => self.finish(),
             Pi::Settled if self.was_aborted() => self.linger(),
             Pi::Settled => {
                 self.pi = Pi::Pinged;
@@ -146,7 +141,7 @@ impl Conversation {
     pub(super) fn finish(&mut self) {
         match self.last_stop {
             Some(StopReason::Stop | StopReason::ToolUse | StopReason::Length) => self.finish_answered(),
-            Some(StopReason::Unfinished) if self.takes_commands && self.nudges_in_a_row < MAX_NUDGES => {
+            Some(StopReason::Unfinished) if !self.has_exited && self.nudges_in_a_row < MAX_NUDGES => {
                 self.nudges_in_a_row += 1;
                 self.prompt_again(notes::GO_ON.to_owned());
             }
@@ -166,7 +161,7 @@ impl Conversation {
     fn finish_answered(&mut self) {
         if let Some(structured) = self.structured.as_mut().filter(|structured| structured.value.is_none()) {
             return match structured.next_prompt() {
-                Ok(reminder) if self.takes_commands => self.prompt_again(reminder),
+                Ok(reminder) if !self.has_exited => self.prompt_again(reminder),
                 Ok(_) => self.end(End::Failed(format!("The child gave no valid {STRUCTURED_TOOL} call."))),
                 Err(cause) => self.end(End::Failed(cause)),
             };
@@ -176,12 +171,13 @@ impl Conversation {
         }
         match self.gate.clone() {
             None => self.end(End::Done),
-            Some(command) if self.takes_commands => {
+            Some(command) if !self.has_exited => {
                 self.phase = Phase::Gating;
                 self.send(Command::Order(Order::Gate(command)));
             }
-            Some(command) => self
-                .end(End::Failed(notes::gate_failed(&command, "this child takes no commands, so it could not run."))),
+            Some(command) => {
+                self.end(End::Failed(notes::gate_failed(&command, "the child exited before it could run.")))
+            }
         }
     }
 

@@ -6,19 +6,17 @@ use super::{Conversation, End, Phase, Pi};
 use crate::child::conversation::loops::Looping;
 use crate::child::conversation::notes;
 use crate::events::{Activity, HelperReport, Reply, Response, Signal, StopReason};
-use crate::pi::{Command, Event, Order};
+use crate::pi::{ChildEvent, Command, Order};
 use crate::runs::Stop;
 use crate::store::Answer;
 use crate::tree::Exit;
 
 impl Conversation {
-    pub fn hear(&mut self, event: Event, activity: &Activity) {
+    pub fn hear(&mut self, event: ChildEvent, activity: &Activity) {
         match event {
-            Event::Signal(signal) => self.hear_signal(signal),
-            Event::Gone(exit) => self.hear_exit(&exit, activity),
-            // A child that takes no commands gives no response. Output is its sign of having started.
-            Event::Output if !self.takes_commands => self.take_task(),
-            Event::Output => {}
+            ChildEvent::Signal(signal) => self.hear_signal(signal),
+            ChildEvent::Gone(exit) => self.hear_exit(&exit, activity),
+            ChildEvent::Output => {}
         }
     }
 
@@ -27,7 +25,7 @@ impl Conversation {
     }
 
     fn take_task(&mut self) {
-        if let Phase::Sent { .. } = self.phase {
+        if self.phase == Phase::Sent {
             self.phase = Phase::Working;
         }
     }
@@ -54,7 +52,8 @@ impl Conversation {
                 self.pacer.drop_request();
                 self.answers.run_ended();
             }
-            Signal::Dialog { .. } => {}
+            Signal::Alert(alert) => self.notes.alert(&alert),
+            Signal::Dialog { .. } | Signal::Worker(_) => {}
         }
     }
 
@@ -173,9 +172,9 @@ impl Conversation {
     }
 
     fn hear_exit(&mut self, exit: &Exit, activity: &Activity) {
-        // In JSON mode Pi exits as soon as it has settled, and in any mode an extension may shut it down then.
+        // An extension may shut Pi down as soon as it has settled.
         if self.pi != Pi::Running && self.phase == Phase::Working {
-            self.takes_commands = false;
+            self.has_exited = true;
             return self.finish();
         }
         let when = match (&self.phase, &activity.tool) {

@@ -27,7 +27,6 @@ const CAUSE_IN_PROGRESS_BYTES: usize = 120;
 
 /// What is agreed before the task is sent.
 pub struct Terms {
-    pub takes_commands: bool,
     pub limits: Limits,
     pub spending: Option<Spending>,
     pub throttle: Throttle,
@@ -39,7 +38,7 @@ pub struct Conversation {
     phase: Phase,
     pi: Pi,
     is_compacting: bool,
-    takes_commands: bool,
+    has_exited: bool,
     timeout_at: Option<Instant>,
     commands: Commands,
     pub answers: Answers,
@@ -61,9 +60,7 @@ pub struct Conversation {
 #[derive(Debug, PartialEq)]
 enum Phase {
     /// The task is sent, and Pi has not taken it yet.
-    Sent {
-        at: Instant,
-    },
+    Sent,
     Working,
     /// A cost limit was reached between two requests. Running tools have until then to finish.
     LettingToolsFinish {
@@ -101,12 +98,12 @@ enum Pi {
 }
 
 impl Conversation {
-    pub fn new(Terms { takes_commands, limits, spending, throttle, structured, gate }: Terms) -> Self {
+    pub fn new(Terms { limits, spending, throttle, structured, gate }: Terms) -> Self {
         Self {
-            phase: Phase::Sent { at: Instant::now() },
+            phase: Phase::Sent,
             pi: Pi::Running,
             is_compacting: false,
-            takes_commands,
+            has_exited: false,
             timeout_at: limits.timeout.map(|limit| Instant::now() + limit),
             commands: Commands::default(),
             answers: Answers::default(),
@@ -139,16 +136,13 @@ impl Conversation {
     }
 
     fn pace(&mut self) {
-        if self.takes_commands && self.pacer.pace() {
+        if self.pacer.pace() {
             self.send(Command::Order(Order::Pace));
         }
     }
 
     pub fn send_due(&mut self, send: impl FnMut(&str, &Command)) {
         self.commands.send_due(send);
-        if !self.takes_commands {
-            self.commands.take_all();
-        }
     }
 
     pub fn takes_steering(&self) -> bool {
@@ -190,7 +184,7 @@ impl Conversation {
     /// Waits for a permit, or for a limit that other children have met. Cancel-safe.
     pub async fn hear_from_admission(&mut self) {
         let event = tokio::select! {
-            event = self.pacer.next(), if self.takes_commands => event,
+            event = self.pacer.next() => event,
             () = self.meter.shared_cost_reached() => return,
         };
         match event {
@@ -218,7 +212,7 @@ impl Conversation {
     }
 
     pub fn needs_abort(&self) -> bool {
-        self.takes_commands && (self.pi == Pi::Running || self.is_compacting)
+        !self.has_exited && (self.pi == Pi::Running || self.is_compacting)
     }
 
     /// For a reply that ends while the child is being aborted.

@@ -1,6 +1,6 @@
 //! Pi's RPC protocol over a pair of streams: a process's pipes, or a worker's socket.
 //!
-//! Every wait goes through [`Link::next`], which both writes what is queued and reads. So neither side can
+//! Every wait goes through [`Rpc::next`], which both writes what is queued and reads. So neither side can
 //! block the other.
 
 use std::collections::VecDeque;
@@ -10,7 +10,7 @@ use std::io;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::session::Event;
+use super::session::{ChildEvent, Command};
 use crate::events::Collector;
 use crate::settings::config::Config;
 use crate::store::Answer;
@@ -19,20 +19,18 @@ use crate::tree::json_lines;
 /// What a pipe holds on Linux.
 const READ_BYTES: usize = 64 * 1024;
 
-pub struct Link {
+pub struct Rpc {
     pub collector: Collector<Answer>,
-    input: Option<Box<dyn AsyncWrite + Send + Unpin>>,
+    input: Option<Box<dyn AsyncWrite + Send + Sync + Unpin>>,
     unsent: VecDeque<u8>,
-    /// Whether the input is closed once all that is queued has been written.
-    is_last_input: bool,
     output: Outlet,
     requests_sent: u64,
 }
 
-impl Link {
+impl Rpc {
     pub fn new(
-        input: impl AsyncWrite + Send + Unpin + 'static,
-        output: impl AsyncRead + Send + Unpin + 'static,
+        input: impl AsyncWrite + Send + Sync + Unpin + 'static,
+        output: impl AsyncRead + Send + Sync + Unpin + 'static,
     ) -> Self {
         let mut collector = Collector::default();
         // Responses are read with the default limit, whatever is set for a task's events.
@@ -41,17 +39,16 @@ impl Link {
             collector,
             input: Some(Box::new(input)),
             unsent: VecDeque::new(),
-            is_last_input: false,
             output: Outlet::new(output),
             requests_sent: 0,
         }
     }
 
     /// `None` once the output has ended. Cancel-safe.
-    pub async fn next(&mut self) -> Option<Event> {
+    pub async fn next(&mut self) -> Option<ChildEvent> {
         loop {
             if let Some(signal) = self.collector.signals.pop_front() {
-                return Some(Event::Signal(signal));
+                return Some(ChildEvent::Signal(signal));
             }
             if self.output.is_closed() {
                 return None;
@@ -59,7 +56,7 @@ impl Link {
             tokio::select! {
                 output = self.output.read() => {
                     self.collector.feed(output);
-                    return Some(Event::Output);
+                    return Some(ChildEvent::Output);
                 }
                 written = write_some(&mut self.input, &self.unsent) => self.forget_written(written),
             }
@@ -71,7 +68,6 @@ impl Link {
         self.unsent.drain(..written.unwrap_or(self.unsent.len()));
         if self.unsent.is_empty() {
             self.unsent = VecDeque::new();
-            self.input.take_if(|_| self.is_last_input);
         }
     }
 
@@ -88,10 +84,9 @@ impl Link {
         id
     }
 
-    /// For a Pi in JSON mode, which reads its whole input as the task.
-    pub fn send_all_input(&mut self, text: &str) {
-        self.unsent.extend(text.as_bytes());
-        self.is_last_input = true;
+    /// The response will carry `id`.
+    pub fn command(&mut self, id: &str, command: &Command) {
+        self.send(&command.to_rpc(id));
     }
 
     pub fn close_input(&mut self) {
@@ -118,12 +113,12 @@ async fn write_some(input: &mut Option<impl AsyncWrite + Unpin>, unsent: &VecDeq
 
 /// One of a child's outputs.
 pub struct Outlet {
-    stream: Option<Box<dyn AsyncRead + Send + Unpin>>,
+    stream: Option<Box<dyn AsyncRead + Send + Sync + Unpin>>,
     buffer: Vec<u8>,
 }
 
 impl Outlet {
-    pub fn new(stream: impl AsyncRead + Send + Unpin + 'static) -> Self {
+    pub fn new(stream: impl AsyncRead + Send + Sync + Unpin + 'static) -> Self {
         Self { stream: Some(Box::new(stream)), buffer: Vec::with_capacity(READ_BYTES) }
     }
 

@@ -15,8 +15,8 @@ const RESTART: &str = "restart";
 
 /// What a new process would have to be told.
 #[derive(Default)]
-pub struct Progress {
-    stage: Stage,
+pub struct Trail {
+    milestone: Milestone,
     assignment: Option<Box<Assignment>>,
     /// Until the model has replied to it.
     task: Option<String>,
@@ -30,7 +30,7 @@ pub struct Progress {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Stage {
+enum Milestone {
     #[default]
     AwaitingReply,
     CallingTools,
@@ -40,7 +40,7 @@ enum Stage {
 
 /// What to do with a session whose worker has gone.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
+pub enum Recovery {
     End,
     /// The model has answered, and only Pi's word that it has settled is missing.
     Settle,
@@ -49,7 +49,7 @@ pub enum Verdict {
     GoOn,
 }
 
-impl Progress {
+impl Trail {
     pub fn note_command(&mut self, id: &str, command: &Command) {
         match command {
             Command::Task { assignment, text } => {
@@ -74,15 +74,16 @@ impl Progress {
                 }
             }
             Signal::TurnStarted { .. } => {
-                self.stage = Stage::AwaitingReply;
+                self.milestone = Milestone::AwaitingReply;
                 self.is_message_in_request = !self.messages.is_empty();
             }
             Signal::Replied(reply) if !matches!(reply.stop, StopReason::Error | StopReason::Aborted) => {
-                self.stage = if reply.stop == StopReason::ToolUse { Stage::CallingTools } else { Stage::Answered };
+                self.milestone =
+                    if reply.stop == StopReason::ToolUse { Milestone::CallingTools } else { Milestone::Answered };
                 self.task = None;
                 self.messages.pop_front_if(|_| mem::take(&mut self.is_message_in_request));
             }
-            Signal::Settled => self.stage = Stage::Settled,
+            Signal::Settled => self.milestone = Milestone::Settled,
             _ => {}
         }
     }
@@ -90,19 +91,19 @@ impl Progress {
     /// A gate's command is like a tool call, and after an abort nobody wants the work to go on.
     pub fn forbids_restart(&self) -> bool {
         let is_final = |(_, command): &(_, Command)| matches!(command, Command::Abort | Command::Order(Order::Gate(_)));
-        self.stage == Stage::CallingTools || self.unanswered.iter().any(is_final)
+        self.milestone == Milestone::CallingTools || self.unanswered.iter().any(is_final)
     }
 
-    pub fn verdict(&self, is_tool_running: bool) -> Verdict {
+    pub fn recovery(&self, is_tool_running: bool) -> Recovery {
         let is_message = |(_, command): &(_, Command)| matches!(command, Command::Message(_));
         let has_message = !self.messages.is_empty() || self.unanswered.iter().any(is_message);
-        match self.stage {
-            _ if self.forbids_restart() || self.assignment.is_none() => Verdict::End,
-            Stage::Settled if !has_message => Verdict::End,
-            Stage::AwaitingReply | Stage::Answered if is_tool_running => Verdict::End,
-            Stage::Answered if !has_message => Verdict::Settle,
-            _ if self.task.is_some() => Verdict::BeginAgain,
-            _ => Verdict::GoOn,
+        match self.milestone {
+            _ if self.forbids_restart() || self.assignment.is_none() => Recovery::End,
+            Milestone::Settled if !has_message => Recovery::End,
+            Milestone::AwaitingReply | Milestone::Answered if is_tool_running => Recovery::End,
+            Milestone::Answered if !has_message => Recovery::Settle,
+            _ if self.task.is_some() => Recovery::BeginAgain,
+            _ => Recovery::GoOn,
         }
     }
 
@@ -122,8 +123,8 @@ mod tests {
     use crate::events::{Reply, Response, ResponseData};
 
     /// Each step is a command that is sent and taken, a command that is only `sent`, or something that Pi says.
-    fn after(steps: &str) -> Progress {
-        let mut progress = Progress::default();
+    fn after(steps: &str) -> Trail {
+        let mut trail = Trail::default();
         let reply =
             |stop| Signal::Replied(Reply { text: Answer::default(), draft: Answer::default(), stop, error: None });
         for step in steps.split(' ') {
@@ -134,8 +135,8 @@ mod tests {
                 "abort" => Some(Command::Abort),
                 _ => None,
             };
-            command.inspect(|command| progress.note_command(step, command));
-            progress.note_signal(&match step {
+            command.inspect(|command| trail.note_command(step, command));
+            trail.note_signal(&match step {
                 "turn" => Signal::TurnStarted { calls: None, cost: 0.0 },
                 "calls" => reply(StopReason::ToolUse),
                 "answer" => reply(StopReason::Stop),
@@ -150,26 +151,26 @@ mod tests {
                 }),
             });
         }
-        progress
+        trail
     }
 
     #[test]
     fn a_session_goes_on_only_where_nothing_can_run_twice() {
-        for (steps, verdict) in [
-            ("sent:task", Verdict::BeginAgain),
-            ("task turn error turn", Verdict::BeginAgain),
-            ("task turn calls", Verdict::End),
-            ("task turn calls turn", Verdict::GoOn),
-            ("task turn calls turn sent:abort", Verdict::End),
-            ("task turn answer", Verdict::Settle),
-            ("task turn steer answer", Verdict::GoOn),
-            ("task turn answer settled", Verdict::End),
-            ("task turn answer settled sent:steer", Verdict::GoOn),
-            ("task turn answer settled sent:gate", Verdict::End),
+        for (steps, recovery) in [
+            ("sent:task", Recovery::BeginAgain),
+            ("task turn error turn", Recovery::BeginAgain),
+            ("task turn calls", Recovery::End),
+            ("task turn calls turn", Recovery::GoOn),
+            ("task turn calls turn sent:abort", Recovery::End),
+            ("task turn answer", Recovery::Settle),
+            ("task turn steer answer", Recovery::GoOn),
+            ("task turn answer settled", Recovery::End),
+            ("task turn answer settled sent:steer", Recovery::GoOn),
+            ("task turn answer settled sent:gate", Recovery::End),
         ] {
-            assert_eq!(after(steps).verdict(false), verdict, "{steps}");
+            assert_eq!(after(steps).recovery(false), recovery, "{steps}");
         }
-        assert_eq!(after("task turn answer").verdict(true), Verdict::End);
+        assert_eq!(after("task turn answer").recovery(true), Recovery::End);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use sysinfo::Pid;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tag(pub(super) u64);
+pub struct Tag(pub u64);
 
 impl Tag {
     pub fn is_on(self, pid: Pid) -> bool {

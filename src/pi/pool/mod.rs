@@ -1,0 +1,157 @@
+//! The workers of one host. A worker is a Pi that runs children's sessions, and `extension/worker/` is its other side.
+//!
+//! A shared worker runs many. A child that must be alone gets a worker for one, whose session is Pi's own.
+//! A spare is such a worker before its child has come. No session is used twice.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `workers` | The list, and which worker a session goes to |
+//! | `worker`, `folder` | One worker, the task that watches over it, and where it listens |
+//! | `session` | One child's session, in a worker of either kind |
+//! | `seat` | The way to a session in a shared worker |
+//! | `rescue`, `trail` | How a session goes on when its shared worker is lost |
+//! | `misfits`, `refusals` | Extensions that cannot be kept apart, and calls that a shared worker would not take |
+
+mod folder;
+mod misfits;
+mod refusals;
+mod rescue;
+mod seat;
+mod session;
+mod trail;
+mod worker;
+mod workers;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio_util::sync::CancellationToken;
+
+pub use self::misfits::unchanged_misfits;
+use self::refusals::Refusals;
+use self::seat::Seat;
+use self::session::PooledSession;
+use self::workers::Workers;
+use super::channel::Channel;
+use super::hosting::Obstacle;
+use super::launch::Launch;
+use super::session::{ChildSession, Closing, Failure, Opening, Provider};
+use super::start::{FailedStart, StartError};
+use crate::tree::Exit;
+
+#[derive(Default)]
+pub struct Pool {
+    workers: Arc<Workers>,
+    refusals: Refusals,
+}
+
+impl Pool {
+    fn expects_to_share(&self, launch: &Launch) -> bool {
+        launch.hosting.sharing.is_ok() && !self.refusals.has(launch)
+    }
+
+    /// No worker is started only to refuse again. One that runs answers at once, and the cause may have gone.
+    fn tries_to_share(&self, Opening { launch, is_in_workflow, .. }: &Opening) -> bool {
+        let may_have_siblings = launch.hosting.has_parent_pi || *is_in_workflow;
+        may_have_siblings
+            && launch.hosting.sharing.is_ok()
+            && (!self.refusals.has(launch) || self.workers.has_shared(launch))
+    }
+
+    async fn open_session(
+        &self,
+        wanted: &Opening<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<PooledSession, FailedStart> {
+        let Opening { launch, session: file, .. } = wanted;
+        if !self.tries_to_share(wanted) {
+            return PooledSession::alone(&self.workers, launch, file, cancel).await;
+        }
+        let unshared = match PooledSession::shared(&self.workers, launch, file, cancel).await {
+            Ok(session) => {
+                self.refusals.forget(launch);
+                return Ok(session);
+            }
+            Err(error @ (StartError::Cancelled | StartError::Silent)) => return Err(error.into()),
+            Err(error) => error,
+        };
+        tracing::debug!(%unshared, "a shared worker did not take the session");
+        // A Pi of its own either can do it, or says in Pi's words why not.
+        let mut alone = PooledSession::alone(&self.workers, launch, file, cancel).await;
+        match (&mut alone, unshared) {
+            (Ok(_), StartError::Refused(_)) => self.refusals.remember(launch),
+            // Only the shared worker knows which extension it was.
+            (Err(FailedStart { error: StartError::Gone(exit), .. }), StartError::Gone(named @ Exit::EndedBy(_))) => {
+                *exit = named;
+            }
+            _ => {}
+        }
+        alone
+    }
+
+    /// Starts a shared worker if there is none. If it is ready before its first call, it loads what that will need.
+    fn warm_up(&self, launch: Launch) {
+        if self.workers.has_shared(&launch) {
+            return;
+        }
+        let lease = self.workers.lease(&launch);
+        self.workers.tasks.spawn(async move {
+            if lease.ready().await.is_ok() && !lease.has_company() {
+                let _ = Seat::warm(lease, &launch).await;
+            }
+        });
+    }
+}
+
+#[async_trait]
+impl Provider for Pool {
+    async fn open(&self, wanted: Opening<'_>, cancel: &CancellationToken) -> Result<Box<dyn ChildSession>, Failure> {
+        let mut session = self.open_session(&wanted, cancel).await?;
+        let launch = wanted.launch;
+        if launch.hosting.keeps_a_spare
+            && !wanted.is_in_workflow
+            && launch.fits_a_spare()
+            && !self.expects_to_share(launch)
+        {
+            session.leave_a_spare(&self.workers, launch);
+        }
+        Ok(Box::new(session))
+    }
+
+    fn prepare(&self, launch: Launch, room: usize) {
+        if self.expects_to_share(&launch) { self.warm_up(launch) } else { self.workers.announce(launch, room) }
+    }
+
+    fn release_unused(&self) {
+        self.workers.end_unused();
+    }
+
+    async fn shut_down(&self) {
+        self.workers.end_all().await;
+    }
+}
+
+/// Why children do not share a worker. The text follows "because".
+#[derive(Debug, thiserror::Error)]
+pub enum Unshared {
+    #[error(transparent)]
+    Config(#[from] Obstacle),
+    #[error("a shared worker cannot take it: {0}")]
+    Refused(String),
+}
+
+/// Whether children like this share a worker. It may start one to find out.
+pub async fn try_sharing(launch: &Launch) -> Result<(), Unshared> {
+    launch.hosting.sharing?;
+    let workers = Workers::default();
+    let outcome = match Seat::open(workers.lease(launch), launch, None, &CancellationToken::new()).await {
+        Ok((seat, _)) => {
+            Box::new(seat).close(Closing::Unused).await;
+            Ok(())
+        }
+        Err(StartError::Refused(reason)) => Err(Unshared::Refused(reason)),
+        Err(error) => Err(Unshared::Refused(error.to_string())),
+    };
+    workers.end_all().await;
+    outcome
+}
