@@ -87,9 +87,14 @@ impl Launch {
         env
     }
 
-    /// A spare is started before its call is known. A wrapper in `piCommand` may tie it to that folder.
-    pub(super) fn fits_a_spare(&self) -> bool {
-        self.cwd == self.key.parent_cwd && self.variables.is_empty()
+    /// Where a call that is not known yet will most likely work.
+    pub(super) fn is_in_parents_folder(&self) -> bool {
+        self.cwd == self.key.parent_cwd
+    }
+
+    /// Whether a spare for one can serve the other. A wrapper in `piCommand` may tie a process to its folder.
+    pub(super) fn starts_alike(&self, other: &Self) -> bool {
+        self.key == other.key && self.cwd == other.cwd && self.variables == other.variables
     }
 
     /// Whether a shared worker would find the same extensions and settings for both, and judge them alike.
@@ -132,16 +137,24 @@ impl Launch {
 
     /// A Pi whose own session is the child's.
     pub(super) async fn alone(&self, session: Option<&Path>) -> Spawn {
-        let command = self.key.command_of_one(self.session_flags(session).await);
-        Spawn { command, cwd: self.cwd.clone(), env: with_reprieve(self.session_env(), &self.agent_dir) }
+        self.for_one(self.session_flags(session).await)
     }
 
     /// The same, but it waits for the session's flags before it loads any extension of the user's.
     pub(super) fn spare(&self) -> Spawn {
-        let flags = ["--subagent-wait", "--no-approve", "--no-session"].map(OsString::from);
-        let cwd = self.key.parent_cwd.clone();
-        let env = with_reprieve(self.key.env_in(&cwd), &self.agent_dir);
-        Spawn { command: self.key.command_of_one(flags), cwd, env }
+        self.for_one(["--subagent-wait", "--no-approve", "--no-session"].map(OsString::from))
+    }
+
+    fn for_one(&self, session_flags: impl IntoIterator<Item = OsString>) -> Spawn {
+        let mut command = self.key.command.clone();
+        command.extend([
+            "-e".into(),
+            self.key.helper.with_file_name("inherit.ts").into(),
+            "--mode".into(),
+            "rpc".into(),
+        ]);
+        command.extend(session_flags);
+        Spawn { command, cwd: self.cwd.clone(), env: with_reprieve(self.session_env(), &self.agent_dir) }
     }
 
     /// A Pi whose own session loads nothing and stays idle, and which listens at `address`.
@@ -159,11 +172,6 @@ impl Launch {
 }
 
 impl WorkerKey {
-    fn command_of_one(&self, session_flags: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-        let own_flags = ["-e".into(), self.helper.with_file_name("inherit.ts").into(), "--mode".into(), "rpc".into()];
-        self.command.iter().cloned().chain(own_flags).chain(session_flags).collect()
-    }
-
     /// Some extensions take the project from `PWD`.
     fn env_in(&self, folder: &Path) -> BTreeMap<String, String> {
         let mut env = self.env.clone();

@@ -42,7 +42,7 @@ use crate::tree::Exit;
 #[derive(Default)]
 pub struct Pool {
     workers: Arc<Workers>,
-    refusals: Refusals,
+    refusals: Arc<Refusals>,
 }
 
 impl Pool {
@@ -50,21 +50,14 @@ impl Pool {
         launch.hosting.sharing.is_ok() && !self.refusals.has(launch)
     }
 
-    /// No worker is started only to refuse again. One that runs answers at once, and the cause may have gone.
-    fn tries_to_share(&self, Opening { launch, is_in_workflow, .. }: &Opening) -> bool {
-        let may_have_siblings = launch.hosting.has_parent_pi || *is_in_workflow;
-        may_have_siblings
-            && launch.hosting.sharing.is_ok()
-            && (!self.refusals.has(launch) || self.workers.has_shared(launch))
-    }
-
     async fn open_session(
         &self,
         wanted: &Opening<'_>,
         cancel: &CancellationToken,
     ) -> Result<PooledSession, FailedStart> {
-        let Opening { launch, session: file, .. } = wanted;
-        if !self.tries_to_share(wanted) {
+        let Opening { launch, session: file, is_in_workflow } = wanted;
+        let may_have_siblings = launch.hosting.has_parent_pi || *is_in_workflow;
+        if launch.hosting.sharing.is_err() || !may_have_siblings {
             return PooledSession::alone(&self.workers, launch, file, cancel).await;
         }
         let unshared = match PooledSession::shared(&self.workers, launch, file, cancel).await {
@@ -89,15 +82,20 @@ impl Pool {
         alone
     }
 
-    /// Starts a shared worker if there is none. If it is ready before its first call, it loads what that will need.
+    /// Starts a shared worker. If it is ready before its first call, it loads what that will need.
+    /// It refuses there what it would refuse the call, in time for a spare to start.
     fn warm_up(&self, launch: Launch) {
-        if self.workers.has_shared(&launch) {
-            return;
-        }
         let lease = self.workers.lease(&launch);
+        let (workers, refusals) = (Arc::clone(&self.workers), Arc::clone(&self.refusals));
         self.workers.tasks.spawn(async move {
-            if lease.ready().await.is_ok() && !lease.has_company() {
-                let _ = Seat::warm(lease, &launch).await;
+            if lease.ready().await.is_err() || lease.has_company() {
+                return;
+            }
+            let is_refused = matches!(Seat::warm(lease, &launch).await, Err(StartError::Refused(_)));
+            // With no shared worker left, the turn is over.
+            if is_refused && !refusals.has(&launch) && workers.has_shared(&launch) {
+                refusals.remember(&launch);
+                workers.announce(launch, 1);
             }
         });
     }
@@ -110,7 +108,7 @@ impl Provider for Pool {
         let launch = wanted.launch;
         if launch.hosting.keeps_a_spare
             && !wanted.is_in_workflow
-            && launch.fits_a_spare()
+            && launch.is_in_parents_folder()
             && !self.expects_to_share(launch)
         {
             session.leave_a_spare(&self.workers, launch);
@@ -119,7 +117,12 @@ impl Provider for Pool {
     }
 
     fn prepare(&self, launch: Launch, room: usize) {
-        if self.expects_to_share(&launch) { self.warm_up(launch) } else { self.workers.announce(launch, room) }
+        if !self.expects_to_share(&launch) {
+            self.workers.announce(launch.clone(), room);
+        }
+        if launch.hosting.sharing.is_ok() && !self.workers.has_shared(&launch) {
+            self.warm_up(launch);
+        }
     }
 
     fn release_unused(&self) {

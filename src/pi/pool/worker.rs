@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 use super::folder::WorkerFolder;
 use crate::events::Signal;
 use crate::pi::channel::Channel;
-use crate::pi::launch::{Launch, WorkerKey};
+use crate::pi::launch::Launch;
 use crate::pi::process::PiProcess;
 use crate::pi::session::{ChildEvent, Closing};
 use crate::pi::start::{FailedStart, StartError, in_turn, until_ready};
@@ -76,7 +76,8 @@ struct Occupancy {
 }
 
 pub struct Worker {
-    pub key: WorkerKey,
+    /// Of the call that it was started for.
+    launch: Launch,
     pub capacity: Capacity,
     occupancy: watch::Sender<Occupancy>,
     ending: CancellationToken,
@@ -87,12 +88,7 @@ pub struct Lease(watch::Sender<Occupancy>);
 
 impl Worker {
     fn new(launch: &Launch, capacity: Capacity) -> Self {
-        Self {
-            key: launch.key.clone(),
-            capacity,
-            occupancy: watch::Sender::default(),
-            ending: CancellationToken::new(),
-        }
+        Self { launch: launch.clone(), capacity, occupancy: watch::Sender::default(), ending: CancellationToken::new() }
     }
 
     pub fn shared(launch: Launch, tasks: &TaskTracker) -> Self {
@@ -106,6 +102,13 @@ impl Worker {
         let worker = Self::new(&launch, Capacity::Alone);
         tasks.spawn(hold_spare(launch, delay, worker.occupancy.clone(), worker.ending.clone()));
         worker
+    }
+
+    pub fn can_serve(&self, launch: &Launch) -> bool {
+        match self.capacity {
+            Capacity::Shared => self.launch.key == launch.key,
+            Capacity::Alone => self.launch.starts_alike(launch),
+        }
     }
 
     /// Takes it off the list, even if its process has not been started yet.

@@ -23,7 +23,7 @@ pub struct Workers {
 }
 
 fn fit<'a>(all: &'a [Worker], capacity: Capacity, launch: &Launch) -> Vec<&'a Worker> {
-    all.iter().filter(|worker| worker.capacity == capacity && worker.key == launch.key).collect()
+    all.iter().filter(|worker| worker.capacity == capacity && worker.can_serve(launch)).collect()
 }
 
 impl Workers {
@@ -57,7 +57,7 @@ impl Workers {
 
     /// The process of the oldest spare, which may still be starting.
     pub fn take_spare(&self, launch: &Launch) -> Option<PiProcess> {
-        fit(&self.all(), Capacity::Alone, launch).first().filter(|_| launch.fits_a_spare())?.take_spare()
+        fit(&self.all(), Capacity::Alone, launch).first()?.take_spare()
     }
 
     /// Has a spare ready for a call that is on its way. No more than `room` such calls could start now.
@@ -75,7 +75,7 @@ impl Workers {
     pub fn keep_a_spare(&self, launch: Launch) {
         let mut all = self.all();
         let (spares, outdated): (Vec<_>, Vec<_>) =
-            all.iter().filter(|worker| worker.capacity == Capacity::Alone).partition(|spare| spare.key == launch.key);
+            all.iter().filter(|worker| worker.capacity == Capacity::Alone).partition(|spare| spare.can_serve(&launch));
         outdated.into_iter().filter(|spare| spare.outlives_turn()).for_each(Worker::end);
         if let Some(spare) = spares.into_iter().max_by_key(|spare| spare.outlives_turn()) {
             return spare.set_outlives_turn(true);
