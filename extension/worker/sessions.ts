@@ -80,7 +80,6 @@ async function loadResources(options: LoaderOptions, args: Args, tenancy: Tenanc
     return factoryOf;
   });
   await loader.reload();
-  tenancy.findings.lookForPatches();
   tenancy.findings.check();
   const [failure] = loader.getExtensions().errors;
   if (failure) throw new Error(failure.error);

@@ -11,6 +11,7 @@ import { isOurs } from "./modules/packages.ts";
 import { variablesWith } from "./scope/environment.ts";
 import { spendIfStuck } from "./scope/files.ts";
 import { Scope, scopes, type Variables } from "./scope/scope.ts";
+import { versionOf } from "./settings.ts";
 
 /** What the host says of a session. It is written in src/pi/pool/. */
 export interface Opening extends Precedents {
@@ -32,7 +33,8 @@ export interface Landlord {
 const HELPER = fileURLToPath(new URL("../child/helper.ts", import.meta.url));
 /** Whether each extension that the worker has met is the user's. */
 const isUsers = new Map<string, boolean>();
-const tried = new Set<string>();
+/** The version of each that has been watched as it loaded. */
+const tried = new Map<string, string>();
 
 export class Tenancy {
   readonly scope: Scope;
@@ -92,8 +94,8 @@ export class Tenancy {
   async #loadUsers(file: string, instances: Instances, pi: Parameters<ExtensionFactory>[0]): Promise<void> {
     await runAs(file, () => this.#load(file, instances, pi));
     // A patch that it has a library make shows no trace in its code, so only the time tells whose it is.
-    if (!tried.has(file)) this.findings.lookForPatches(file);
-    tried.add(file);
+    if (tried.get(file) !== versionOf(file)) this.findings.lookForPatches(file);
+    tried.set(file, versionOf(file));
   }
 
   async #load(file: string, instances: Instances, pi: Parameters<ExtensionFactory>[0]): Promise<void> {

@@ -6,6 +6,7 @@ import { forgetPatches, watchModule } from "../findings/patches.ts";
 import { Scope, scopes, workersGlobals } from "../scope/scope.ts";
 import { excuseStall } from "../scope/stalls.ts";
 import { overlay } from "../scope/wrap.ts";
+import { shareTreeSitter } from "./tree-sitter.ts";
 
 /** pi-ai keeps these providers in one table for the process. */
 const REGISTERS_PROVIDER = /^(register|unregister|reset)\w*Providers?$/;
@@ -82,6 +83,7 @@ function libraryFor(key: string, session: Scope, load: () => unknown): Library {
   function finish(exports: unknown): unknown {
     // A library's patch is made once, as it would be in each Pi that loads the library.
     forgetPatches();
+    shareTreeSitter(key, exports);
     const name = Object.keys(scope.env).find((each) => scope.env[each] !== before[each]);
     if (name) library.fault = `sets ${name} as it loads`;
     Object.assign(session.env, name && scope.env);
