@@ -7,7 +7,7 @@
 import { once } from "node:events";
 import { type ExtensionAPI, main, parseArgs } from "@earendil-works/pi-coding-agent";
 import type { Project } from "../pi-internals/project.ts";
-import { adjustSessionStart, canHideSwitch } from "../pi-internals/session-start.ts";
+import { adjustSessionStart } from "../pi-internals/session-start.ts";
 
 const PROJECT_FLAG = "subagent-project";
 /** The child's folder is a copy of the project, so its own resources would be the same ones again. */
@@ -59,8 +59,6 @@ export default async function inherit(pi: ExtensionAPI): Promise<void> {
     await main(process.argv.slice(2));
     process.exit();
   }
-  // The host then starts a process for the child.
-  pi.on("session_before_switch", () => (canHideSwitch() ? undefined : { cancel: true }));
   for (const name of OWN_FLAGS.filter((own) => flags.has(own))) pi.registerFlag(name, { type: "boolean" });
   // A Pi that does not know the flag leaves its MCP extension out when another has this command.
   if (flags.has(NO_MCP_FLAG)) pi.registerCommand("mcp", { handler: async () => {} });

@@ -12,7 +12,7 @@ import { PROJECT_PACKAGES } from "./project.ts";
 import { REJECTION_WORDING } from "./rejection.ts";
 import { BUILT_IN_EXTENSIONS, PROMPT_ACCEPTANCE } from "./sdk.ts";
 import { CACHE_KEY, REQUEST_HOOK, SESSION, TOOL_HOOKS } from "./session.ts";
-import { SESSION_BINDING, START_REASON } from "./session-start.ts";
+import { SESSION_BINDING } from "./session-start.ts";
 
 export const INTERNALS: Internal[] = [
   SESSION,
@@ -26,7 +26,6 @@ export const INTERNALS: Internal[] = [
   SETTINGS_STORAGE,
   PROJECT_PACKAGES,
   SESSION_BINDING,
-  START_REASON,
   BUILT_IN_EXTENSIONS,
   PROMPT_ACCEPTANCE,
   JITI,

@@ -10,6 +10,7 @@ import type {
 import { NO_UI_FLAG } from "../child/inherit.ts";
 import { prompt } from "../pi-internals/sdk.ts";
 import { type DialogAnswer, Dialogs } from "./dialogs.ts";
+import { restrainHeap } from "./heap.ts";
 import type { Models } from "./models.ts";
 import { openSession } from "./sessions.ts";
 import { type Opening, Tenancy } from "./tenancy.ts";
@@ -27,12 +28,17 @@ const REPEATING_EVENTS = new Set(["message_start", "turn_end", "agent_end"]);
 /** An order for the helper, as envelope.ts reads it. */
 const REHEARSAL = '\u2063!["rehearse",null]';
 
+/** For a session whose host has gone, or has given up on it. */
+const LAST_PATIENCE_MS = 1000;
+
 export class Connection {
   readonly closed: Promise<unknown>;
   readonly #socket: Socket;
   readonly #models: Promise<Models>;
   readonly #ui: ExtensionUIContext;
   readonly #dialogs = new Dialogs((request) => this.#send(request));
+  /** Ends the wait for a tool or a hook that does not return, as the end of a process would. */
+  readonly #cutShort = Promise.withResolvers<void>();
   #tenancy: Tenancy | undefined;
   /** A Pi of its own would have ended, and said no more. */
   #hasEnded = false;
@@ -46,6 +52,7 @@ export class Connection {
     this.#models = models;
     this.#ui = this.#dialogs.over(workersUi);
     this.closed = new Promise((resolve) => socket.on("close", resolve)).then(() => this.close());
+    socket.on("end", () => setTimeout(this.#cutShort.resolve, LAST_PATIENCE_MS).unref());
     // An error is followed by "close".
     socket.on("error", () => {});
     readLines(socket, (line) => void this.#inScope(() => this.#answer(JSON.parse(line))));
@@ -55,13 +62,19 @@ export class Connection {
   close(): Promise<void> {
     this.#closing ??= this.#inScope(async () => {
       this.#dialogs.end();
-      await this.#opening?.catch(() => {});
-      await this.#runtime?.dispose().catch(console.error);
+      await Promise.race([this.#shutDown().catch(console.error), this.#cutShort.promise]);
+      // Whatever still runs can no longer reach the session or its file.
+      this.#runtime?.session.dispose();
       await this.#tenancy?.close().catch(console.error);
       this.#send({ id: "closed", type: "response", success: true });
       this.#socket.end();
     });
     return this.#closing;
+  }
+
+  async #shutDown(): Promise<void> {
+    await this.#opening?.catch(() => {});
+    if (!this.#hasEnded) await this.#runtime?.dispose();
   }
 
   /** For a worker that is ending. The host hears nothing of the abort, and so can have the session go on elsewhere. */
@@ -80,6 +93,7 @@ export class Connection {
     this.#send({ type: "session_ended", cause, extension });
     // At once, so that no tool runs after it.
     this.#runtime?.session.agent.abort();
+    this.#cutShort.resolve();
     void this.close();
   }
 
@@ -138,6 +152,7 @@ export class Connection {
   async #open(args: string[], tenancy: Tenancy): Promise<void> {
     const runtime = await openSession(args, tenancy, await this.#models);
     this.#runtime = runtime;
+    if (this.#hasEnded) return runtime.session.dispose();
     const bind = (): Promise<void> => this.#bind(runtime, args.includes(`--${NO_UI_FLAG}`) ? undefined : this.#ui);
     runtime.setRebindSession(bind);
     await bind();
@@ -145,6 +160,7 @@ export class Connection {
     tenancy.findings.lookForPatches();
     tenancy.findings.begin();
     this.#dialogs.begin();
+    if (!tenancy.isRehearsal) restrainHeap();
   }
 
   async #bind(runtime: AgentSessionRuntime, uiContext: ExtensionUIContext | undefined): Promise<void> {

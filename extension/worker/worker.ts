@@ -6,47 +6,22 @@
 //
 // If a session cannot be the equal of such a Pi, `open` fails, and the host gives that child a process of its own.
 
-import { once } from "node:events";
-import { createServer } from "node:net";
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { modelRuntimeOf } from "../pi-internals/models.ts";
-import { needAllToHostSessions } from "../pi-internals/sdk.ts";
-import { Connection } from "./connection.ts";
-import { Models } from "./models.ts";
-import { keepSessionsApart } from "./scope/install.ts";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { compileOwnFilesQuickly } from "../pi-internals/own-files.ts";
 
 const SOCKET_FLAG = "subagent-worker";
 /** Pi runs two scripts at a time in a process, which would make siblings wait for each other. */
 const CODEMODE_WORKERS = "64";
 
 export default function worker(pi: ExtensionAPI): void {
-  const connections = new Set<Connection>();
-  const server = createServer();
-  const address = (): string => String(pi.getFlag(SOCKET_FLAG));
-
-  function serve(ctx: ExtensionContext): void {
-    const models = Promise.all([needAllToHostSessions(ctx, pi), keepSessionsApart()]).then(
-      () => new Models(modelRuntimeOf(ctx)),
-    );
-    // Each `open` reports it.
-    models.catch(() => {});
-    server.on("connection", (socket) => {
-      const connection = new Connection(socket, models, ctx.ui);
-      connections.add(connection);
-      void connection.closed.then(() => connections.delete(connection));
-    });
-  }
-
+  compileOwnFilesQuickly();
   pi.registerFlag(SOCKET_FLAG, { type: "string" });
 
   pi.on("session_start", async (_event, ctx) => {
     process.env.PI_CODEMODE_MAX_WORKERS ??= CODEMODE_WORKERS;
-    serve(ctx);
-    await once(server.listen(address()), "listening");
-  });
-
-  pi.on("session_shutdown", async () => {
-    server.close();
-    await Promise.all([...connections].map((open) => open.abandon()));
+    const apart = (await import("./scope/install.ts")).keepSessionsApart();
+    apart.catch(() => {});
+    // Only now, so that the rest imports Node's functions as they have just been made.
+    await (await import("./server.ts")).serve(pi, ctx, String(pi.getFlag(SOCKET_FLAG)), apart);
   });
 }

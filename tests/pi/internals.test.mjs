@@ -1,6 +1,6 @@
 // Each of Pi's private internals that we use is broken in turn. That needs only a session in this process.
 import assert from "node:assert/strict";
-import { readdirSync, symlinkSync } from "node:fs";
+import { readdirSync, readFileSync, symlinkSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -57,8 +57,6 @@ const loadProject = () => {
   return loader.reload();
 };
 const hostSessions = ({ ctx, pi }) => ours.needAllToHostSessions(ctx, pi);
-const maySwitch = async ({ session }) =>
-  !(await session.extensionRunner.emit({ type: "session_before_switch", reason: "resume" }))?.cancel;
 
 async function gate({ ctx, session }) {
   session.agent.state.messages = [{ role: "assistant", content: [] }];
@@ -125,14 +123,9 @@ const BREAKAGES = {
     breaks(session) {
       const { bindExtensions } = session;
       session.bindExtensions = () => bindExtensions.call(session, { mode: "renamed" });
-      const seen = globalThis[Symbol.for("pi-subagent-host.sessionStart")];
-      for (const key in seen) delete seen[key];
+      globalThis[Symbol.for("pi-subagent-host.sessionStart")] = false;
     },
-    isOff: async (live) => !(await maySwitch(live)),
-  },
-  START_REASON: {
-    breaks: (session) => Object.assign(session, { _sessionStartEvent: { type: "session_start", reason: null } }),
-    isOff: async (live) => !(await maySwitch(live)),
+    isOff: ({ ctx }) => ctx.mode === "renamed",
   },
   BUILT_IN_EXTENSIONS: {
     breaks: (session) => session.resourceLoader.builtinExtensions.set("sandbox", {}),
@@ -175,7 +168,6 @@ test("a sound Pi lacks nothing", async () => {
   const live = await start();
   assert.deepEqual(await ours.lacks(live.ctx, live.pi), []);
   await Promise.all([loadProject(), hostSessions(live)]);
-  assert.ok(await maySwitch(live));
 });
 
 for (const [key, { breaks, refuses, isOff }] of Object.entries(BREAKAGES)) {
@@ -200,4 +192,19 @@ test("the lock on a login is found beside a link and beside its target", () => {
     home.write(`${locked}.lock`, "");
   }
   assert.equal(ours.loginLockAges(link).length, 2);
+});
+
+test("each carried file compiles without Babel, to the exports that Node finds in it", async () => {
+  const files = ["child", "pi-internals", "worker"].flatMap((folder) => home.files(join(ROOT, "extension", folder)));
+  const AsyncFunction = (async () => {}).constructor;
+  for (const url of files.map((file) => pathToFileURL(file).href)) {
+    const exports = {};
+    const load = (name) => import(name.startsWith(".") ? new URL(name, url) : name);
+    await new AsyncFunction("exports", "jitiImport", ours.functionBodyOf(readFileSync(new URL(url), "utf8"), url))(
+      exports,
+      load,
+    );
+    assert.deepEqual(Object.keys(exports).sort(), ["__esModule", ...Object.keys(await import(url))].sort(), url);
+  }
+  assert.throws(() => ours.functionBodyOf('export * from "./other.ts";', ""), SyntaxError);
 });

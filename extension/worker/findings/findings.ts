@@ -2,6 +2,7 @@
 
 import { versionOfExtension } from "../modules/packages.ts";
 import { newPatches } from "./patches.ts";
+import { newStrays } from "./strays.ts";
 import type { Suspects } from "./suspects.ts";
 
 export interface Finding {
@@ -57,10 +58,10 @@ export class Findings {
   /** `suspect` is the extension that has just run, if no other can have. */
   lookForPatches(suspect?: string): void {
     if (this.#suspects.isEmpty) return;
-    for (const { name, traces } of newPatches()) {
+    for (const { reason, traces } of [...newPatches(), ...newStrays()]) {
       const extension = this.#suspects.withCode(traces) ?? suspect;
       if (!extension) continue;
-      this.note(`patches ${name}`, extension);
+      this.note(reason, extension);
       this.#spend();
     }
   }

@@ -9,8 +9,7 @@ const GLOBALS = `Array Buffer Date Error Function Headers JSON Map Math Number O
 const UNWATCHED = ["prepareStackTrace"];
 
 export interface Patch {
-  /** Such as "node:fs.readFile". */
-  name: string;
+  reason: string;
   /** What the code that made it is likely to contain, the most telling first. */
   traces: string[];
 }
@@ -52,7 +51,7 @@ export function watchModule(id: string, module: object): void {
   if (id === "node:process") return;
   const isNodes = id.startsWith("node:");
   const name = id.replace("node:", "");
-  if (isNodes) watch(name, module);
+  if (isNodes) watch(name, module, [...functionKeys(module), ...("globalAgent" in module ? ["globalAgent"] : [])]);
   watchClass(name, module);
   for (const key of isNodes ? functionKeys(module) : Object.keys(module))
     watchClass(String(key), Reflect.get(module, key));
@@ -93,11 +92,11 @@ export const forgetPatches = (): void => void newPatches();
 
 function patchOf(owner: string, key: PropertyKey, value: unknown): Patch {
   if (DISPATCHERS.some((each) => each === key))
-    return { name: "the dispatcher of all requests", traces: ["setGlobalDispatcher"] };
+    return { reason: "replaces the dispatcher of all requests", traces: ["setGlobalDispatcher"] };
   const text = typeof value === "function" ? Function.prototype.toString.call(value) : "";
   const word = String(key);
   return {
-    name: `${owner}.${word}`,
+    reason: `patches ${owner}.${word}`,
     traces: [`${word} = ${text}`, ...(text.length > 40 ? [text] : []), `.${word} = `],
   };
 }

@@ -71,7 +71,10 @@ export class Instances {
 
   async #import(specifier: string, importer: Instance): Promise<unknown> {
     const { id, kind } = importer.code.target(specifier, "import");
-    if (kind === "provided") return withInterop(this.#builtins.own(id)) ?? providedModule(id);
+    if (kind === "provided") {
+      const shared = providedModule(id);
+      return withInterop(this.#builtins.own(id)) ?? shared;
+    }
     if (kind === "library") return importLibrary(id, this.#scope);
     if (id.endsWith(".node")) return withInterop(this.#addon(id));
     // The importer has not yet been marked as loading, which the search for a circle relies on.

@@ -12,11 +12,6 @@ const IS_WINDOWS = process.platform === "win32";
 const PROCESS_WIDE = /^(TZ|NODE_TLS_REJECT_UNAUTHORIZED|(HTTPS?|NO)_PROXY)$/i;
 const HOME = IS_WINDOWS ? "USERPROFILE" : "HOME";
 const TEMPORARY = IS_WINDOWS ? ["TEMP", "TMP"] : ["TMPDIR", "TMP", "TEMP"];
-/** These change the process for good. `umask` only reads when it is given nothing. */
-const PROCESS_SETTERS = [
-  ...["umask", "setuid", "setgid", "seteuid", "setegid", "setgroups", "initgroups"],
-  "setUncaughtExceptionCaptureCallback",
-];
 
 const workersVariables = process.env;
 const variables = (): Variables => scopes.getStore()?.env ?? workersVariables;
@@ -91,10 +86,4 @@ export function scopeEnvironment(): void {
     const folder = TEMPORARY.map((name) => env[name]).find(Boolean);
     return folder ? resolve(folder) : original();
   });
-  for (const name of PROCESS_SETTERS) {
-    wrap(process, name, (original, args) => {
-      if (args[0] !== undefined) scopes.getStore()?.witness?.beforeSharedChange(`calls process.${name}`);
-      return original(...args);
-    });
-  }
 }

@@ -51,10 +51,15 @@ const counting: Around = (original, args) => {
       callback(...results);
     };
   }
-  const result = original(...args);
   scope.fileCalls.add(args);
   if (++openCalls === MAX_OPEN_CALLS) void spendIfStuck(scope);
-  return result instanceof Promise ? result.finally(finish) : result;
+  try {
+    const result = original(...args);
+    return result instanceof Promise ? result.finally(finish) : result;
+  } catch (error) {
+    finish();
+    throw error;
+  }
 };
 
 /** Nothing but the end of the process frees a thread that waits for a pipe or a dead mount. */

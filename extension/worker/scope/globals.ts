@@ -57,6 +57,8 @@ export function globalOf(scope: Scope, given: Slots): object {
     return isReal(key) ? Reflect.get(globalThis, key) : slots[key];
   }
   function define(key: PropertyKey, descriptor: PropertyDescriptor): boolean {
+    // What is left out of a descriptor stays as it was.
+    if (has(key) && !Object.hasOwn(slots, key)) Object.defineProperty(slots, key, plain(get(key)));
     if (makeSlot(key)) {
       hold(key, scope);
     } else {
@@ -105,7 +107,7 @@ export function processOf(scope: Scope, getBuiltinModule: Call): NodeJS.Process 
       return stdin;
     },
   };
-  const proxy = overlay(process, own);
+  const proxy = overlay(process, own, own);
   for (const name of LISTENER_METHODS) {
     Reflect.set(own, name, (...args: unknown[]) => {
       const result = Reflect.get(scope.listeners, name).apply(scope.listeners, args);

@@ -27,11 +27,12 @@ function wrapped(original: Call, around: Around): Call {
   return wrapper;
 }
 
-/** `base` as it is, but for what `own` has. What is written goes to `own`. */
-export function overlay<Base extends object>(base: Base, own: object): Base {
+/** `base` as it is, but for what `own` has. What is written goes to `writesTo`, unless `own` has it. */
+export function overlay<Base extends object>(base: Base, own: object, writesTo: object = base): Base {
   const holderOf = (key: PropertyKey): object => (Object.hasOwn(own, key) ? own : base);
   return new Proxy(own as Base, {
     get: (_, key) => Reflect.get(holderOf(key), key),
+    set: (_, key, value) => Reflect.set(Object.hasOwn(own, key) ? own : writesTo, key, value),
     has: (_, key) => key in holderOf(key),
     ownKeys: () => [...new Set([...Reflect.ownKeys(base), ...Reflect.ownKeys(own)])],
     getPrototypeOf: () => Object.getPrototypeOf(base),
