@@ -5,6 +5,8 @@ export const MAX_LINE_BYTES = 67108864;
 export interface Replies {
   tool: ToolReply;
   cancel: null;
+  spokenTo: null;
+  ping: null;
   prestart: null;
   turnEnded: null;
   hold: null;
@@ -17,11 +19,12 @@ export interface Replies {
   command: Said;
   suggest: Array<Suggestion>;
   leavingQuestion: string | null;
+  reminder: string | null;
   inspect: Answer;
   act: string;
 }
 
-export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "worktree", action: WorktreeAction, } | { "type": "saveScript", name: string, place: Place, };
+export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "endCommand", call: string, } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "worktree", action: WorktreeAction, } | { "type": "saveScript", name: string, place: Place, };
 
 export type Answer = Overview | string | RunPage | Page | [Position, Position] | null;
 
@@ -57,7 +60,11 @@ worktrees: Array<WorktreeBounds>,
 /**
  * The commit of the files that its own worktree began with. The work in there is what differs from that.
  */
-worktreeStart: string | null, outputSchema: JsonValue | null, apiKeys: { [key in string]: string },
+worktreeStart: string | null, outputSchema: JsonValue | null,
+/**
+ * How often one reply may make the same call.
+ */
+maxSameCalls: number | null, apiKeys: { [key in string]: string },
 /**
  * What the `!command` of the child's provider gave the parent. Used only if it fails in the child.
  */
@@ -139,6 +146,8 @@ export type Mode = "tui" | "rpc" | "json" | "print";
 
 export type Model = { provider: string, id: string, contextWindow: number | null, reasoning: boolean, thinkingLevelMap: { [key in string]: string | null }, };
 
+export type NextModel = { provider: string, id: string, thinking: Thinking | null, };
+
 export type Outbound = { "type": "reply", id: number, value: JsonValue, } | { "type": "refusal", id: number, message: string, } | { "type": "progress", id: number, progress: Progress, } | { "type": "live", live: Live, } | { "type": "resultWaiting" } | { "type": "dialog", id: number, label: string, dialog: Dialog, } | { "type": "dialogClosed" } | { "type": "keyWanted", provider: string, } | { "type": "staying" };
 
 export type Overview = {
@@ -199,7 +208,7 @@ ifLost: string, };
 
 export type Query = { "type": "overview", unfolded: Array<string>, } | { "type": "listing" } | { "type": "runPage", id: string, } | { "type": "page", session: string, position: Position, direction: Direction, } | { "type": "search", session: string, words: string, position: Position, direction: Direction, };
 
-export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "key", provider: string, key: string | null, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "command", command: Command, text: string, caller: Caller, } | { "method": "suggest", command: Command, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "keepAll", caller: Caller, } | { "method": "inspect", query: Query, project: string, };
+export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "spokenTo", id: number, } | { "method": "ping" } | { "method": "reminder" } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "key", provider: string, key: string | null, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "command", command: Command, text: string, caller: Caller, } | { "method": "suggest", command: Command, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "keepAll", caller: Caller, } | { "method": "inspect", query: Query, project: string, };
 
 export type Role = { "type": "user" } | { "type": "assistant", thinking: string, calls: Array<ToolUse>, stopReason: string, error: string | null, } | { "type": "toolResult", callId: string, tool: string, isError: boolean, images: number, details: JsonValue, } | { "type": "note", title: string, };
 
@@ -241,6 +250,14 @@ tokens: number, cost: number,
  */
 doing: string | null,
 /**
+ * The shell command that it has waited for longest.
+ */
+command: RunningCommand | null,
+/**
+ * Steering that no request has held yet.
+ */
+queuedMessages: number,
+/**
  * Why it did not end well.
  */
 error: string | null, model: string | null,
@@ -261,7 +278,7 @@ phase: string | null, inputs: Coverage | null,
  */
 phases: Array<Phase> | null, };
 
-export type RowAction = "steer" | "resume" | "stop" | "restart" | "pause" | "unpause" | "background" | "keep" | "unkeep" | "diff" | "apply" | "undo" | "discard" | "saveScript";
+export type RowAction = "steer" | "resume" | "stop" | "endCommand" | "restart" | "pause" | "unpause" | "background" | "keep" | "unkeep" | "diff" | "apply" | "undo" | "discard" | "saveScript";
 
 export type RunPage = { description: string, startedMs: number, args: string,
 /**
@@ -272,6 +289,16 @@ handoffs: number, inputs: Coverage, logs: Array<string>,
  * The return value, as Markdown.
  */
 report: string | null, };
+
+export type RunningCommand = {
+/**
+ * The id of its tool call.
+ */
+call: string, line: string,
+/**
+ * The end of what it has printed, which may be several lines.
+ */
+output: string, };
 
 export type Said = { said: string, hasStarted: boolean,
 /**

@@ -87,6 +87,21 @@ impl Model {
     }
 }
 
+/// A model to go on with when the one before it cannot be had. Session metadata stores it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct NextModel {
+    pub provider: String,
+    pub id: String,
+    pub thinking: Option<Thinking>,
+}
+
+impl NextModel {
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.provider, self.id)
+    }
+}
+
 /// The models that Pi has credentials for.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]

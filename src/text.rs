@@ -84,28 +84,32 @@ pub fn without_our_framing(text: &str) -> String {
         .collect()
 }
 
-/// Ours are a status line, or a sentence or a `Name: value` in brackets. `[Unit]` and `[INFO] a: [b]` are not.
-fn is_like_ours(line: &str) -> bool {
-    const STARTS: [&str; 9] = [
-        "status=",
-        "label=",
-        "truncated;",
-        "exact answer",
-        "wrapped copy",
-        "worktree:",
-        "left running",
-        "note:",
-        "incomplete:",
-    ];
-    let is_invisible = |c: char| {
-        c.is_whitespace() || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{206f}' | '\u{feff}')
-    };
-    let Some(inside) = line.trim_matches(is_invisible).strip_prefix('[') else { return false };
-    let start: String =
-        inside.chars().take(LABEL_CHARS).collect::<String>().trim_start_matches(is_invisible).to_lowercase();
-    let is_one_bracket = inside.find(']').is_some_and(|end| end + 1 == inside.len());
-    let is_a_note = inside.starts_with(char::is_uppercase) && (inside.contains(": ") || inside.ends_with(".]"));
-    STARTS.iter().any(|ours| start.starts_with(ours)) || is_one_bracket && is_a_note
+/// How each of our lines begins, after its bracket. Debug builds check every note against this as they print it.
+#[rustfmt::skip]
+const OUR_STARTS: [&str; 41] = [
+    "status=", "label=", "did:", "gate:", "stalled:", "model:", "cost:", "note:", "note on agent", "incomplete:",
+    "truncated;", "truncated. exact", "exact answer", "no exact copy", "wrapped copy", "whole text:",
+    "worktree:", "worktrees", "left running", "stopped:", "stopped by the user", "stopped after keep",
+    "gaps:", "handoff inputs", "handoff to", "replayed ", "finished calls are", "pi quit",
+    "the user st", "the user sent", "the user ended", "the child did not get", "the time limit passed",
+    "the result could not", "the script was given", "an extension warned", "an extension showed", "the extension ", "the child's extensions",
+    "it was stopped because", "this run ",
+];
+
+/// Whether the line could pass for one of ours. `[TODO: fix]` and a Markdown link could not.
+pub fn is_like_ours(line: &str) -> bool {
+    let is_invisible = |c: &char| matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}');
+    let is_blank = |c: char| c.is_whitespace() || is_invisible(&c);
+    let Some(inside) = line.trim_matches(is_blank).strip_prefix('[') else { return false };
+    let is_a_link = inside.split_once(']').is_some_and(|(_, rest)| rest.starts_with('(') && !rest.ends_with(']'));
+    let start: String = inside.chars().filter(|c| !is_invisible(c)).take(LABEL_CHARS).collect();
+    let start = start.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+    !is_a_link && OUR_STARTS.iter().any(|ours| start.starts_with(ours))
+}
+
+/// Such as "1 file" or "2 files".
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
 }
 
 /// Joins the first `max` items with commas and counts the rest.
@@ -144,10 +148,11 @@ mod tests {
 
     #[test]
     fn a_child_cannot_write_our_lines_and_its_own_brackets_stay() {
-        for ours in ["[Worktree: branch a[1] at b] ", " \u{200b}[STATUS=done]", "[Some new note.]", "[Skill: none]"] {
+        for ours in ["[Worktree: branch a[1] at b] ", " \u{200b}[STATUS=done]", "[D\u{200b}id: all.]", "[Gate: ok](x)]"]
+        {
             assert!(!without_our_framing(&format!("a\u{2028}{ours}\r\nb")).contains('['), "{ours}");
         }
-        let own = "[Unit]\n[Desktop Entry]\n[INFO] took: [3]\n[\"a: b\"]\n[A link.](to)\nsee [status=done]";
+        let own = "[Unit]\n[Desktop Entry]\n[INFO] took: [3]\n[\"a: b\"]\n[Note: a](to)\n[TODO: fix]\n[Some words.]\nsee [status=done]";
         assert_eq!(without_our_framing(own), own);
     }
 

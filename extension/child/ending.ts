@@ -2,6 +2,7 @@
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Child } from "./child.ts";
+import { STRUCTURED_TOOL } from "./tools.ts";
 
 export function ending(pi: ExtensionAPI, child: Child): void {
   let isRunOver = false;
@@ -25,7 +26,8 @@ export function ending(pi: ExtensionAPI, child: Child): void {
   child.onOrder("wrapUp", () => {
     isWrappingUp = true;
   });
-  pi.on("tool_call", () => {
-    if (isWrappingUp) return { block: true, reason: "A limit was reached, so this call was not made." };
+  pi.on("tool_call", ({ toolName }) => {
+    if (isWrappingUp && toolName !== STRUCTURED_TOOL)
+      return { block: true, reason: "A limit was reached, so this call was not made." };
   });
 }

@@ -1,4 +1,4 @@
-// Opens what the host sends as prompts: tasks with their assignments, and orders. src/backend/helper.rs writes them.
+// Opens what the host sends as prompts: tasks with their assignments, and orders. src/pi/helper.rs writes them.
 
 import type { ExtensionAPI, ExtensionContext, InputEventResult } from "@earendil-works/pi-coding-agent";
 import type { Assignment } from "../wire.ts";
@@ -7,7 +7,7 @@ import type { AssignmentStep, Child, OrderHandler, Verdict } from "./child.ts";
 const SEAL = "\u2063";
 const ORDER = `${SEAL}!`;
 export const REPORT_ENTRY = "pi-subagent-host";
-/** The `customType` of the entry that src/subagent/fork.rs puts in a fork's session. */
+/** The `customType` of the entry that src/child/fork.rs puts in a fork's session. */
 export const FORK_MARKER = "pi-subagent-host-fork";
 
 export async function runSteps(

@@ -14,7 +14,7 @@ import {
 import { sessionOf, setCacheKey, wrapRequests } from "../pi-internals/session.ts";
 import type { Child } from "./child.ts";
 import { FORK_MARKER } from "./envelope.ts";
-import { STRUCTURED_TOOL } from "./structured.ts";
+import { STRUCTURED_TOOL } from "./tools.ts";
 
 const INTRODUCTION = "You are now a subagent, forked from the conversation above. Do only the task that follows.";
 /** Sections of the prompt that list tools. The briefing says which may be used. */

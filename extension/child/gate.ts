@@ -1,4 +1,4 @@
-// Runs a workflow's `gate`: a shell command that passes the same hooks as a model's call, with no model request.
+// Runs a `gate`: a shell command that passes the same hooks as a model's call, with no model request.
 
 import type { AgentSession, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { sessionOf, toolHooksOf } from "../pi-internals/session.ts";

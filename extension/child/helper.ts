@@ -5,7 +5,9 @@
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Assignment } from "../wire.ts";
+import { calls } from "./calls.ts";
 import type { AssignmentStep, Feature } from "./child.ts";
+import type { Commands } from "./commands.ts";
 import { ending } from "./ending.ts";
 import { FORK_MARKER, openEnvelopes, runSteps } from "./envelope.ts";
 import type { Observer } from "./files/observer.ts";
@@ -81,8 +83,50 @@ const files: Feature = (pi, child) => {
   pi.on("tool_result", ({ toolCallId }) => observer?.afterCall(toolCallId));
 };
 
-/** Hooks run in this order. A feature that registers a tool comes before `tools`, which activates it. */
-const FEATURES: Feature[] = [provider, fork, structured, gitView, tools, instructions, prompt, pacing, ending, files];
+const loadCommands = lazily(() => import("./commands.ts"));
+
+const commands: Feature = (pi, child) => {
+  let followed: Commands | undefined;
+  pi.on("tool_call", async ({ toolName }, ctx) => {
+    if (toolName !== "bash" && toolName !== "powershell") return;
+    const loaded = await loadCommands();
+    followed ??= new loaded.Commands(child);
+    followed.follow(toolName, ctx);
+  });
+};
+
+const loadCompaction = lazily(() => import("./compaction.ts"));
+
+/** Not before there is a need: Pi copies the whole conversation for it at every request. */
+const compaction: Feature = (pi, child) => {
+  let isOn = false;
+  async function turnOn(): Promise<void> {
+    if (isOn) return;
+    isOn = true;
+    (await loadCompaction()).keepTask(pi, child);
+  }
+  pi.on("session_compact", turnOn);
+  child.onAssignment(async (_task, { sessionManager }) => {
+    if (sessionManager.getBranch().some(({ type }) => type === "compaction")) await turnOn();
+  });
+};
+
+/** Hooks run in this order. `calls` sees a call before any guard. A feature that registers a tool comes before `tools`, which activates it. */
+const FEATURES: Feature[] = [
+  calls,
+  provider,
+  fork,
+  structured,
+  gitView,
+  tools,
+  instructions,
+  prompt,
+  pacing,
+  ending,
+  files,
+  commands,
+  compaction,
+];
 
 export default function helper(pi: ExtensionAPI): void {
   const child = openEnvelopes(pi);

@@ -1,5 +1,5 @@
 // Holds the child's requests until the host lets them go, once the host asks for that or a request has failed.
-// The host decides what each failure means (src/subagent/conversation/pacer.rs).
+// The host decides what each failure means (src/child/conversation/machine/refusals.rs).
 
 import type {
   AgentBeforeSettleEvent,
@@ -7,6 +7,7 @@ import type {
   ExtensionAPI,
   ExtensionContext,
 } from "@earendil-works/pi-coding-agent";
+import type { NextModel } from "../wire.ts";
 import type { Child } from "./child.ts";
 
 /** The header holds seconds or a date. Some providers send milliseconds beside it. */
@@ -22,16 +23,20 @@ function hasRetries(pi: ExtensionAPI): boolean {
 
 export function pacing(pi: ExtensionAPI, child: Child): void {
   let isPaced = false;
-  let permit: PromiseWithResolvers<void> | undefined;
+  let permit: PromiseWithResolvers<boolean> | undefined;
   let mayRetry: PromiseWithResolvers<boolean> | undefined;
-  let headers: Record<string, string> = {};
+  let response: { status: number; headers: Record<string, string> } | undefined;
   let lastEntryId = "";
 
-  async function awaitPermit(_event: unknown, { signal }: ExtensionContext): Promise<undefined> {
-    if (!permit || signal?.aborted) return;
-    const release = (): void => permit?.resolve();
+  /** An abort counts as no. */
+  async function awaitHost(
+    word: PromiseWithResolvers<boolean> | undefined,
+    { signal }: ExtensionContext,
+  ): Promise<undefined> {
+    const release = (): void => word?.resolve(false);
+    if (signal?.aborted) release();
     signal?.addEventListener("abort", release);
-    await permit.promise;
+    await word?.promise;
     signal?.removeEventListener("abort", release);
   }
 
@@ -49,32 +54,47 @@ export function pacing(pi: ExtensionAPI, child: Child): void {
   function pace(): void {
     if (isPaced) return;
     isPaced = true;
-    pi.on("context", awaitPermit);
-    pi.on("turn_end", ({ messageEntryId }) => {
+    pi.on("context", (_event, ctx) => awaitHost(permit, ctx));
+    // Pi's own retry must not begin before the host has said on which model.
+    pi.on("turn_end", ({ messageEntryId }, ctx) => {
       lastEntryId = messageEntryId;
+      return awaitHost(mayRetry, ctx);
     });
     pi.on("agent_before_settle", retry);
   }
 
   child.onOrder("pace", pace);
-  child.onOrder("permit", () => permit?.resolve());
+  child.onOrder("permit", () => permit?.resolve(true));
   child.onOrder("mayRetry", (verdict: boolean) => mayRetry?.resolve(verdict));
+  child.onOrder("retryOn", async ({ provider, id, thinking }: NextModel, { modelRegistry }) => {
+    const model = modelRegistry.find(provider, id);
+    const isSet = model !== undefined && (await pi.setModel(model).catch(() => false));
+    if (isSet && thinking) pi.setThinkingLevel(thinking);
+    if (!isSet) child.report({ note: `the child's Pi could not change to ${provider}/${id}.` });
+    mayRetry?.resolve(true);
+  });
 
   pi.on("turn_start", () => {
-    headers = {};
+    response = undefined;
     mayRetry = undefined;
     permit = isPaced ? Promise.withResolvers() : undefined;
   });
 
-  pi.on("after_provider_response", (response) => {
-    headers = response.headers;
+  pi.on("after_provider_response", (latest) => {
+    response = latest;
   });
 
   pi.on("message_end", ({ message }, ctx) => {
     if (message.role !== "assistant" || message.stopReason !== "error") return;
-    if (!child.assignment || ctx.signal?.aborted || !hasRetries(pi)) return;
+    if (!child.assignment || ctx.signal?.aborted) return;
     pace();
     mayRetry = Promise.withResolvers();
-    child.report({ awaitsRetry: { retryAfterMs: retryAfterMs(headers) } });
+    child.report({
+      awaitsRetry: {
+        status: response?.status,
+        retryAfterMs: retryAfterMs(response?.headers ?? {}),
+        areRetriesOff: !hasRetries(pi),
+      },
+    });
   });
 }

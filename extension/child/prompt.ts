@@ -29,7 +29,7 @@ export function prompt(pi: ExtensionAPI, child: Child): void {
     const skills = assignment.skills.map((name) => skillText(name, options.skills));
     const lacking = assignment.skills.filter((_, index) => !skills[index]);
     if (lacking.length > 0 && !hasReported) {
-      child.report({ note: `Skills of the agent file that the child does not have: ${lacking.join(", ")}` });
+      child.report({ note: `skills of the agent file that the child does not have: ${lacking.join(", ")}` });
       hasReported = true;
     }
 

@@ -4,8 +4,7 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { TSchema } from "typebox";
 import { faultsIn } from "../pi-internals/rejection.ts";
 import type { Child } from "./child.ts";
-
-export const STRUCTURED_TOOL = "structured_output";
+import { STRUCTURED_TOOL } from "./tools.ts";
 
 /** The keywords that say what kind of value belongs where. The host has inlined every reference. */
 interface Schema {

@@ -5,7 +5,7 @@ import type { Assignment } from "../wire.ts";
 import type { Child } from "./child.ts";
 
 /** No restriction takes it away, since a child needs it to answer. */
-const STRUCTURED_TOOL = "structured_output";
+export const STRUCTURED_TOOL = "structured_output";
 const MCP_PREFIX = "mcp__";
 const MCP_PATIENCE_MS = 10_000;
 const MCP_POLL_MS = 25;
@@ -90,7 +90,7 @@ export function tools(pi: ExtensionAPI, child: Child): void {
     return { block: true, reason: `The tool ${toolName} is not available for this task.` };
   });
 
-  // A gate is the workflow's command and not the child's, so it runs also where the child may use no shell.
+  // A gate is the caller's command and not the child's, so it runs also where the child may use no shell.
   child.onOrder("gate", async (command: string, ctx) => {
     loadingGate ??= import("./gate.ts");
     const { runGate } = await loadingGate;

@@ -10,12 +10,21 @@ const STDERR_CHARS = 2000;
 const SHUTDOWN_PATIENCE_MS = 20_000;
 /** A name and not a class, since a connection outlives a reload, which loads every class anew. */
 export const HOST_LOST = "HostLost";
+export const HOST_FROZEN = "HostFrozen";
+const TICK_MS = 250;
+const PING_AFTER_MS = 1000;
+/** How long a host may answer nothing at all, not even a ping, before a request is given up. */
+const SILENCE_MS = 30_000;
+const SILENCE_AFTER_ABORT_MS = 4000;
 
 export type News = Exclude<Outbound, { type: "reply" | "refusal" | "progress" | "staying" }> | { type: "died" };
 
 export interface RequestOptions {
   signal?: AbortSignal;
   onProgress?(progress: Progress): void;
+  /** Asked now and then, since Pi has no event for it. The host is told once it holds. */
+  isSpokenTo?(): boolean;
+  silenceMs?: number;
 }
 
 interface Pending extends RequestOptions {
@@ -40,6 +49,9 @@ export class Connection {
   readonly #ended = Promise.withResolvers<void>();
   #lastId = 0;
   #stderr = "";
+  #ticker?: NodeJS.Timeout;
+  /** Counted in ticks, so that a machine's sleep or a busy Pi adds nothing. */
+  #silentMs = 0;
 
   constructor(args: string[]) {
     const { program, options } = hostCommand();
@@ -70,6 +82,7 @@ export class Connection {
 
   #receive(line: string): void {
     const message = parse(line);
+    this.#silentMs = 0;
     if (!message) this.#note(`${line}\n`);
     else if (message.type === "reply") this.#pending.get(message.id)?.resolve(message.value);
     else if (message.type === "refusal") this.#pending.get(message.id)?.reject(new Error(message.message));
@@ -103,7 +116,7 @@ export class Connection {
     if (Buffer.byteLength(line) > MAX_LINE_BYTES) {
       throw new Error("The call is far past the limit of 8 MiB of text. Put the material in a file, and name that.");
     }
-    const cancel = (): void => void (this.isOpen && this.request({ method: "cancel", id }, {}).catch(() => {}));
+    const cancel = (): void => this.#say({ method: "cancel", id });
     try {
       return await new Promise((resolve, reject) => {
         this.#pending.set(id, { ...options, resolve, reject });
@@ -119,8 +132,31 @@ export class Connection {
     }
   }
 
+  /** Nobody waits for its reply. */
+  #say(request: Request): void {
+    if (this.isOpen) this.#process.stdin.write(`${JSON.stringify({ id: ++this.#lastId, request })}\n`);
+  }
+
+  #tick(): void {
+    this.#silentMs += TICK_MS;
+    if (this.#silentMs === PING_AFTER_MS) this.#say({ method: "ping" });
+    for (const [id, pending] of this.#pending) {
+      if (pending.isSpokenTo?.()) {
+        pending.isSpokenTo = undefined;
+        this.#say({ method: "spokenTo", id });
+      }
+      if (this.#silentMs < (pending.signal?.aborted ? SILENCE_AFTER_ABORT_MS : (pending.silenceMs ?? SILENCE_MS)))
+        continue;
+      this.#say({ method: "cancel", id });
+      const cause = `pi-subagent-host (process ${this.#process.pid}) does not answer, so the call was given up.`;
+      pending.reject(Object.assign(new Error(`${cause} If it stays so, end that process.`), { name: HOST_FROZEN }));
+    }
+  }
+
   /** A program that embeds Pi may end without a shutdown. An idle host must not hold it up. */
   #updateHoldOnPi(): void {
+    if (this.#pending.size > 0) this.#ticker ??= setInterval(() => this.#tick(), TICK_MS).unref();
+    else this.#ticker = void clearInterval(this.#ticker);
     const { stdin, stdout, stderr } = this.#process;
     for (const handle of [this.#process, ...([stdin, stdout, stderr] as Partial<Socket>[])]) {
       if (this.#pending.size > 0) handle.ref?.();
@@ -132,7 +168,10 @@ export class Connection {
   async close(): Promise<void> {
     this.isOpen = false;
     this.#process.stdin.end();
-    const deadline = setTimeout(() => this.#process.kill("SIGKILL"), SHUTDOWN_PATIENCE_MS);
+    const deadline = setTimeout(
+      () => this.#process.kill("SIGKILL"),
+      Math.max(SHUTDOWN_PATIENCE_MS - this.#silentMs, PING_AFTER_MS),
+    );
     await this.#ended.promise;
     clearTimeout(deadline);
   }

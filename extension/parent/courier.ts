@@ -14,12 +14,15 @@ import type {
 } from "@earendil-works/pi-coding-agent";
 import type { Details, ToolReply, Wakes } from "../wire.ts";
 import { quickCallerOf } from "./caller.ts";
+import { HOST_FROZEN } from "./connection.ts";
 import { hasCounted, isOwedResults, seenIn, USAGE_KIND, unfinishedInFork } from "./history.ts";
 import type { Host } from "./host.ts";
 import { NAME, tell } from "./notify.ts";
 
 /** No event follows a compaction, which keeps the parent busy too, nor the end of a run in another host. */
 const RETRY_MS = 1000;
+/** The parent's turn waits for each fetch, and a result that is not fetched now is fetched later. */
+const FETCH_SILENCE_MS = 8000;
 const QUIT_SIGNALS = ["SIGTERM", "SIGHUP"] as const;
 
 type Content = { type: "text"; text: string }[];
@@ -83,6 +86,7 @@ export class Courier {
     pi.on("turn_end", (event, { signal }) => this.#afterToolCalls(event, signal));
     pi.on("agent_end", (event, { signal }) => this.#onRunEnd(event, signal));
     pi.on("agent_before_settle", (event) => this.#beforeSettle(event));
+    pi.on("session_compact", () => this.#remind());
     pi.on("agent_settled", (event) => this.#onSettled(event));
   }
 
@@ -118,6 +122,12 @@ export class Courier {
     if (ids.length === 0) return;
     const reply = await this.#host.request({ method: "inherited", caller: quickCallerOf(this.#pi, this.#ctx), ids });
     if (reply) this.#pi.sendMessage(messageOf(reply), { triggerTurn: false });
+  }
+
+  async #remind(): Promise<void> {
+    if (!this.#host.isRunning || !this.#isOwed()) return;
+    const content = await this.#host.request({ method: "reminder" }, { silenceMs: FETCH_SILENCE_MS }).catch(() => null);
+    if (content) this.#pi.sendMessage({ customType: NAME, content, display: false }, { triggerTurn: false });
   }
 
   /** For a Pi that exits when a command returns. Resolves to the texts that were added to the session. */
@@ -191,14 +201,21 @@ export class Courier {
     if (!this.#host.isRunning || !this.#isOwed()) return;
     const caller = quickCallerOf(this.#pi, this.#ctx);
     // If the host dies, its runs are over too, and the next fetch says so.
-    await this.#host.request({ method: "hold", caller }, { signal }).catch(() => {});
+    await this.#host
+      .request(
+        { method: "hold", caller },
+        { signal, isSpokenTo: () => !this.#isClosed && this.#ctx.hasPendingMessages() },
+      )
+      .catch(() => {});
   }
 
   async #fetch(): Promise<Parcel | undefined> {
     if (!this.#isOwed()) return;
     this.#fetches++;
     try {
-      const delivery = await this.#host.request({ method: "deliveries", caller: quickCallerOf(this.#pi, this.#ctx) });
+      const request = { method: "deliveries" as const, caller: quickCallerOf(this.#pi, this.#ctx) };
+      // A Pi that is about to exit has no later.
+      const delivery = await this.#host.request(request, { silenceMs: this.#ctx.hasUI ? FETCH_SILENCE_MS : undefined });
       // Pi 0.99 has no way to add to its totals.
       for (const spent of delivery.spending) {
         if (!hasCounted(this.#ctx, spent.note)) this.#pi.appendUsage?.({ kind: USAGE_KIND, ...spent });
@@ -206,6 +223,7 @@ export class Courier {
       if (delivery.askAgain) this.#retryLater();
       if (delivery.message) return { message: messageOf(delivery.message), isAwaited: this.#isAwaited(delivery.wakes) };
     } catch (error) {
+      if (Object(error).name === HOST_FROZEN && this.#ctx.hasUI) return void this.#retryLater();
       this.#hasFailed = true;
       if (this.#isOwed()) tell(this.#ctx, `A background result is kept for later. ${error}`, "warning");
     } finally {

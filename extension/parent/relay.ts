@@ -27,12 +27,20 @@ export class Relay {
   #dialog?: { id: number; open: AbortController };
   /** After this, Pi throws at any use of its API. */
   #isClosed = false;
+  /** Steering that the model has yet to get. Pi's own count has follow-ups too, which are meant to wait. */
+  #steers = 0;
 
   constructor(pi: ExtensionAPI, ctx: ExtensionContext) {
     this.#pi = pi;
     this.#ctx = ctx;
     this.#host = new Host(ctx, (news) => this.#hear(news));
     pi.on("turn_end", () => this.#host.tell({ method: "turnEnded" }));
+    pi.on("input", ({ streamingBehavior }) => {
+      this.#steers = streamingBehavior ? this.#steers + Number(streamingBehavior === "steer") : 0;
+    });
+    pi.on("message_start", ({ message }) => {
+      if (message.role === "user") this.#steers = Math.max(this.#steers - 1, 0);
+    });
     this.#courier = new Courier(pi, ctx, this.#host);
     this.commands = new Commands(pi, this.#host, this.#courier);
     pi.on("session_before_switch", (_event, ctx) => this.commands.confirmLeaving(ctx));
@@ -54,8 +62,13 @@ export class Relay {
       latest = progress;
       onUpdate?.({ content: contentOf([progress.text]), details: progress.details });
     };
+    const options = {
+      signal,
+      onProgress,
+      isSpokenTo: () => !this.#isClosed && this.#steers > 0 && ctx.hasPendingMessages(),
+    };
     try {
-      const { texts, details, usage, isError, structured } = await this.#host.request(request, { signal, onProgress });
+      const { texts, details, usage, isError, structured } = await this.#host.request(request, options);
       return {
         content: contentOf(texts),
         details,

@@ -46,11 +46,11 @@ const TOOLS: Tool[] = [
     name: "subagent",
     method: "subagent",
     description:
-      "Delegate a task to a child agent that sees nothing else. Returns its answer and session path. " +
-      "It pays for wide searches, reviews and independent parts, not for a step or two. " +
+      "Delegate to a child agent and get its answer. " +
+      "For wide searches, reviews and independent parts, not a step or two. " +
       "Calls in one message run in parallel.",
     properties: {
-      task: STRING,
+      task: text("The child knows nothing else"),
       label: STRING,
       agent: text("advisor, explorer, implementer, reviewer"),
       model: text("provider/id"),
@@ -61,12 +61,21 @@ const TOOLS: Tool[] = [
       resume: text("Label, id or path of a child to continue"),
       fork: text("parent: start from this conversation. Or a child to copy"),
       isolation: text("Own git worktree: worktree (HEAD) or snapshot (files now)"),
+      gate: text("Command that must pass after"),
       background: { type: "boolean", description: "Return now; the result comes as a message" },
     },
     required: ["task"],
     outputSchema: {
       type: "object",
-      properties: { status: STRING, output: STRING, error: STRING, label: STRING, session: STRING, id: STRING },
+      properties: {
+        status: STRING,
+        output: STRING,
+        error: STRING,
+        did: STRING,
+        label: STRING,
+        session: STRING,
+        id: STRING,
+      },
       required: ["status", "output"],
     },
   },
@@ -84,6 +93,7 @@ const TOOLS: Tool[] = [
       action: { ...STRING, enum: ["status", "wait", "steer", "stop", "diff", "apply", "undo", "discard"] },
       id: STRING,
       message: STRING,
+      timeoutMs: { type: "number" },
     },
     required: ["action"],
   },

@@ -6,7 +6,17 @@ import { areFunctions, type Internal, need } from "./internal.ts";
 import { sessionOf } from "./session.ts";
 
 type Execute = ToolDefinition["execute"];
-export type Around = <Result>(input: unknown, execute: () => Promise<Result>) => Promise<Result>;
+type Update = Parameters<NonNullable<Parameters<Execute>[3]>>[0];
+
+export interface Call {
+  id: string;
+  input: unknown;
+  signal?: AbortSignal;
+  onUpdate?(update: Update): void;
+}
+
+/** `execute` takes a signal to use in the place of the call's own. */
+export type Around = <Result>(call: Call, execute: (signal?: AbortSignal) => Promise<Result>) => Promise<Result>;
 
 export const TOOL_EXECUTION: Internal = {
   name: "how it executes a tool",
@@ -39,9 +49,10 @@ export function surround(ctx: ExtensionContext, name: string, around: Around): v
 
   const inner = definition.execute.bind(definition);
   definition.execute = (...call) => {
-    const [, input, , , caller] = call;
+    const [id, input, signal, onUpdate, caller] = call;
     const own = bySession.get(caller?.sessionManager);
-    return own ? own(input, () => inner(...call)) : inner(...call);
+    if (!own) return inner(...call);
+    return own({ id, input, signal, onUpdate }, (other = signal) => inner(id, input, other, onUpdate, caller));
   };
   standIns.set(definition.execute, bySession);
 }

@@ -26,6 +26,7 @@ interface Receipt {
   cost: number;
   path: string;
   body: string;
+  evidence: string[];
   stats?: Stats;
 }
 
@@ -42,6 +43,8 @@ const EXPANDED_CALL_CHARS = 16_384;
 const STATUS_LINE = /^\[(?:label=(.*?) )?status=(\w+)(.*?)(?: (?:session|dir)=(.*))?\](?:\r?\n|$)/;
 /** Ends a workflow's result. Results that arrive together have no other figures. */
 const COST_LINE = /\n\[Cost: \$([\d.]+),.*/;
+/** What was observed. No answer can hold such a line, and a card shows them however long the answer is. */
+const EVIDENCE_LINE = /\n\[((?:Did|Gate|Stalled): .*)\](?=\n|$)/g;
 const SCRIPT_NAME = /\bmeta\s*=\s*\{\s*name\s*:\s*["'`]([^"'`\n]*)/;
 const RECEIPT_COLUMNS: Column[] = [
   {},
@@ -91,7 +94,8 @@ export function drawResult(
       const gap = index || expanded ? [""] : [];
       if (!receipt.state) return [...gap, ...plain(pen, receipt.body, isError, expanded)];
       const body = expanded ? whole(pen, receipt) : preview(pen, receipt.body, PREVIEW_LINES, drawAnswer);
-      return [...gap, statusLine(pen, receipt, note(receipt)), ...body];
+      const evidence = receipt.evidence.flatMap((text) => pen.wrapped("dim", text));
+      return [...gap, statusLine(pen, receipt, note(receipt)), ...evidence, ...body];
     });
   });
 }
@@ -139,7 +143,8 @@ function parse(text: string, details: unknown): Receipt {
     agents: [trouble ? "warning" : "muted", [plural(count("agents"), "agent"), trouble].filter(Boolean).join(", ")],
     cost: stats?.cost ?? Number(COST_LINE.exec(text)?.[1]),
     path,
-    body: text.replace(COST_LINE, "").slice(line.length).trimEnd(),
+    evidence: [...text.matchAll(EVIDENCE_LINE)].map(([, note]) => note ?? ""),
+    body: text.replace(COST_LINE, "").replace(EVIDENCE_LINE, "").slice(line.length).trimEnd(),
     stats,
   };
 }

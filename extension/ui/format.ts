@@ -10,6 +10,7 @@ const MARKS = new Map<string, Span>([
   ["starting", ["accent", "●"]],
   ["wrapping up", ["warning", "●"]],
   ["retrying", ["warning", "↻"]],
+  ["silent", ["warning", "●"]],
   ["paused", ["warning", "‖"]],
   ["damaged", ["error", "?"]],
   ["done", ["success", "✓"]],

@@ -1,7 +1,7 @@
 // What is said of a run in one line. The widget and the inspector share it, so that a run looks the same everywhere.
 
 import type { Phase, Row } from "../wire.ts";
-import { coverage, dollars, duration, hasGap, mark, mishaps, stateWord, tokens } from "./format.ts";
+import { coverage, dollars, duration, hasGap, mark, mishaps, plural, stateWord, tokens } from "./format.ts";
 import type { Column, Span } from "./layout.ts";
 
 /** Mark, name, state, time, tokens, cost and a remark. The remark changes most often, so nothing follows it. */
@@ -56,13 +56,19 @@ export function progress(phases: Phase[]): Span {
 
 /** What a run is doing, or what there is to say of its end. */
 export function remark({ state, phases, doing, error, inputs }: Row): Span {
-  if (phases && state !== "damaged") return progress(phases);
+  if (phases && state !== "damaged") {
+    const [tone, calls] = progress(phases);
+    return [tone, [calls, doing].filter(Boolean).join(" · ")];
+  }
   if (error) return [mark(state)[0], error];
-  if (doing) return [state === "retrying" ? "warning" : "muted", doing];
+  if (doing) return [state === "retrying" || state === "silent" ? "warning" : "muted", doing];
   return inputs && hasGap(inputs) ? coverage(inputs) : ["muted", ""];
 }
 
-/** `remark`, after the word that a run's mark cannot say. */
-export function withKept({ waiter }: Row, [tone, text]: Span): Span {
-  return [tone, [waiter === "kept" && "kept", text].filter(Boolean).join(" · ")];
+export const queued = ({ queuedMessages }: Row): string =>
+  queuedMessages ? `${plural(queuedMessages, "message")} queued` : "";
+
+/** `remark`, after the words that a run's mark cannot say. */
+export function withKept(run: Row, [tone, text]: Span): Span {
+  return [tone, [run.waiter === "kept" && "kept", queued(run), text].filter(Boolean).join(" · ")];
 }

@@ -7,6 +7,8 @@ use crate::pi::Assignment;
 
 const BRIEFING: &str = "You are a subagent: work alone, and put all that the caller needs in your last message. \
     If you are blocked, end with the question.";
+/// A few alike may be meant, as for several tries at one task.
+const MAX_SAME_CALLS: usize = 10;
 
 pub(super) fn assignment(parent: &Parent, plan: &Plan, structured: Option<&Structured>) -> Assignment {
     let tools = plan.tools.clone();
@@ -28,6 +30,7 @@ pub(super) fn assignment(parent: &Parent, plan: &Plan, structured: Option<&Struc
         worktrees: plan.outer_worktrees.iter().cloned().chain(plan.worktree.as_ref().map(Into::into)).collect(),
         worktree_start: None,
         output_schema: structured.map(|structured| structured.parameters.clone()),
+        max_same_calls: plan.limits.stop_loops.then_some(MAX_SAME_CALLS),
         api_keys: parent.api_keys.clone(),
         command_key: None,
     }

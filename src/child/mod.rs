@@ -9,6 +9,7 @@ mod batch;
 mod command_keys;
 mod conversation;
 pub mod fork;
+mod gate;
 mod host;
 pub mod isolation;
 mod last_run;

@@ -13,7 +13,7 @@ use crate::runs::{Outcome, Stats, Status, StatusLine, Stop};
 use crate::settings::config::Config;
 use crate::store::sessions::Session;
 use crate::store::{Answer, PAGEABLE_LINE_BYTES, wrapped_copy_of};
-use crate::text::{Label, one_line, printable, without_our_framing};
+use crate::text::{Label, is_like_ours, one_line, printable, without_our_framing};
 use crate::usage::Usage;
 
 /// Every receipt keeps this much of its answer, whatever the budget.
@@ -32,6 +32,8 @@ pub struct Ending {
     pub session: Option<PathBuf>,
     pub error: Option<String>,
     pub stderr: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub did: Option<String>,
     pub notes: Vec<String>,
     pub usage: Usage,
     pub stats: Stats,
@@ -39,8 +41,8 @@ pub struct Ending {
 
 impl Ending {
     pub(super) fn of(result: ChildResult, label: Option<Label>, stats: Stats) -> (Self, Answer) {
-        let ChildResult { outcome, error, answer, stderr, notes, session, usage, .. } = result;
-        let mut ending = Self { label, session, error, stderr, notes, usage, stats };
+        let ChildResult { outcome, error, answer, stderr, did, notes, session, usage, .. } = result;
+        let mut ending = Self { label, session, error, stderr, did, notes, usage, stats };
         if outcome == Outcome::Stopped(Stop::Shutdown) {
             ending.interrupt();
         }
@@ -95,7 +97,7 @@ impl Receipt {
         let error = ending.error.as_ref().map(|cause| format!("\nError: {cause}")).unwrap_or_default();
         let limit = Limit {
             bytes: window.saturating_sub(error.len()),
-            lines: config.result_lines.saturating_sub(ending.error.iter().len()).max(1),
+            lines: config.result_lines.saturating_sub(error.matches('\n').count()).max(1),
         };
         let (label, session) = (ending.label.as_ref(), ending.session.as_deref());
         let line = StatusLine::Child { label, status: ending.stats.status, id: None, session };
@@ -162,7 +164,10 @@ impl Receipt {
 
     fn assemble(&self, body: &str, recovery: &[String]) -> String {
         let mut text = self.opening.clone();
-        let (body, closing) = (without_our_framing(&printable(body)), recovery.iter().chain(&self.ending.notes));
+        let (body, did) =
+            (without_our_framing(&printable(body)), self.ending.did.as_ref().map(|did| format!("[Did: {did}.]")));
+        let closing = recovery.iter().chain(&did).chain(&self.ending.notes);
+        debug_assert_eq!(closing.clone().find(|line| !is_like_ours(line)), None, "a child could forge it");
         for line in [&body].into_iter().chain(closing).filter(|line| !line.is_empty()) {
             text.extend(["\n", line]);
         }
@@ -173,10 +178,9 @@ impl Receipt {
     pub fn for_program(&mut self) -> Result<Value> {
         let output =
             self.answer.excerpt(PROGRAM_OUTPUT_BYTES)?.project(Limit::bytes(PROGRAM_OUTPUT_BYTES), Keep::Both).text;
-        let Ending { label, session, error, stats, .. } = &self.ending;
+        let Ending { label, session, error, did, stats, .. } = &self.ending;
         let session = session.as_ref().map(|path| path.to_string_lossy());
-        let mut value =
-            json!({ "status": stats.status, "output": output, "error": error, "label": label, "session": session });
+        let mut value = json!({ "status": stats.status, "output": output, "error": error, "did": did, "label": label, "session": session });
         if let Some(fields) = value.as_object_mut() {
             fields.retain(|_, field| !field.is_null());
         }
@@ -224,12 +228,12 @@ mod tests {
         #[test]
         fn a_receipt_keeps_to_its_share(answer in "[a漢\n]{0,40}", times in 1..400_usize, offered in 0..12_000_usize) {
             let folder = tempfile::tempdir().unwrap();
-            let ending = Ending { session: Some(folder.path().join("s.jsonl")), notes: vec!["[note]".into()], ..ending(Status::Done) };
+            let ending = Ending { session: Some(folder.path().join("s.jsonl")), notes: vec!["[Note: a]".into()], ..ending(Status::Done) };
             let mut receipt = Receipt::new(ending, answer.repeat(times).as_str().into(), &Config::default());
             let claim = receipt.claim();
             let share = offered.clamp(claim.floor, claim.need);
             let text = receipt.render(share);
-            prop_assert!(text.len() <= share && text.ends_with("[note]"));
+            prop_assert!(text.len() <= share && text.ends_with("[Note: a]"));
             prop_assert_eq!(text.contains(TRUNCATED), receipt.exact_path.is_some_and(|path| path.exists()));
         }
     }

@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use crate::runs::Outcome;
-use crate::runs::admission::ProviderError;
+use crate::runs::{Outcome, Reset};
 use crate::store::Answer;
 use crate::text::one_line;
 use crate::usage::Usage;
@@ -16,10 +15,14 @@ const CAUSE_BYTES: usize = 1000;
 #[derive(Debug, Default)]
 pub struct ChildResult {
     pub outcome: Outcome,
-    /// The cause of a failure, as one printable line.
+    /// The cause of a failure, as one printable line. The end of a gate's output follows that.
     pub error: Option<String>,
     /// Whether it failed on a spent quota or a refused login, as the next child will too.
     pub is_locked_out: bool,
+    /// When its provider will serve again, if that is why it failed.
+    pub reset: Option<Reset>,
+    /// What it was seen to do. `None` if it never had its task, or had no tools.
+    pub did: Option<String>,
     /// Only text that the child wrote for this task.
     pub answer: Answer,
     /// The tail of stderr, when a child failed without any such text.
@@ -41,9 +44,5 @@ impl ChildResult {
 
     pub(super) fn failed(cause: &str) -> Self {
         Self { error: Some(one_line(cause, CAUSE_BYTES)), ..Self::of(Outcome::Failed) }
-    }
-
-    pub(super) fn failed_at_provider(cause: &str) -> Self {
-        Self { is_locked_out: ProviderError::of(cause) == ProviderError::LockedOut, ..Self::failed(cause) }
     }
 }

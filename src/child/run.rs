@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::assignment::assignment;
-use super::conversation::{self, Terms, notes};
+use super::conversation::{self, Pausable, Terms, notes};
 use super::host::Call;
 use super::isolation::Isolated;
 use super::last_run::Recorder;
@@ -22,6 +22,7 @@ use super::result::ChildResult;
 use super::structured::Structured;
 use crate::error::Result;
 use crate::model::Model;
+use crate::parent::Mode;
 use crate::pi::{ChildSession, Closing, Failure, Opening};
 use crate::runs::admission::{Applicant, Spending, Ticket};
 use crate::runs::{Kind, Limit, NewRun, Outcome, Run, State, Stop, Waiter};
@@ -107,9 +108,9 @@ impl<'a> Delegation<'a> {
         let admitted = async {
             loop {
                 let Some(workflow) = workflow else { return call.host.admission.admit(applicant, &call.config).await };
-                workflow.until(|workflow| !workflow.is_paused).await;
+                workflow.until(|workflow| !workflow.is_paused()).await;
                 let ticket = call.host.admission.admit(applicant, &call.config).await?;
-                if !workflow.live_state().is_paused {
+                if !workflow.live_state().is_paused() {
                     return Ok(ticket);
                 }
             }
@@ -170,6 +171,17 @@ impl<'a> Delegation<'a> {
             limits: plan.limits,
             spending: self.job.spending.take(),
             throttle: call.host.admission.throttle(model.map_or("", |model| &model.provider)),
+            next_models: plan
+                .next_models
+                .iter()
+                .map(|next| (next.clone(), call.host.admission.throttle(&next.provider)))
+                .collect(),
+            pausable: run.parent().map(|workflow| Pausable {
+                workflow: workflow.clone(),
+                is_on_screen: call.parent.mode == Mode::Tui,
+                longest: call.config.keep_running_for,
+            }),
+            cwd: plan.cwd.clone(),
             structured: self.job.structured.take(),
             gate: plan.gate.clone(),
         };
@@ -178,6 +190,7 @@ impl<'a> Delegation<'a> {
             never = plan.session.keep_private() => match never {},
             never = recorder.follow() => match never {},
         };
+        result.did.take_if(|_| plan.tools.active.is_empty());
         self.close(child, &mut result).await;
         Ok(result)
     }
@@ -236,7 +249,8 @@ impl<'a> Delegation<'a> {
         result.notes = [lines, mem::take(&mut plan.notes), result.notes].concat();
         run.end(result.outcome);
 
-        let (session, error) = (plan.session.clone(), result.error.clone());
+        let (session, error) =
+            (plan.session.clone(), result.error.as_deref().map(|error| one_line(error, error.len())));
         let (has_transcript, lock) = blocking(move || {
             let has_transcript = session.make_private();
             if !has_transcript {

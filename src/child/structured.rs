@@ -54,6 +54,10 @@ impl Structured {
         format!("Submit your answer by calling {STRUCTURED_TOOL}.{}", rest.unwrap_or_default())
     }
 
+    pub(super) fn is_awaited(&self) -> bool {
+        self.value.is_none()
+    }
+
     /// Pi's reason comes just before the submission that it rejected.
     pub(super) fn note_rejection(&mut self, reason: &str) {
         self.rejection = Some(one_line(reason, FAULTS_SHOWN * FAULT_BYTES));

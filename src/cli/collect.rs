@@ -42,7 +42,7 @@ pub fn run(Args { file, rounds }: Args) -> Result<ExitCode> {
 fn last_answer(stream: &[u8]) -> Answer {
     let config = Config::default();
     let mut collector = Collector::default();
-    collector.begin(config.event_bytes, config.progress_bytes, false);
+    collector.begin(config.event_bytes, config.progress_bytes);
     let mut answer = Answer::default();
     for chunk in stream.chunks(CHUNK_BYTES) {
         collector.feed(chunk);

@@ -49,6 +49,9 @@ pub struct Args {
     /// A named agent; `models` lists them
     #[arg(long)]
     agent: Option<String>,
+    /// A shell command that must succeed once the child has answered
+    #[arg(long, value_name = "COMMAND")]
+    gate: Option<String>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -57,8 +60,22 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, standalone: &Standalone) -> Result<ExitCode> {
-    let Args { task, label, model, thinking, tools, cwd, timeout_ms, resume, fork, isolation, agent, json, progress } =
-        args;
+    let Args {
+        task,
+        label,
+        model,
+        thinking,
+        tools,
+        cwd,
+        timeout_ms,
+        resume,
+        fork,
+        isolation,
+        agent,
+        gate,
+        json,
+        progress,
+    } = args;
     let task = blocking(|| task.filter(|task| task != "-").map_or_else(read_task, Ok)).await?;
     let task = Task::new(task, "TASK")?.into_string();
     let tools = tools.map(|list| list.split(',').filter(|name| !name.trim().is_empty()).map(str::to_owned).collect());
@@ -75,6 +92,7 @@ pub async fn run(args: Args, standalone: &Standalone) -> Result<ExitCode> {
         resume,
         fork,
         isolation,
+        gate,
         background: false,
     };
     let child = subagent::plan(standalone.call().await?, args, |name| standalone.resolve(name, Vec::new())).await?;

@@ -16,4 +16,4 @@ pub use handover::{Deliveries, Handover, Seen, UsageEntry};
 pub use inherited::inherited;
 pub use ledger::{Ledger, LedgerEntry, Stage, Wakes, stored};
 pub use result::RunResult;
-pub use status::status;
+pub use status::{status, status_of};

@@ -6,7 +6,8 @@ use super::handover::Deliveries;
 use super::ledger::{LedgerEntry, Stage};
 use crate::catalogue::Catalogue;
 use crate::error::Result;
-use crate::runs::{Detail, Outcome, Registry, RunRecord, Stats, Tally};
+use crate::runs::{Detail, Outcome, Pace, Registry, RunRecord, Stats, Tally};
+use crate::text::counted;
 
 /// A long session has had more runs than its model needs to hear of again.
 const DELIVERED_LINES: usize = 20;
@@ -25,12 +26,18 @@ pub fn status(deliveries: &Deliveries, runs: &Registry) -> Result<String> {
     Ok(if lines.is_empty() { "This session has no background runs.".to_owned() } else { lines.join("\n") })
 }
 
+/// The lines of these runs alone. Blocks.
+pub fn status_of(ids: &[String], deliveries: &Deliveries, runs: &Registry) -> String {
+    let records = ids.iter().filter_map(|id| deliveries.ledger.get(id));
+    records.map(|record| line(&record, deliveries, runs)).collect::<Vec<_>>().join("\n")
+}
+
 fn line(record: &LedgerEntry, deliveries: &Deliveries, runs: &Registry) -> String {
-    let (id, live) = (&record.id, runs.find_running(&record.id));
+    let (id, live) = (&record.id, runs.find_running(&record.id).map(|run| run.record()));
     let state = match &record.child {
         Some(ending) => {
             let label = ending.label.as_ref().map(|label| format!(" label={label}")).unwrap_or_default();
-            let mut stats = live.map_or_else(|| ending.stats.clone(), |run| run.record().stats());
+            let mut stats = live.as_ref().map_or_else(|| ending.stats.clone(), RunRecord::stats);
             if record.has_lost_its_host() {
                 stats.status = Outcome::HOST_DIED.status();
             }
@@ -41,12 +48,25 @@ fn line(record: &LedgerEntry, deliveries: &Deliveries, runs: &Registry) -> Strin
             Err(_) => " status=damaged its folder cannot be read".to_owned(),
         },
     };
+    let state = state + &live.as_ref().map(remarks).unwrap_or_default();
     match &record.stage {
         Stage::Undelivered if !deliveries.seen.has(record) => format!("id={id}{state}, result waiting"),
         Stage::Elsewhere => format!("id={id}{state}, in another host"),
         Stage::Unknown(cause) => format!("id={id} cannot be examined now. {cause}"),
         _ => format!("id={id}{state}"),
     }
+}
+
+/// What a run may be waiting for in vain.
+fn remarks(run: &RunRecord) -> String {
+    let is_notable = run.script.is_some() || run.pace == Some(Pace::Silent);
+    let paused = (run.pace == Some(Pace::Paused)).then(|| "paused".to_owned());
+    let queued = (run.queued_messages > 0).then(|| counted(run.queued_messages, "message queued", "messages queued"));
+    [paused, run.doing.clone().filter(|_| is_notable), queued]
+        .into_iter()
+        .flatten()
+        .map(|remark| format!(", {remark}"))
+        .collect()
 }
 
 fn of_child(stats: &Stats) -> String {

@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::time::Instant;
 
+use super::running_call::{GATE, RunningCall};
 use crate::text::one_line;
 use crate::usage::Usage;
 
 const STEP_BYTES: usize = 160;
-const TOOL_NAME_BYTES: usize = 64;
+/// Further calls of one reply are not followed.
+const MAX_RUNNING_CALLS: usize = 1024;
 const DRAFT_BYTES: usize = 8 * 1024;
 
 #[derive(Clone, Debug, Default)]
@@ -26,6 +29,9 @@ pub struct Activity {
     pub(super) delegated_cost: BTreeMap<String, f64>,
     /// The latest tool call, in one line.
     pub step: Option<String>,
+    pub running: Vec<RunningCall>,
+    /// Of replies that reported tokens and no cost.
+    pub unpriced_tokens: u64,
 }
 
 impl Activity {
@@ -47,14 +53,31 @@ impl Activity {
         self.tool = None;
         self.retry = None;
         self.delegated_cost.clear();
+        self.running.clear();
     }
 
-    pub(super) fn start_tool(&mut self, name: &str, args: &Value) {
-        let name = one_line(name, TOOL_NAME_BYTES);
-        let subject = ["command", "pattern", "path"].iter().find_map(|key| args[key].as_str()).unwrap_or_default();
-        self.step = Some(format!("{name} {}", one_line(subject, STEP_BYTES)));
-        self.tool = Some(name);
+    /// A gate is no call of the model's, so Pi tells nothing of it.
+    pub fn start_gate(&mut self, command: &str) {
+        self.start_call(RunningCall::new(String::new(), GATE, &serde_json::json!({ "command": command })));
+    }
+
+    pub fn end_silence(&mut self) {
+        self.running.iter_mut().for_each(|call| call.silent_since = Instant::now());
+    }
+
+    pub(super) fn end_call(&mut self, id: &str) -> Option<RunningCall> {
+        self.running.iter().position(|call| call.id == id).map(|index| self.running.remove(index))
+    }
+
+    pub(super) fn start_tool(&mut self, id: String, name: &str, args: &Value) {
+        self.start_call(RunningCall::new(id, name, args));
         self.tool_calls += 1;
+    }
+
+    fn start_call(&mut self, call: RunningCall) {
+        self.step = Some(call.step());
+        self.tool = Some(call.tool.clone());
+        self.running.extend((self.running.len() < MAX_RUNNING_CALLS).then_some(call));
     }
 
     pub(super) fn start_retry(&mut self, attempt: u32, delay_ms: f64, cause: &str) {

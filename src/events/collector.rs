@@ -12,7 +12,10 @@ use serde::Deserialize;
 
 use super::activity::Activity;
 use super::alert::{Alert, WorkerReport};
-use super::event::{Dialog, EVENT, Event, HelperReport, Message, Response, STRUCTURED_TOOL, SessionEntry, StopReason};
+use super::deeds::Deeds;
+use super::event::{
+    Dialog, EVENT, Event, HelperEntry, HelperReport, Message, Response, STRUCTURED_TOOL, SessionEntry, StopReason,
+};
 use super::line_text::{LineText, TextStore, append_within};
 use super::prefilter::{PREFIX_BYTES, Verdict, judge};
 use super::scanner::Scanner;
@@ -43,6 +46,10 @@ pub enum Signal<T> {
     Replied(Reply<T>),
     /// A call of the structured tool: its arguments as JSON, or `None` if Pi rejected them.
     Submission(Option<String>),
+    /// How many messages Pi holds for a later request.
+    Queued(usize),
+    /// Pi will make the failed request again by itself.
+    Retrying,
     CompactionStarted,
     /// With `will_retry`, Pi has dropped the last reply and asks for it again.
     CompactionEnded {
@@ -75,7 +82,6 @@ enum Line {
 pub struct Collector<T> {
     event_bytes: usize,
     progress_bytes: usize,
-    expects_submissions: bool,
 
     line: Line,
     prefix: Vec<u8>,
@@ -91,6 +97,7 @@ pub struct Collector<T> {
     /// Of the tool calls since the last request, and their results.
     calls: Option<DefaultHasher>,
     pub activity: Activity,
+    pub deeds: Deeds,
     /// Bounded by the number of lines in one chunk, if the owner empties it before feeding again.
     pub signals: VecDeque<Signal<T>>,
 }
@@ -100,7 +107,6 @@ impl<T: TextStore> Default for Collector<T> {
         Self {
             event_bytes: 1 << 20,
             progress_bytes: 0,
-            expects_submissions: false,
             line: Line::Starting,
             prefix: Vec::new(),
             line_text: LineText::default(),
@@ -110,6 +116,7 @@ impl<T: TextStore> Default for Collector<T> {
             streamed: T::default(),
             calls: None,
             activity: Activity::default(),
+            deeds: Deeds::default(),
             signals: VecDeque::new(),
         }
     }
@@ -117,13 +124,13 @@ impl<T: TextStore> Default for Collector<T> {
 
 impl<T: TextStore> Collector<T> {
     /// Forgets the previous run, so that its text can never pass for the answer to the next task.
-    pub fn begin(&mut self, event_bytes: usize, progress_bytes: usize, expects_submissions: bool) {
+    pub fn begin(&mut self, event_bytes: usize, progress_bytes: usize) {
         self.event_bytes = event_bytes.max(MIN_EVENT_BYTES);
         self.progress_bytes = progress_bytes;
-        self.expects_submissions = expects_submissions;
         self.take_draft();
         self.calls = None;
         self.activity = Activity::default();
+        self.deeds = Deeds::default();
     }
 
     pub fn feed(&mut self, mut chunk: &[u8]) {
@@ -163,7 +170,7 @@ impl<T: TextStore> Collector<T> {
 
     fn start_line(&mut self, start: &[u8]) {
         let mut unread = start;
-        self.line = match judge(&start[..start.len().min(PREFIX_BYTES)], self.expects_submissions) {
+        self.line = match judge(&start[..start.len().min(PREFIX_BYTES)]) {
             Verdict::Skip => Line::Skipped,
             Verdict::Scan => {
                 let head_bytes = self.progress_bytes.max(self.event_bytes.min(64 * 1024));
@@ -228,7 +235,12 @@ impl<T: TextStore> Collector<T> {
             Event::ExtensionUiRequest { id, dialog } => return Some(Signal::Dialog { id, dialog }),
             Event::AgentSettled => return Some(Signal::Settled),
             Event::MessageEnd { message } => return self.end_message(message, text).map(Signal::Replied),
-            Event::EntryAppended { entry: SessionEntry::Custom { data } } => return Some(Signal::Helper(data)),
+            Event::EntryAppended { entry: SessionEntry::Custom { data } } => match data {
+                HelperEntry::Touched { touch } => self.deeds.note_touch(touch),
+                HelperEntry::Refused { refused } => self.deeds.note_refusal(refused),
+                HelperEntry::Report(report) => return Some(Signal::Helper(report)),
+            },
+            Event::QueueUpdate { steering } => return Some(Signal::Queued(steering.len())),
             Event::CompactionStart => return Some(Signal::CompactionStarted),
             Event::CompactionEnd { result, will_retry } => {
                 self.activity.usage += Usage::deserialize(&result["usage"]).unwrap_or_default();
@@ -239,37 +251,48 @@ impl<T: TextStore> Collector<T> {
                 let calls = self.calls.take().map(|calls| calls.finish());
                 return Some(Signal::TurnStarted { calls, cost: self.activity.cost() });
             }
-            Event::ToolExecutionEnd { tool_name, result } if tool_name == STRUCTURED_TOOL => {
-                return Some(Signal::Submission(result["details"]["submitted"].as_str().map(str::to_owned)));
+            Event::ToolExecutionEnd { tool_call_id, tool_name, result, is_error } => {
+                let call = self.activity.end_call(&tool_call_id);
+                if tool_name == STRUCTURED_TOOL {
+                    return Some(Signal::Submission(result["details"]["submitted"].as_str().map(str::to_owned)));
+                }
+                self.deeds.note_end(&call?, is_error, result["structuredContent"]["exit_code"].as_i64());
             }
             Event::MessageUpdate { assistant_message_event: delta } if !text.head.is_empty() => {
                 self.enter_block(delta.content_index);
                 self.deltas.extend(text.head);
             }
-            Event::ToolExecutionStart { tool_name, args } => {
+            Event::ToolExecutionStart { tool_call_id, tool_name, args } => {
                 tool_name.hash(self.calls.get_or_insert_default());
-                self.activity.start_tool(&tool_name, &args);
+                self.activity.start_tool(tool_call_id, &tool_name, &args);
             }
             Event::ToolExecutionUpdate { tool_call_id, partial_result } => {
+                let calls = self.activity.running.iter_mut();
+                calls.filter(|call| call.id == tool_call_id).for_each(|call| call.update(&partial_result));
                 self.activity.delegated_cost.insert(tool_call_id, partial_result["details"]["stats"]["cost"].as_f64()?);
             }
             Event::AutoRetryStart { attempt, delay_ms, error_message } => {
                 self.activity.start_retry(attempt, delay_ms, &error_message);
+                return Some(Signal::Retrying);
             }
             Event::EntryAppended { entry: SessionEntry::Usage { usage } } => self.activity.usage += usage,
-            Event::MessageUpdate { .. } | Event::ToolExecutionEnd { .. } => {}
+            Event::MessageUpdate { .. } => {}
         }
         None
     }
 
     fn end_message(&mut self, message: Message, mut text: LineText<T>) -> Option<Reply<T>> {
         // Usage in an odd form must not cost us the answer that it came with.
-        self.activity.usage += message.usage.and_then(|usage| Usage::deserialize(usage).ok()).unwrap_or_default();
+        let usage = message.usage.and_then(|usage| Usage::deserialize(usage).ok()).unwrap_or_default();
+        self.activity.usage += usage;
+        if usage.cost.total == 0.0 {
+            self.activity.unpriced_tokens = self.activity.unpriced_tokens.saturating_add(usage.total_tokens);
+        }
         if let Some(id) = &message.tool_call_id {
             self.activity.delegated_cost.retain(|call, _| !call.starts_with(id));
         }
         if message.role == "toolResult" || message.stop_reason == Some(StopReason::ToolUse) {
-            text.fingerprint.finish().hash(self.calls.get_or_insert_default());
+            text.add_fingerprint_to(self.calls.get_or_insert_default(), message.is_error == Some(true));
         }
         if message.role != "assistant" {
             return None;

@@ -1,9 +1,11 @@
 //! The events of Pi's RPC mode that we act on, and the fields that we take from each.
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::scanner::Shape::{self, Each, Either, Fields, Fingerprinted, If, Text, TextBlocks, Whole};
+use super::touch::Touch;
 use crate::model::{Catalog, Model, Thinking};
 use crate::usage::Usage;
 
@@ -44,6 +46,7 @@ pub static EVENT: Shape = Fields(&[
                 ),
             ),
             ("toolCallId", Whole),
+            ("isError", Whole),
             ("endTurn", Whole),
             ("usage", Whole),
             ("stopReason", Whole),
@@ -59,11 +62,29 @@ pub static EVENT: Shape = Fields(&[
         ]),
     ),
     ("toolName", Whole),
-    ("args", Fields(&[("command", Whole), ("path", Whole), ("pattern", Whole)])),
+    ("args", Fields(&[("command", Whole), ("path", Whole), ("pattern", Whole), ("timeout", Whole)])),
     ("toolCallId", Whole),
-    ("partialResult", Fields(&[("details", Fields(&[("stats", Fields(&[("cost", Whole)]))]))])),
+    (
+        "partialResult",
+        Fields(&[
+            ("content", Each(&Fields(&[("text", Whole)]))),
+            (
+                "details",
+                Fields(&[("startedProcesses", Whole), ("stats", Fields(&[("cost", Whole), ("toolCalls", Whole)]))]),
+            ),
+        ]),
+    ),
+    ("isError", Whole),
+    ("steering", Each(&Fields(&[]))),
     ("willRetry", Whole),
-    ("result", Fields(&[("usage", Whole), ("details", Fields(&[("submitted", Whole)]))])),
+    (
+        "result",
+        Fields(&[
+            ("usage", Whole),
+            ("details", Fields(&[("submitted", Whole)])),
+            ("structuredContent", Fields(&[("exit_code", Whole)])),
+        ]),
+    ),
     (
         "entry",
         Fields(&[
@@ -105,7 +126,12 @@ pub enum Event {
     MessageEnd {
         message: Message,
     },
+    QueueUpdate {
+        steering: Vec<IgnoredAny>,
+    },
     ToolExecutionStart {
+        #[serde(default)]
+        tool_call_id: String,
         tool_name: String,
         #[serde(default)]
         args: Value,
@@ -115,6 +141,10 @@ pub enum Event {
         partial_result: Value,
     },
     ToolExecutionEnd {
+        #[serde(default)]
+        tool_call_id: String,
+        #[serde(default)]
+        is_error: bool,
         tool_name: String,
         #[serde(default)]
         result: Value,
@@ -215,6 +245,7 @@ pub struct Message {
     /// False where the provider says that the model has more to do.
     pub end_turn: Option<bool>,
     pub tool_call_id: Option<String>,
+    pub is_error: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -237,7 +268,30 @@ pub enum StopReason {
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum SessionEntry {
     Usage { usage: Usage },
-    Custom { data: HelperReport },
+    Custom { data: HelperEntry },
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+pub enum HelperEntry {
+    Touched {
+        touch: Touch,
+    },
+    /// The id of a call that a guard or the person kept from running.
+    Refused {
+        refused: String,
+    },
+    Report(HelperReport),
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FailedRequest {
+    /// These two are from the response, if there was one and Pi passes it on.
+    pub status: Option<u16>,
+    pub retry_after_ms: Option<f64>,
+    #[serde(default)]
+    pub are_retries_off: bool,
 }
 
 #[derive(Debug, Deserialize)]
@@ -249,9 +303,7 @@ pub enum HelperReport {
     /// For the receipt.
     Note(String),
     /// A request has failed, and the child waits to hear whether to make it again.
-    AwaitsRetry {
-        retry_after_ms: Option<f64>,
-    },
+    AwaitsRetry(FailedRequest),
     /// `output` is the end of what the command printed, or a guard's reason for blocking it.
     Gate {
         passed: bool,

@@ -4,6 +4,10 @@ use std::hash::{DefaultHasher, Hasher};
 use std::mem;
 
 use super::scanner::TextSink;
+use super::times::without_times;
+
+/// More than Pi shows a model of a command's output.
+const COMPARED_BYTES: usize = 64 * 1024;
 
 /// Where a text of any length goes. The collector never reads it back.
 pub trait TextStore: Default {
@@ -23,7 +27,9 @@ pub struct LineText<T> {
     pub head: Vec<u8>,
     pub had_commentary: bool,
     /// Of tool calls' arguments, or of a tool's result.
-    pub fingerprint: DefaultHasher,
+    fingerprint: DefaultHasher,
+    /// The start of the same bytes.
+    fingerprinted: Vec<u8>,
     head_bytes: usize,
     block_start: u64,
     needs_separator: bool,
@@ -32,6 +38,13 @@ pub struct LineText<T> {
 impl<T: TextStore> LineText<T> {
     pub fn keeping(head_bytes: usize) -> Self {
         Self { head_bytes, ..Self::default() }
+    }
+
+    pub fn add_fingerprint_to(&self, calls: &mut DefaultHasher, is_failure: bool) {
+        match is_failure {
+            true => calls.write(without_times(&String::from_utf8_lossy(&self.fingerprinted)).as_bytes()),
+            false => calls.write_u64(self.fingerprint.finish()),
+        }
     }
 }
 
@@ -57,6 +70,7 @@ impl<T: TextStore> TextSink for LineText<T> {
 
     fn fingerprint(&mut self, bytes: &[u8]) {
         self.fingerprint.write(bytes);
+        append_within(&mut self.fingerprinted, bytes, COMPARED_BYTES);
     }
 }
 

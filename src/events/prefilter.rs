@@ -10,9 +10,6 @@ use memchr::memmem::Finder;
 /// Enough to get past the usage that precedes the inner type of a `message_update`.
 pub const PREFIX_BYTES: usize = 512;
 
-/// Their progress says what the child's own children have spent so far.
-const DELEGATING_TOOLS: [&[u8]; 2] = [br#""toolName":"subagent""#, br#""toolName":"workflow""#];
-
 static INNER_TYPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#""assistantMessageEvent":{"type":""#));
 
 #[derive(Debug, PartialEq, Eq)]
@@ -26,7 +23,7 @@ pub enum Verdict {
     },
 }
 
-pub fn judge(start: &[u8], wants_tool_results: bool) -> Verdict {
+pub fn judge(start: &[u8]) -> Verdict {
     let Some(rest) = start.strip_prefix(br#"{"type":""#) else {
         return if start.starts_with(b"{") { Verdict::Scan } else { Verdict::Skip };
     };
@@ -39,8 +36,6 @@ pub fn judge(start: &[u8], wants_tool_results: bool) -> Verdict {
     };
     let wanted = match kind {
         b"message_end" => !has_role("user\"") && !has_role("system\""),
-        b"tool_execution_update" => DELEGATING_TOOLS.iter().any(|tool| memchr::memmem::find(rest, tool).is_some()),
-        b"tool_execution_end" => wants_tool_results,
         b"response"
         | b"extension_ui_request"
         | b"extension_error"
@@ -49,6 +44,9 @@ pub fn judge(start: &[u8], wants_tool_results: bool) -> Verdict {
         | b"worker_spent"
         | b"turn_start"
         | b"tool_execution_start"
+        | b"tool_execution_update"
+        | b"tool_execution_end"
+        | b"queue_update"
         | b"auto_retry_start"
         | b"compaction_start"
         | b"compaction_end"

@@ -33,6 +33,7 @@ pub struct Request {
     pub messages: Vec<String>,
     /// How many replies this child has had, not counting failures.
     pub turn: usize,
+    pub model: String,
     pub at: Instant,
     /// Requests of all children that are being served, not counting this one.
     pub others_in_flight: usize,
@@ -56,6 +57,8 @@ pub struct Reply {
     pub error: Option<String>,
     pub retry_after: Option<Duration>,
     pub is_unfinished: bool,
+    /// It ends at the limit on output.
+    pub is_cut: bool,
     /// What an extension in the child says next.
     pub follow_up: Option<String>,
     pub crashes: bool,

@@ -44,6 +44,8 @@ pub struct Assignment {
     /// The commit of the files that its own worktree began with. The work in there is what differs from that.
     pub worktree_start: Option<String>,
     pub output_schema: Option<Value>,
+    /// How often one reply may make the same call.
+    pub max_same_calls: Option<usize>,
     pub api_keys: BTreeMap<String, String>,
     /// What the `!command` of the child's provider gave the parent. Used only if it fails in the child.
     pub command_key: Option<String>,

@@ -34,7 +34,7 @@ impl Rpc {
     ) -> Self {
         let mut collector = Collector::default();
         // Responses are read with the default limit, whatever is set for a task's events.
-        collector.begin(Config::default().event_bytes, 0, false);
+        collector.begin(Config::default().event_bytes, 0);
         Self {
             collector,
             input: Some(Box::new(input)),

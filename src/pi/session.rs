@@ -10,7 +10,7 @@ use super::helper::{self, Assignment};
 use super::launch::Launch;
 use crate::error::Error;
 use crate::events::{Collector, Signal};
-use crate::model::{Model, Thinking};
+use crate::model::{Model, NextModel, Thinking};
 use crate::store::Answer;
 use crate::tree::{Exit, Process};
 
@@ -126,7 +126,15 @@ pub enum Order {
     Permit,
     /// Whether to make the failed request again, should Pi's own retries be used up.
     MayRetry(bool),
-    /// Block every tool call.
+    /// Make the failed request again, and all later ones, on this model.
+    RetryOn(NextModel),
+    /// End this shell call and these processes of it, and tell the model why.
+    EndCommand {
+        call: String,
+        pids: Vec<u32>,
+        reason: String,
+    },
+    /// Block every tool call but the structured answer.
     WrapUp,
     /// Run this shell command, and report how it went.
     Gate(String),
@@ -142,6 +150,8 @@ impl Command {
             Self::Order(Order::Pace) => helper::order("pace", ()),
             Self::Order(Order::Permit) => helper::order("permit", ()),
             Self::Order(Order::MayRetry(verdict)) => helper::order("mayRetry", verdict),
+            Self::Order(Order::RetryOn(model)) => helper::order("retryOn", model),
+            Self::Order(Order::EndCommand { call, pids, reason }) => helper::order("endCommand", (call, pids, reason)),
             Self::Order(Order::WrapUp) => helper::order("wrapUp", ()),
             Self::Order(Order::Gate(command)) => helper::order("gate", command),
             Self::Ping => json!({ "type": "get_state" }),

@@ -1,5 +1,6 @@
 //! How anyone but its owner sees, steers and stops a run.
 
+use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
@@ -8,7 +9,8 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::record::{Pace, RunRecord};
+use super::record::{Pace, RunRecord, RunningCommand};
+use super::reset::Reset;
 use super::state::{Actor, State, Status, Stop, Waiter};
 use super::stats::millis;
 use crate::error::{Result, refuse};
@@ -17,6 +19,7 @@ use crate::model::Thinking;
 use crate::text::{Label, printable};
 
 const MAX_WAITING_MESSAGES: usize = 16;
+const NOTABLE_SILENCE: Duration = Duration::from_secs(60);
 
 /// A workflow describes itself, since only it knows its calls.
 pub trait Describe: Send + Sync {
@@ -52,7 +55,8 @@ pub struct NewRun {
 pub struct LiveState {
     pub state: State,
     pub waiter: Waiter,
-    pub is_paused: bool,
+    is_paused_by_person: bool,
+    paused_until: Option<Reset>,
     /// Since it left the queue.
     pub elapsed: Duration,
     pub activity: Activity,
@@ -60,8 +64,10 @@ pub struct LiveState {
     pub session: Option<PathBuf>,
     pub model: Option<String>,
     pub thinking: Option<Thinking>,
-    /// Why it waits, while it backs off.
+    /// Why it waits, while it backs off or the person is asked.
     pub waiting_for: Option<String>,
+    /// Steering that the child has been sent, and that no request has held yet.
+    pub queued_messages: usize,
 }
 
 #[derive(Default)]
@@ -71,6 +77,8 @@ pub(super) struct Shared {
     /// Steering that the child has not been sent yet.
     pub inbox: Vec<(Actor, String)>,
     pub is_inbox_closed: bool,
+    /// The ids of the shell calls that the person wants ended.
+    pub commands_to_end: Vec<String>,
     pub is_released: bool,
 }
 
@@ -145,7 +153,9 @@ impl Handle {
         let waiter = Some(now.waiter);
         match &self.0.kind {
             Kind::Workflow(workflow) => {
-                RunRecord { pace: now.is_paused.then_some(Pace::Paused), waiter, ..workflow.describe(detail) }
+                let run = workflow.describe(detail);
+                let until = now.paused_until.map(|reset| format!("the provider serves again at {reset}"));
+                RunRecord { pace: now.is_paused().then_some(Pace::Paused), waiter, doing: until.or(run.doing), ..run }
             }
             Kind::Child => RunRecord {
                 id: self.id().to_owned(),
@@ -162,7 +172,8 @@ impl Handle {
     pub fn live_state(&self) -> LiveState {
         let shared = self.shared().borrow();
         let elapsed = shared.started.map_or(shared.live.elapsed, |started| started.elapsed());
-        LiveState { elapsed, ..shared.live.clone() }
+        let queued_messages = shared.live.queued_messages + shared.inbox.len();
+        LiveState { elapsed, queued_messages, ..shared.live.clone() }
     }
 
     pub fn waiter(&self) -> Waiter {
@@ -194,6 +205,15 @@ impl Handle {
         }
         drop(shared);
         self.shared().send_modify(|shared| shared.inbox.push((by, message)));
+        Ok(())
+    }
+
+    /// Ends one shell command, and lets the child go on.
+    pub fn end_command(&self, call: String) -> Result<()> {
+        if !self.shared().borrow().live.activity.running.iter().any(|it| it.id == call && it.is_command()) {
+            refuse!(NotFound, "That command has ended.");
+        }
+        self.shared().send_modify(|shared| shared.commands_to_end.push(call));
         Ok(())
     }
 
@@ -241,11 +261,27 @@ impl Handle {
 
     /// No further child of this workflow starts. Those that are running go on.
     pub fn pause(&self) {
-        self.shared().send_modify(|shared| shared.live.is_paused = true);
+        self.shared().send_modify(|shared| shared.live.is_paused_by_person = true);
     }
 
     pub fn unpause(&self) {
-        self.shared().send_modify(|shared| shared.live.is_paused = false);
+        self.shared().send_modify(|shared| (shared.live.is_paused_by_person, shared.live.paused_until) = (false, None));
+    }
+
+    /// A pause that [`Self::go_on_after_resets`] ends.
+    pub fn pause_until(&self, reset: Reset) {
+        self.shared().send_modify(|shared| shared.live.paused_until = shared.live.paused_until.max(Some(reset)));
+    }
+
+    pub async fn go_on_after_resets(&self) -> Infallible {
+        loop {
+            self.until(|now| now.paused_until.is_some()).await;
+            let Some(reset) = self.live_state().paused_until else { continue };
+            tokio::select! {
+                () = self.until(|now| now.paused_until != Some(reset)) => {}
+                () = reset.passed() => self.shared().send_modify(|shared| shared.live.paused_until = None),
+            }
+        }
     }
 
     pub async fn until(&self, mut holds: impl FnMut(&LiveState) -> bool) {
@@ -264,6 +300,10 @@ impl Handle {
 }
 
 impl LiveState {
+    pub fn is_paused(&self) -> bool {
+        self.is_paused_by_person || self.paused_until.is_some()
+    }
+
     /// The start of the child's newest text.
     pub fn head(&self) -> String {
         // The head is cut at a byte count, perhaps inside a character.
@@ -274,7 +314,15 @@ impl LiveState {
         let Self { state, activity, .. } = self;
         let is_running = state.status() == Status::Running;
         let (cost, tool) = (activity.cost(), activity.tool.filter(|_| is_running));
-        let retry = self.waiting_for.or(activity.retry).filter(|_| is_running);
+        let is_retrying = is_running && (state == State::BackingOff || activity.retry.is_some());
+        let wait = self.waiting_for.or(activity.retry).filter(|_| is_running);
+        let running = || activity.running.iter().filter(|_| is_running);
+        let quietest = running()
+            .filter(|call| call.silent_since.elapsed() >= NOTABLE_SILENCE)
+            .min_by_key(|call| call.silent_since);
+        let silence =
+            quietest.map(|call| format!("silent for {}m: {}", call.silent_since.elapsed().as_secs() / 60, call.step()));
+        let command = running().filter(|call| call.is_command()).min_by_key(|call| call.silent_since);
         let thought = if activity.draft.is_empty() { "thinking" } else { "writing" };
         let step = tool.as_ref().and(activity.step).or_else(|| (state == State::Working).then(|| thought.to_owned()));
         RunRecord {
@@ -282,8 +330,9 @@ impl LiveState {
             pace: match state {
                 State::Queued => Some(Pace::Queued),
                 State::Starting => Some(Pace::Starting),
-                _ if retry.is_some() || state == State::BackingOff => Some(Pace::Retrying),
+                _ if is_retrying => Some(Pace::Retrying),
                 State::WrappingUp => Some(Pace::WrappingUp),
+                _ if silence.is_some() && wait.is_none() => Some(Pace::Silent),
                 _ => None,
             },
             elapsed_ms: self.elapsed.as_millis() as u64,
@@ -291,7 +340,13 @@ impl LiveState {
             tokens: activity.usage.total_tokens,
             cost,
             tool,
-            doing: retry.or(step),
+            doing: wait.or(silence).or(step),
+            command: command.map(|call| RunningCommand {
+                call: call.id.clone(),
+                line: call.subject.clone(),
+                output: printable(&call.output),
+            }),
+            queued_messages: if is_running { self.queued_messages } else { 0 },
             model: self.model,
             thinking: self.thinking,
             path: self.session,

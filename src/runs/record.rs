@@ -45,6 +45,10 @@ pub struct RunRecord {
     pub tool: Option<String>,
     /// Its current step, or what it waits for.
     pub doing: Option<String>,
+    /// The shell command that it has waited for longest.
+    pub command: Option<RunningCommand>,
+    /// Steering that no request has held yet.
+    pub queued_messages: usize,
     /// Why it did not end well.
     pub error: Option<String>,
     pub model: Option<String>,
@@ -67,12 +71,24 @@ pub struct RunRecord {
     pub script: Option<Box<ScriptRun>>,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct RunningCommand {
+    /// The id of its tool call.
+    pub call: String,
+    pub line: String,
+    /// The end of what it has printed, which may be several lines.
+    pub output: String,
+}
+
 /// What there is to say of a running run, beyond that it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
     Queued,
     Starting,
     Retrying,
+    /// A tool call has shown nothing for a minute.
+    Silent,
     WrappingUp,
     Paused,
 }
@@ -140,6 +156,7 @@ impl RunRecord {
             Some(Pace::Queued) => "queued",
             Some(Pace::Starting) => "starting",
             Some(Pace::Retrying) => "retrying",
+            Some(Pace::Silent) => "silent",
             Some(Pace::WrappingUp) => "wrapping up",
             Some(Pace::Paused) => "paused",
         }

@@ -104,11 +104,24 @@ impl Run {
         });
     }
 
+    pub fn change_model(&self, model: String) {
+        self.shared().send_modify(|shared| shared.live.model = Some(model));
+    }
+
+    /// Waits until the person wants a command ended, and gives the id of its call. Cancel-safe.
+    pub async fn command_to_end(&self) -> String {
+        self.until_shared(|shared| !shared.commands_to_end.is_empty()).await;
+        let mut call = None;
+        self.shared().send_modify(|shared| call = shared.commands_to_end.pop());
+        call.unwrap_or_default()
+    }
+
     /// Wakes nobody: those who draw progress look at their own pace.
-    pub fn show(&self, activity: &Activity, waiting_for: Option<String>) {
+    pub fn show(&self, activity: &Activity, waiting_for: Option<String>, queued_messages: usize) {
         self.shared().send_if_modified(|shared| {
             shared.live.activity.clone_from(activity);
             shared.live.waiting_for = waiting_for;
+            shared.live.queued_messages = queued_messages;
             false
         });
     }

@@ -26,7 +26,13 @@ pub struct Server {
     tools: Arc<Tools>,
     inspector: Inspector,
     requests: TaskTracker,
-    in_flight: Mutex<HashMap<u64, CancellationToken>>,
+    in_flight: Mutex<HashMap<u64, Interruptions>>,
+}
+
+#[derive(Clone)]
+struct Interruptions {
+    cancel: CancellationToken,
+    spoken_to: CancellationToken,
 }
 
 impl Server {
@@ -41,16 +47,19 @@ impl Server {
         }
     }
 
-    fn in_flight(&self) -> MutexGuard<'_, HashMap<u64, CancellationToken>> {
+    fn in_flight(&self) -> MutexGuard<'_, HashMap<u64, Interruptions>> {
         self.in_flight.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn accept(self: &Arc<Self>, id: u64, request: Result<Request>) {
-        let (server, cancel) = (Arc::clone(self), self.tools.host.cancel_token());
-        self.in_flight().insert(id, cancel.clone());
+        let server = Arc::clone(self);
+        let interruptions =
+            Interruptions { cancel: self.tools.host.cancel_token(), spoken_to: CancellationToken::new() };
+        self.in_flight().insert(id, interruptions.clone());
         self.requests.spawn(async move {
             // A fault in one request must not leave the parent waiting, or end the other children.
-            let answered = AssertUnwindSafe(async { server.answer(id, request?, cancel).await }).catch_unwind().await;
+            let answered =
+                AssertUnwindSafe(async { server.answer(id, request?, interruptions).await }).catch_unwind().await;
             server.in_flight().remove(&id);
             let message = match answered.unwrap_or_else(|_| Err(Error::Bug)) {
                 Ok(value) => Outbound::Reply { id, value },
@@ -62,22 +71,33 @@ impl Server {
 
     /// Returns when each has had its reply.
     pub async fn cancel_requests(&self) {
-        self.in_flight().values().for_each(CancellationToken::cancel);
+        self.in_flight().values().for_each(|request| request.cancel.cancel());
         self.requests.close();
         self.requests.wait().await;
     }
 
-    async fn answer(&self, id: u64, request: Request, cancel: CancellationToken) -> Result<Value> {
+    async fn answer(
+        &self,
+        id: u64,
+        request: Request,
+        Interruptions { cancel, spoken_to }: Interruptions,
+    ) -> Result<Value> {
         let tools = &self.tools;
         match request {
             Request::Tool { tool, args, siblings, caller } => {
-                let invocation = Invocation { caller, siblings, cancel, ..Invocation::default() };
+                let invocation = Invocation { caller, siblings, cancel, spoken_to, ..Invocation::default() };
                 reply(ToolReply::from(self.call(id, tool, args, &invocation).await?))
             }
             Request::Cancel { id } => {
-                self.in_flight().get(&id).inspect(|cancel| cancel.cancel());
+                self.in_flight().get(&id).inspect(|request| request.cancel.cancel());
                 reply(())
             }
+            Request::SpokenTo { id } => {
+                self.in_flight().get(&id).inspect(|request| request.spoken_to.cancel());
+                reply(())
+            }
+            Request::Ping => reply(()),
+            Request::Reminder => reply(tools.reminder()),
             Request::Prestart { parent } => reply(Call::load(&tools.host, parent).await?.prepare_child().await?),
             Request::TurnEnded => {
                 tools.end_turn();
@@ -86,7 +106,10 @@ impl Server {
             Request::WorktreesLeft { run } => reply(tools.worktrees_left(&run).await?),
             Request::Deliveries { caller } => reply(Delivery::from(tools.delivery(&caller).await?)),
             Request::Inherited { caller, ids } => reply(tools.inherited(&caller, ids).await?.map(ToolReply::from)),
-            Request::Hold { caller } => reply(cancel.run_until_cancelled(tools.hold(&caller)).await.transpose()?),
+            Request::Hold { caller } => {
+                let held = cancel.run_until_cancelled(spoken_to.run_until_cancelled(tools.hold(&caller))).await;
+                reply(held.flatten().transpose()?)
+            }
             Request::Key { provider, key } => {
                 tools.host.command_keys.supply(provider, key);
                 reply(())

@@ -55,6 +55,8 @@ pub struct Config {
     pub default_max_turns: Option<u32>,
     pub default_max_cost: Option<f64>,
     pub stop_loops: bool,
+    /// How long a shell command may neither print nor work.
+    pub stall: Option<Duration>,
     pub keep_running: bool,
     pub keep_running_for: Duration,
     /// A shell command.
@@ -102,6 +104,7 @@ impl Default for Config {
             default_max_turns: None,
             default_max_cost: None,
             stop_loops: true,
+            stall: Some(Duration::from_mins(10)),
             keep_running: false,
             keep_running_for: Duration::from_hours(12),
             worktree_setup: None,
@@ -144,6 +147,7 @@ const KEYS: &[(&str, Setter)] = &[
     ("defaultMaxTurns", |c, v| optional(v, turns).map(|limit| c.default_max_turns = limit)),
     ("defaultMaxCost", |c, v| optional(v, dollars).map(|limit| c.default_max_cost = limit)),
     ("stopLoops", |c, v| switch(v).map(|on| c.stop_loops = on)),
+    ("stallMs", |c, v| stall(v).map(|limit| c.stall = limit)),
     ("keepRunning", |c, v| switch(v).map(|on| c.keep_running = on)),
     ("keepRunningHours", |c, v| hours(v).map(|limit| c.keep_running_for = limit)),
     ("worktreeSetup", |c, v| optional(v, shell_command).map(|line| c.worktree_setup = line)),
@@ -203,6 +207,11 @@ fn count(value: &Value, max: usize) -> Checked<usize> {
 
 fn milliseconds(value: &Value) -> Checked<Duration> {
     count(value, LARGEST).map(|ms| Duration::from_millis(ms as u64))
+}
+
+fn stall(value: &Value) -> Checked<Option<Duration>> {
+    let limit = if value.as_f64() == Some(0.0) { Ok(None) } else { milliseconds(value).map(Some) };
+    limit.map_err(|expected| format!("0 for never, or {expected}"))
 }
 
 fn hours(value: &Value) -> Checked<Duration> {

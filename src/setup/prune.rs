@@ -114,7 +114,7 @@ impl Item {
         } else if self.is_running()? {
             Some(RUNNING)
         } else if self.sessions().iter().any(has_worktree) {
-            Some("its worktree is still there; discard it first")
+            Some("its worktree is still there; apply or discard it first")
         } else {
             needed.names(path).then_some("an undelivered result or a running workflow names it")
         })

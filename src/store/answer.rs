@@ -118,11 +118,18 @@ impl Answer {
     }
 
     /// Adds `next` as a further paragraph.
-    pub fn join(&mut self, mut next: Self) {
+    pub fn join(&mut self, next: Self) {
+        if !self.is_empty() && !next.is_empty() {
+            self.append(b"\n\n");
+        }
+        self.go_on_with(next);
+    }
+
+    /// Adds `next` with nothing between.
+    pub fn go_on_with(&mut self, mut next: Self) {
         if self.is_empty() {
             *self = next;
         } else if !next.is_empty() {
-            self.append(b"\n\n");
             if next.filed == 0 && next.earlier.is_empty() {
                 return self.append(&next.tail);
             }

@@ -7,6 +7,7 @@ mod files;
 mod lock;
 mod metadata;
 pub mod sessions;
+mod support;
 pub mod transcript;
 
 use std::env;
@@ -21,6 +22,7 @@ pub use edited::{parse_edited_json, read_edited, read_edited_json};
 pub use files::{changed_at, create_private_dir, is_absent, write_atomic, write_json, write_unsynced};
 pub use lock::Lock;
 pub use metadata::Metadata;
+pub use support::install;
 
 use crate::error::{FileContext, Result, refusal};
 

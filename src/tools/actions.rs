@@ -33,6 +33,10 @@ pub enum Action {
         message: String,
     },
     Stop,
+    /// Ends the shell command of this tool call, and lets the child go on.
+    EndCommand {
+        call: String,
+    },
     /// Starts one child of a workflow again.
     Restart,
     Pause,
@@ -71,6 +75,9 @@ impl Tools {
             Action::SaveScript { name, place } => return self.save_script(target, name, place, caller).await,
             Action::Stop if self.stop(&target, Actor::Person).await? => "Stopping.",
             Action::Stop => refuse!(NotFound, "It has ended, or another Pi is running it."),
+            Action::EndCommand { call } => {
+                running()?.end_command(call).map(|()| "Ending the command. The child goes on.")?
+            }
             Action::Restart => restart(&running()?)?,
             Action::Pause => pause(&whole_run()?)?,
             Action::Unpause => {

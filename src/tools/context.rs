@@ -68,8 +68,18 @@ pub struct Invocation {
     /// The tools that the same message calls, this one included. `None` for a call from a script.
     pub siblings: Option<Vec<String>>,
     pub cancel: CancellationToken,
+    /// Cancelled once the parent has been sent a message, which its model gets only after this call.
+    pub spoken_to: CancellationToken,
     /// The run that the call is waiting for, once there is one.
     pub awaited: watch::Sender<Option<Handle>>,
+}
+
+impl Invocation {
+    /// For the steps before anything has started, which may wait for a slow git or disk.
+    pub(super) async fn unless_cancelled<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
+        let cancelled = || Err(refusal!(Cancelled, "The call was cancelled before anything had started."));
+        self.cancel.run_until_cancelled(step).await.unwrap_or_else(cancelled)
+    }
 }
 
 impl Tools {

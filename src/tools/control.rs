@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use super::context::{Invocation, Tools, arguments, given};
 use super::kept::{self, Order};
+use super::patience::Patience;
 use super::reply::Reply;
 use super::worktrees::WorktreeAction;
 use crate::budget::{Claim, Excerpt, Keep, Limit, MARKER_BYTES};
@@ -24,15 +25,15 @@ use crate::text::without_our_framing;
 
 /// How often another host is asked whether a run is still going.
 const OTHER_HOST_POLL: Duration = Duration::from_millis(500);
-const CANCELLED: &str = "The wait was cancelled. The result will come as a message.";
 const NOT_OURS: &str = "This session has no run of that name going on, and no background result. `status` lists them.";
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Args {
     action: Action,
     id: Option<String>,
     message: Option<String>,
+    timeout_ms: Option<f64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -70,7 +71,12 @@ impl Tools {
         };
         let deliveries = self.deliveries(&invocation.caller).await?;
         let member = self.join_batch(invocation, &deliveries.config);
-        let Args { action, id, message } = args?;
+        let Args { action, id, message, timeout_ms } = args?;
+        let patience = if action == Action::Wait {
+            Patience::of_wait(invocation, timeout_ms)?
+        } else {
+            Patience::endless(invocation)
+        };
         let name = match (action, given(id)) {
             (Action::Status, _) => {
                 let runs = self.host.runs.clone();
@@ -78,13 +84,13 @@ impl Tools {
             }
             (Action::Wait, None) => {
                 let ids = deliveries.outstanding().await?.into_iter().map(|record| record.id).collect();
-                return self.collect(ids, &deliveries, invocation, member).await;
+                return self.collect(ids, &deliveries, patience, member).await;
             }
             (_, None) => refuse!(Invalid, "Give the run's `id`. `status` lists them."),
             (_, Some(name)) => name,
         };
         if let Some(action) = action.on_worktree() {
-            let named = self.worktree_named(&name, &invocation.caller.parent).await?;
+            let named = invocation.unless_cancelled(self.worktree_named(&name, &invocation.caller.parent)).await?;
             named.check_reach(action, &self.host.agent_dir, &invocation.caller.parent).await?;
             let text = named.perform(action, &invocation.cancel).await?;
             // The share is known only when the calls behind this one have had their turn.
@@ -94,7 +100,7 @@ impl Tools {
         let target = self.resolve(&name).await?;
         match action {
             Action::Steer => self.steer(&target, message.unwrap_or_default(), Actor::Model).await.map(Reply::text),
-            _ => self.await_end(target, action, &deliveries, invocation, member).await,
+            _ => self.await_end(target, action, &deliveries, patience, member).await,
         }
     }
 
@@ -104,7 +110,7 @@ impl Tools {
         target: Target,
         action: Action,
         deliveries: &Deliveries,
-        invocation: &Invocation,
+        patience: Patience<'_>,
         member: BatchMember,
     ) -> Result<Reply> {
         let (live, id) = (self.running(&target), target.run.clone().unwrap_or_default());
@@ -113,10 +119,10 @@ impl Tools {
             self.stop(&target, Actor::Model).await?;
         }
         match (record, live) {
-            (Some(record), _) => self.collect(vec![record.id], deliveries, invocation, member).await,
+            (Some(record), _) => self.collect(vec![record.id], deliveries, patience, member).await,
             (None, Some(run)) => {
                 drop(member);
-                self.await_anothers(&run, invocation).await
+                self.await_anothers(&run, patience).await
             }
             (None, None) => refuse!(NotFound, "{NOT_OURS}"),
         }
@@ -135,7 +141,7 @@ impl Tools {
                 "This run has ended, or another Pi is running it. To go on with an ended child, `resume` it."
             );
         }
-        Ok("The child will get it before its next model request.".to_owned())
+        Ok("Queued for the child's next model request. If none holds it, the receipt will say so.".to_owned())
     }
 
     /// False when it is not running, here or as a kept run of another host.
@@ -151,15 +157,14 @@ impl Tools {
     }
 
     /// For a run whose result goes to a workflow's script, or to another call.
-    async fn await_anothers(&self, run: &Handle, invocation: &Invocation) -> Result<Reply> {
+    async fn await_anothers(&self, run: &Handle, patience: Patience<'_>) -> Result<Reply> {
         let _lent = self.host.admission.lend_own_place();
-        invocation
-            .cancel
-            .run_until_cancelled(run.ended())
-            .await
-            .ok_or_else(|| refusal!(Cancelled, "The wait was cancelled."))?;
+        let waited = patience.wait_for(run.ended()).await?;
         let record = run.record();
         let line = StatusLine::of(&record, record.status);
+        if let Err(why) = waited {
+            return Ok(Reply::text(format!("{line}\n{why}")));
+        }
         let receiver = if run.parent().is_some() { "its workflow's script" } else { "the call that started it" };
         Ok(Reply::text(format!("{line}\nIt has ended, and its result has gone to {receiver}.")))
     }
@@ -169,7 +174,7 @@ impl Tools {
         &self,
         ids: Vec<String>,
         deliveries: &Deliveries,
-        invocation: &Invocation,
+        patience: Patience<'_>,
         member: BatchMember,
     ) -> Result<Reply> {
         if ids.is_empty() {
@@ -177,14 +182,28 @@ impl Tools {
         }
         let (mut records, mut refusals) = (Vec::new(), Vec::new());
         let lent = self.host.admission.lend_own_place();
+        let (mut going_on, mut gave_up) = (Vec::new(), None);
         for id in ids {
-            let ended = invocation.cancel.run_until_cancelled(self.until_ended(id, deliveries)).await;
-            match ended.ok_or_else(|| refusal!(Cancelled, "{CANCELLED}"))? {
-                Ok(record) => records.push(record),
-                Err(refusal) => refusals.push(refusal.to_string()),
+            match patience.wait_for(self.until_ended(&id)).await? {
+                Ok(()) => match self.ended_entry(id, deliveries).await {
+                    Ok(record) => records.push(record),
+                    Err(refusal) => refusals.push(refusal.to_string()),
+                },
+                Err(why) => {
+                    gave_up = Some(why);
+                    going_on.push(id);
+                }
             }
         }
         drop(lent);
+        if let Some(why) = gave_up {
+            let runs = self.host.runs.clone();
+            let lines = deliveries.with(move |it| delivery::status_of(&going_on, it, &runs)).await;
+            refusals.push(format!("{why}\n{lines}"));
+            if records.is_empty() {
+                return Ok(Reply::text(refusals.join("\n")));
+            }
+        }
         if records.is_empty() {
             refuse!(Failed, "{}", refusals.join("\n"));
         }
@@ -192,7 +211,7 @@ impl Tools {
         let reserved = refusals.iter().map(|text| text.len() + "\n".len()).sum();
         let mut handover = deliveries.hand_over(&records, member, reserved).await;
         handover.texts.extend(refusals);
-        if invocation.siblings.is_none() {
+        if patience.invocation.siblings.is_none() {
             // What a script gets never appears in the session.
             let ids = handover.unreported.clone();
             deliveries.with(move |it| ids.iter().for_each(|(id, _)| it.mark_delivered(id))).await;
@@ -202,15 +221,18 @@ impl Tools {
         Ok(Reply { usage: Some(uncounted.map(|(_, usage)| *usage).sum()), ..handover.into() })
     }
 
-    async fn until_ended(&self, id: String, deliveries: &Deliveries) -> Result<LedgerEntry> {
-        match self.host.runs.find_running(&id) {
+    async fn until_ended(&self, id: &str) {
+        match self.host.runs.find_running(id) {
             Some(run) => run.ended().await,
             None => {
-                while kept::is_running(&self.host.agent_dir, &id).await {
+                while kept::is_running(&self.host.agent_dir, id).await {
                     sleep(OTHER_HOST_POLL).await;
                 }
             }
         }
+    }
+
+    async fn ended_entry(&self, id: String, deliveries: &Deliveries) -> Result<LedgerEntry> {
         let record =
             deliveries.with(move |it| it.ledger.get(&id)).await.ok_or_else(|| refusal!(NotFound, "{NOT_OURS}"))?;
         let id = &record.id;

@@ -5,7 +5,7 @@ use crate::error::{Result, refuse};
 use crate::settings::agents::Agents;
 use crate::text::one_line;
 
-pub const USAGE: &str = "/delegate [--fork] [--worktree] [--in CHILD] [AGENT] TASK";
+pub const USAGE: &str = "/delegate [--fork] [--worktree] [--in CHILD] [--gate COMMAND] [AGENT] TASK";
 const WORD_IN_AN_ERROR: usize = 40;
 const WORDS_IN_A_NAME: usize = 6;
 /// Agents that other packages bring along, each with ours for the same job.
@@ -52,6 +52,10 @@ pub fn parse(typed: &str, agents: &Agents) -> Result<TypedTask> {
             "--in" => {
                 let (child, after) = first_name(rest);
                 (args.cwd, rest) = (Some(child.to_owned()), after);
+            }
+            "--gate" => {
+                let (command, after) = first_name(rest);
+                (args.gate, rest) = (Some(command.to_owned()), after);
             }
             "--" => is_literal = true,
             flag if flag.starts_with("--") => {

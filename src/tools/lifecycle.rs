@@ -22,6 +22,8 @@ use crate::store::blocking;
 use crate::text::one_line;
 
 const MOVED_NOTE: &str = "[The user sent this call to the background. Its result will come as a message.]";
+const YIELDED_NOTE: &str =
+    "[This run goes on in the background, since you have a message. Its result will come as one too.]";
 const EXPIRED_NOTE: &str = "[It was stopped because it had been kept for as long as keepRunningHours allows.]";
 const TASK_IN_A_NOTE: usize = 400;
 
@@ -43,16 +45,23 @@ impl Tools {
         let handle = work.handle();
         invocation.awaited.send_replace(Some(handle.clone()));
         let wakes = wakes_branch_of(&invocation.caller);
+        // A child has nobody to press the key for it, and a message for it must not wait for its own children.
+        let mut yields_to_a_message = invocation.caller.parent.depth() > 0 && invocation.siblings.is_some();
+        let mut note = MOVED_NOTE;
         let (run, finished) = loop {
             tokio::select! {
                 biased;
                 finished = work.until_finished(&invocation.cancel) => break finished,
                 () = handle.until(|now| now.waiter != Waiter::Foreground) => {}
+                () = invocation.spoken_to.cancelled(), if yields_to_a_message => {
+                    (yields_to_a_message, note) = (false, YIELDED_NOTE);
+                    handle.set_waiter(Waiter::Background);
+                }
             }
             match self.enter_in_ledger(&handle, work.child.clone(), wakes.clone()).await {
                 Ok(ledger) => {
                     let mut reply = self.carry_on(work, ledger, wakes, None);
-                    reply.texts[0] += &format!("\n{MOVED_NOTE}");
+                    reply.texts[0] += &format!("\n{note}");
                     return reply;
                 }
                 Err(error) => {

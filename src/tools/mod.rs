@@ -12,6 +12,7 @@ pub mod kept;
 mod lifecycle;
 pub mod listing;
 pub mod models;
+mod patience;
 mod pending;
 pub mod progress;
 mod reply;

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde_json::json;
 use tokio::time::sleep;
 
 use super::context::{Caller, Tools};
@@ -11,9 +12,11 @@ use crate::delivery::{self, LedgerEntry, Stage, UsageEntry, Wakes};
 use crate::error::Result;
 use crate::runs::{Handle, Waiter};
 use crate::store::blocking;
+use crate::text::some_of;
 
 /// Runs that end this close together make one message, and so one turn of the parent's model.
 const GATHERING: Duration = Duration::from_millis(200);
+const RUNS_IN_A_REMINDER: usize = 32;
 
 #[derive(Debug, Default)]
 pub struct Delivery {
@@ -59,6 +62,16 @@ impl Tools {
             self.gather_endings(earlier_endings).await;
         }
         Ok(())
+    }
+
+    /// For a parent whose conversation has been compacted, since a summary may leave its runs out.
+    pub fn reminder(&self) -> Option<String> {
+        let runs = [Waiter::Background, Waiter::Kept].map(|waiter| self.runs_of(waiter)).concat();
+        let names = runs.iter().map(|run| format!("{} (id {})", json!(run.record().name), run.id()));
+        (!runs.is_empty()).then(|| {
+            let names = some_of(names, RUNS_IN_A_REMINDER);
+            format!("Still running in the background: {names}. Each result will come as a message, so do not start them again.")
+        })
     }
 
     pub fn background_endings(&self) -> u64 {

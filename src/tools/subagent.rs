@@ -32,6 +32,7 @@ pub struct Args {
     pub resume: Option<String>,
     pub fork: Option<String>,
     pub isolation: Option<String>,
+    pub gate: Option<String>,
     pub background: bool,
 }
 
@@ -41,7 +42,7 @@ pub async fn plan<F: Future<Output = Result<Target>>>(
     args: Args,
     resolve: impl Fn(String) -> F,
 ) -> Result<PlannedChild> {
-    let Args { task, label, agent, model, thinking, tools, cwd, timeout_ms, resume, fork, isolation, .. } = args;
+    let Args { task, label, agent, model, thinking, tools, cwd, timeout_ms, resume, fork, isolation, gate, .. } = args;
     let task = Task::new(task, "task")?;
     call.planner().check_depth()?;
     let [mut resume, mut fork] = [resume, fork].map(|name| given(name).map(|name| name.trim().to_owned()));
@@ -66,6 +67,7 @@ pub async fn plan<F: Future<Output = Result<Target>>>(
         fork,
         isolation,
         agent,
+        gate,
         may_delegate: true,
         ..Request::default()
     };
@@ -100,7 +102,7 @@ impl Tools {
             let is_background = args.background;
             self.plan_child(call, args).await.map(|child| (child, member, is_background))
         };
-        let (in_order, planned) = tokio::join!(biased; self.call_order.lock(), planning);
+        let (in_order, planned) = tokio::join!(biased; self.call_order.lock(), invocation.unless_cancelled(planning));
         let (child, member, is_background) = planned?;
         let work = PendingRun::child(child);
         if is_background {

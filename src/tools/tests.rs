@@ -226,3 +226,21 @@ fn the_extension_names_the_built_in_agents_as_the_host_would() {
     let agents = models::Declarations::load(&scene.call.host.agent_dir, &caller.parent).agents;
     assert!(include_str!("../../extension/parent/tools.ts").contains(&format!("text(\"{agents}\")")), "{agents}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_ends_at_its_limit_or_at_a_message_and_gives_what_has_ended() {
+    let (session, start) = (Session::new(), Instant::now());
+    let slow = session.start("1000", "slow").await;
+    session.start("1", "quick").await;
+    let limited = json!({ "action": "wait", "timeoutMs": 5000 });
+    let text = session.tools.control(limited, &session.invocation()).await.unwrap().texts.concat();
+    assert!(text.contains("did: 1") && text.contains(&format!("id={slow} label=slow status=running")), "{text}");
+
+    session.tools.end_turn();
+    let invocation = session.invocation();
+    invocation.spoken_to.cancel();
+    let text =
+        session.tools.control(json!({ "action": "wait", "id": "slow" }), &invocation).await.unwrap().texts.concat();
+    assert!(text.starts_with("The wait ended because you have a message") && start.elapsed() < seconds(10), "{text}");
+    assert!(session.tools.reminder().unwrap().contains(&format!("\"slow\" (id {slow})")));
+}

@@ -38,10 +38,17 @@ impl Tools {
         }
         let params = Params { script, name, dialect, args, resume_from_run_id, ..Params::default() };
         if wait.unwrap_or(call.parent.mode != Mode::Tui) {
-            return Ok(self.in_foreground(prepare(call, params).await?, invocation, member).await);
+            return Ok(self
+                .in_foreground(invocation.unless_cancelled(prepare(call, params)).await?, invocation, member)
+                .await);
         }
         self.check_ledger().await?;
-        self.in_background(prepare(call, params).await?, &invocation.caller, Starter::Model).await
+        self.in_background(
+            invocation.unless_cancelled(prepare(call, params)).await?,
+            &invocation.caller,
+            Starter::Model,
+        )
+        .await
     }
 }
 

@@ -5,6 +5,7 @@
 //! Windows a Job Object does that work. Both offer the same [`Tree`], and neither knows anything
 //! of what Pi says on its pipes. `docs/platforms.md` has the limits of each.
 
+pub mod effort;
 pub mod json_lines;
 mod subtree;
 mod table;

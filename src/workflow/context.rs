@@ -18,10 +18,11 @@ use crate::child::{self, Call, ChildResult, Job, Plan, Request};
 use crate::error::{Result, refusal, refuse};
 use crate::runs::admission::Spending;
 use crate::runs::{Handle, Kind, NewRun, Outcome, Run, Waiter};
-use crate::text::Label;
+use crate::text::{Label, one_line};
 
 /// This many children in a row that fail on a spent quota or a refused login end the run.
 const MAX_LOCKOUTS: usize = 3;
+const PROVIDERS_WORDS_BYTES: usize = 400;
 
 pub struct RunContext {
     pub call: Arc<Call>,
@@ -93,7 +94,7 @@ impl RunContext {
     pub async fn slot_for(&self, child: &Handle) -> Option<SemaphorePermit<'_>> {
         let unpaused_slot = async {
             let slot = self.slots.acquire().await.ok();
-            self.run.until(|run| !run.is_paused).await;
+            self.run.until(|run| !run.is_paused()).await;
             slot
         };
         tokio::select! {
@@ -122,19 +123,27 @@ impl RunContext {
     }
 
     pub fn count_lockouts(&self, child: &ChildResult) {
-        if !child.is_locked_out {
+        if let Some(reset) = child.reset {
+            self.end_early(&format!("The provider asks for a wait until {reset}. After that"));
+        } else if !child.is_locked_out {
             if matches!(child.outcome, Outcome::Done | Outcome::Failed) {
                 self.lockouts.store(0, Relaxed);
             }
         } else if self.lockouts.fetch_add(1, Relaxed) + 1 >= MAX_LOCKOUTS {
-            let _ = self.fatal_error.set(format!(
-                "{MAX_LOCKOUTS} children in a row failed on a spent quota or a refused login. Once that is mended, \
-                 pass resume_from_run_id: \"{}\". The provider said: {}",
-                self.folder.id,
-                child.error.as_deref().unwrap_or_default()
+            let said = one_line(child.error.as_deref().unwrap_or_default(), PROVIDERS_WORDS_BYTES);
+            self.end_early(&format!(
+                "{MAX_LOCKOUTS} children in a row failed on a spent quota or a refused login ({said}). Once that is mended"
             ));
-            self.closing.cancel();
         }
+    }
+
+    /// `cause` ends with when to go on.
+    fn end_early(&self, cause: &str) {
+        let id = &self.folder.id;
+        let _ = self.fatal_error.set(format!(
+            "{cause}, pass resume_from_run_id: \"{id}\", or run `pi-subagent-host workflow --resume {id}`."
+        ));
+        self.closing.cancel();
     }
 
     /// The repository around `cwd`, with no fingerprint. Git is asked once for each folder.

@@ -34,7 +34,9 @@ pub(super) fn of_run(dir: &Path, record: &WorkflowRecord, at_work: &AtWork, deta
     let calls: Vec<_> = calls.into_iter().map(|call| (call, of_call(record, call, at_work.get(&call.id)))).collect();
     let mut waiting =
         calls.iter().filter(|(_, call)| call.pace == Some(Pace::Retrying)).filter_map(|(_, call)| call.doing.as_ref());
-    let doing = waiting.next().map(|reason| format!("{} waiting: {reason}", waiting.count() + 1));
+    let silent = calls.iter().map(|(_, call)| call).find(|call| call.pace == Some(Pace::Silent));
+    let silence = silent.and_then(|call| Some(format!("{} {}", call.name, call.doing.as_ref()?)));
+    let doing = silence.or_else(|| waiting.next().map(|reason| format!("{} waiting: {reason}", waiting.count() + 1)));
     let elapsed_ms = elapsed_ms(Some(record.started_at), record.ended_at);
     let mut script = ScriptRun {
         description: record.description.clone(),

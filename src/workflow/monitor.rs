@@ -33,7 +33,13 @@ impl LiveRun {
         self.record.usage += call.usage;
         self.update(call);
         let result = Ok(stored?);
-        Some(self.refs.add(Upstream { id: Some(call.id), label: call.label.clone(), result, portion: None }))
+        Some(self.refs.add(Upstream {
+            id: Some(call.id),
+            label: call.label.clone(),
+            result,
+            is_unfinished: call.is_partial,
+            portion: None,
+        }))
     }
 }
 

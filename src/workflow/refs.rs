@@ -21,6 +21,8 @@ pub struct Upstream {
     pub label: Label,
     /// The error is why there is no result.
     pub result: Result<Stored, String>,
+    /// Its agent was stopped at a limit.
+    pub is_unfinished: bool,
     /// The part of the result that a rollup chose for this call.
     pub portion: Option<Portion>,
 }
@@ -29,14 +31,15 @@ impl Upstream {
     /// Stands for its content in a replay key.
     pub fn digest(&self) -> Option<Digest> {
         let whole = &self.result.as_ref().ok()?.digest;
-        Some(self.portion.as_ref().map_or_else(|| whole.clone(), |portion| portion.digest(whole)))
+        let digest = self.portion.as_ref().map_or_else(|| whole.clone(), |portion| portion.digest(whole));
+        Some(if self.is_unfinished { Digest::of(&(digest, "unfinished")) } else { digest })
     }
 
     pub fn source(&self, results: &Path) -> Source {
-        let Self { label, result, portion, .. } = self.clone();
+        let Self { label, result, is_unfinished, portion, .. } = self.clone();
         let evidence =
             |Stored { evidence, wrapped, digest, .. }| Evidence { path: results.join(evidence), wrapped, digest };
-        Source { label, evidence: result.map(evidence), portion }
+        Source { label, evidence: result.map(evidence), is_unfinished, portion }
     }
 }
 
@@ -80,6 +83,7 @@ impl Refs {
                 id,
                 label: label.unwrap_or_else(|| "dropped".to_owned()).into(),
                 result: Err(one_line(&error, REASON_BYTES)),
+                is_unfinished: false,
                 portion: None,
             }),
         }

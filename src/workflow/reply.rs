@@ -24,6 +24,10 @@ pub struct Reply {
     output: String,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     truncated: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    partial: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    did: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     structured: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,7 +67,7 @@ impl Reply {
     /// Adds the part that comes from the record.
     pub fn about(self, call: CallRecord, reference: Option<String>) -> Self {
         let ok = call.is_ok();
-        let CallRecord { label, error, session, handoff, worktree, notes, .. } = call;
-        Self { ok, label: Some(label), reference, error, session, handoff, worktree, notes, ..self }
+        let CallRecord { label, error, session, handoff, worktree, notes, did, is_partial: partial, .. } = call;
+        Self { ok, label: Some(label), reference, error, session, handoff, worktree, notes, did, partial, ..self }
     }
 }

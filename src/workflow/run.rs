@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use super::completion::Completion;
 use super::context::{Prepared, RunContext};
-use super::folder::{CallRecord, Folder, ResultFiles, WorkflowRecord};
+use super::folder::{Folder, ResultFiles, WorkflowRecord};
 use super::monitor::Monitor;
 use super::params::{Params, Resolved};
 use super::replay::{Earlier, note_end_state};
@@ -108,6 +108,7 @@ impl Workflow {
             biased;
             stop = run.stop_requested() => ScriptEnd::Stopped(stop),
             end = Server { context: &context, sandbox, tasks: &mut tasks }.serve().instrument(run.span()) => end,
+            never = run.go_on_after_resets() => match never {},
             never = show_signs_of_life(&context.folder) => match never {},
         };
         let unrecorded = stop_calls(&context, tasks).await;
@@ -209,6 +210,6 @@ fn conclude(context: &RunContext, end: ScriptEnd, unrecorded: Option<String>) ->
 
 /// Whatever a script makes of nothing but failures is no result to act on.
 fn total_failure(record: &WorkflowRecord) -> Option<String> {
-    let first = record.agents.first().filter(|_| !record.agents.iter().any(CallRecord::is_ok))?;
+    let first = record.agents.first().filter(|_| !record.agents.iter().any(|call| call.is_ok() || call.is_partial))?;
     Some(format!("No call succeeded. The first, {}: {}", first.label, first.error.as_deref().unwrap_or_default()))
 }

@@ -86,8 +86,11 @@ test("every example in the guide does what the guide says", async (t) => {
   const [parser, changelog] = [await run(), await run()].map((receipt) => / id (\w+)\]/.exec(receipt)[1]);
   assert.match(await shell({ ID: parser }), /^\+new$/m);
   await shell({ ID: parser });
-  await shell({ ID: changelog });
   assert.equal(String(git("status", "--short")), " M src/a.js\n?? src/parser.js\n");
+  await shell({ ID: parser });
+  assert.equal(String(git("status", "--short")), " M src/a.js\n");
+  await shell({ ID: changelog });
+  await world.cli(["apply", parser]);
 
   world.write(join(world.agentDir, "workflows/audit.js"), left.shift());
   const audit = await run();

@@ -31,10 +31,19 @@ export const PROMPT = `${PARENT} go`;
 const DIALOGS = ["select", "confirm", "input", "editor"];
 
 export function receipt(text) {
+  const DID = /\n\[Did: (.*)\.\]/;
   const [, fields = "", session, body] =
-    /^\[((?:\S+ )?status=.*?)(?: session=(.*))?\](?:\n|$)([\s\S]*)/.exec(text) ?? [];
+    /^\[((?:\S+ )?status=.*?)(?: session=(.*))?\](?:\n|$)([\s\S]*)/.exec(text.replace(DID, "")) ?? [];
   const field = (name) => new RegExp(`(?:^| )${name}=(\\S+)`).exec(fields)?.[1];
-  return { text, status: field("status"), label: field("label"), id: field("id"), session, body };
+  return {
+    text,
+    status: field("status"),
+    label: field("label"),
+    id: field("id"),
+    session,
+    body,
+    did: DID.exec(text)?.[1],
+  };
 }
 
 export class Program {

@@ -69,7 +69,7 @@ export class Observer {
   }
 
   #aroundLook(tool: keyof typeof LOOKS, cwd: string): Around {
-    return async (input, execute) => {
+    return async ({ input }, execute) => {
       const target = await targetOf(tool, input, cwd);
       if (!target) {
         this.#reportOnce({ kind: "used", tool });
@@ -85,16 +85,19 @@ export class Observer {
   }
 
   #aroundWrite(tool: "write" | "edit", cwd: string): Around {
-    return async (input, execute) => {
+    return async ({ id, input }, execute) => {
       const admitted = this.#lastInLine.then(() => this.#admit(tool, input, cwd));
-      this.#lastInLine = admitted.catch(() => {});
+      this.#lastInLine = admitted.catch(() => this.#child.report({ refused: id }));
       const turn = await admitted;
       if (!turn) return execute();
       const { path, end } = turn;
       try {
         // An edit keeps what others wrote, but does not show it to the child.
         const isOutdated = await this.#known.isOutdated(path);
-        if (isOutdated && tool === "write") throw this.#unseenChange(path);
+        if (isOutdated && tool === "write") {
+          this.#child.report({ refused: id });
+          throw this.#unseenChange(path);
+        }
         await markWrite(path);
         const result = await execute();
         const knows: Report["knows"] = isOutdated ? undefined : [path, await versionOf(path)];

@@ -18,6 +18,13 @@ const TYPING = { steer: "Type to steer it", resume: "Type to resume it" };
 /** What a typed message does to this child. */
 export const typingOf = ({ actions }: Row) => (["steer", "resume"] as const).find((type) => actions.includes(type));
 
+/** The last lines of a command that is still running, which are in no transcript yet. */
+function commandOutput(pen: Pen, { command }: Row, lines: number): string[] {
+  if (!command?.output.trim() || lines < 1) return [];
+  const last = command.output.trimEnd().split("\n").slice(-lines);
+  return last.map((line) => pen.line(["borderMuted", " │ "], ["toolOutput", line]));
+}
+
 export class ChildPane implements Pane {
   readonly #surroundings: Surroundings;
   readonly #footer: Footer;
@@ -61,14 +68,15 @@ export class ChildPane implements Pane {
     const heading = childHeading(pen, height, run);
     const input = this.#search ?? this.#message;
     input.focused = hasFocus;
-    const room = Math.max(height - heading.length - (hasFocus ? 2 : 0), 1);
+    const output = commandOutput(pen, run, Math.floor(height / 3));
+    const room = Math.max(height - heading.length - output.length - (hasFocus ? 2 : 0), 1);
     const unstarted = [
       "",
       pen.line(["dim", run.waiter || run.state === "queued" ? "It has not started yet." : "It left no conversation."]),
     ];
-    const body = run.path ? (this.#shown?.conversation.draw(pen, room) ?? []) : unstarted;
+    const body = [...(run.path ? (this.#shown?.conversation.draw(pen, room) ?? []) : unstarted), ...output];
     if (!hasFocus) return [...heading, ...body];
-    const filler = Array(Math.max(room - body.length, 0)).fill("");
+    const filler = Array(Math.max(room + output.length - body.length, 0)).fill("");
     return [...heading, ...body, ...filler, this.#rule(pen, run), ...input.render(pen.width)].slice(-height);
   }
 

@@ -38,6 +38,14 @@ export function commandsFor(
 
   const commands: Partial<Record<RowAction, [KeyId, string, () => void]>> = {
     stop: ["x", "stop", confirm(`Stop ${name}?`, act({ type: "stop" }))],
+    endCommand: [
+      "e",
+      "end command",
+      confirm(
+        `End only the command ${oneLine(run.command?.line ?? "").slice(0, NAME_CHARS)}?`,
+        act({ type: "endCommand", call: run.command?.call ?? "" }),
+      ),
+    ],
     restart: ["r", "restart", confirm(`Start ${name} again from its task?`, act({ type: "restart" }))],
     pause: ["p", "pause", act({ type: "pause" })],
     unpause: ["p", "go on", act({ type: "unpause" })],

@@ -3,6 +3,7 @@
 import type { Row } from "../../wire.ts";
 import { age, coverage, figures, mark, stateWord } from "../format.ts";
 import { clipName, clipStart, joined, oneLine, type Pen, type Span } from "../layout.ts";
+import { queued } from "../rows.ts";
 
 const WAITERS = { foreground: "", background: "in the background", kept: "kept" };
 /** Room that the name leaves for the mark and the state. */
@@ -19,10 +20,11 @@ export function titleLine(pen: Pen, run: Row): string {
 }
 
 export function childHeading(pen: Pen, height: number, run: Row): string[] {
-  const trouble = run.error ?? (run.state === "retrying" ? run.doing : null) ?? "";
+  const trouble = run.error ?? (["retrying", "silent"].includes(run.state) ? run.doing : null) ?? "";
   const lines = [titleLine(pen, run), ...pen.wrapped(mark(run.state)[0], trouble).slice(0, ERROR_LINES)];
   if (height < ROOMY_HEIGHT) return lines.slice(0, 2);
   const facts: Span[] = [
+    ["warning", queued(run)],
     ["dim", run.model ?? ""],
     ["dim", run.phase ? `phase ${run.phase}` : ""],
     ["dim", run.waiter || !run.activeMs ? "" : age(run.activeMs)],

@@ -15,18 +15,22 @@ pub struct Answers {
     /// Whether `latest` is from the last reply, which ends its run unless Pi goes on with it.
     latest_may_end_run: bool,
     has_answered: bool,
+    /// The last reply ended at the limit on output, so the next text goes on from it.
+    is_cut: bool,
+    /// The same of the text in `given`.
+    is_given_cut: bool,
 }
 
 impl Answers {
     pub fn has_answered(&self) -> bool {
-        self.has_answered
+        self.has_answered && !self.is_given_cut
     }
 
     pub fn add(&mut self, Reply { text, draft, stop, .. }: Reply<Answer>) {
         self.latest_may_end_run = !text.is_empty() && matches!(stop, StopReason::ToolUse | StopReason::Length);
+        self.is_cut = stop == StopReason::Length;
         if stop == StopReason::Stop {
-            self.has_answered |= !text.is_empty();
-            self.given.join(text);
+            self.give(text);
             self.latest = Answer::default();
         } else {
             self.add_draft(if text.is_empty() { draft } else { text });
@@ -46,8 +50,17 @@ impl Answers {
 
     pub fn run_ended(&mut self) {
         if mem::take(&mut self.latest_may_end_run) {
-            self.has_answered = true;
-            self.given.join(mem::take(&mut self.latest));
+            let text = mem::take(&mut self.latest);
+            self.give(text);
+        }
+    }
+
+    fn give(&mut self, text: Answer) {
+        self.has_answered |= !text.is_empty();
+        if mem::replace(&mut self.is_given_cut, self.is_cut) {
+            self.given.go_on_with(text)
+        } else {
+            self.given.join(text)
         }
     }
 
@@ -60,7 +73,8 @@ impl Answers {
     }
 
     pub fn into_all_so_far(mut self) -> Answer {
-        self.given.join(self.latest);
+        let text = mem::take(&mut self.latest);
+        self.give(text);
         self.given
     }
 }

@@ -82,6 +82,10 @@ impl Commands {
         self.pending.iter().filter_map(Pending::deadline).min()
     }
 
+    pub fn count_steering(&self) -> usize {
+        self.pending.iter().filter(|pending| pending.author.is_some()).count()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.pending.is_empty()
     }

@@ -31,6 +31,10 @@ impl Meter {
         self.limits.max_turns.is_some() || self.limits.max_cost.is_some() || self.shared.is_some()
     }
 
+    pub fn has_cost_limit(&self) -> bool {
+        self.limits.max_cost.is_some() || self.shared.is_some()
+    }
+
     pub fn turns(&self) -> u32 {
         self.turns
     }

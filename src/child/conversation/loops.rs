@@ -7,7 +7,7 @@ const WARN_AT_ROUND: usize = 10;
 const STOP_AT_ROUND: usize = 20;
 /// In turns.
 const LONGEST_CYCLE: usize = 4;
-/// Calls that take this long are waiting for something, as polling does.
+/// Calls that take this long may be polling, so they are warned of and never stopped.
 const POLLING: Duration = Duration::from_secs(1);
 
 #[derive(Debug, PartialEq, Eq)]
@@ -24,14 +24,13 @@ pub struct LoopWatch {
     /// For each length of cycle, how many turns in a row have equalled the one a cycle before.
     repeats: [usize; LONGEST_CYCLE],
     has_warned: bool,
+    /// How many turns in a row have been quick.
+    quick_turns: usize,
 }
 
 impl LoopWatch {
     pub fn observe(&mut self, calls: u64, took: Duration) -> Looping {
-        if took >= POLLING {
-            *self = Self::default();
-            return Looping::No;
-        }
+        self.quick_turns = if took < POLLING { self.quick_turns + 1 } else { 0 };
         for (index, repeats) in self.repeats.iter_mut().enumerate() {
             *repeats = if self.recent.get(index) == Some(&calls) { *repeats + 1 } else { 0 };
         }
@@ -40,7 +39,7 @@ impl LoopWatch {
         let rounds = (1..).zip(self.repeats).map(|(cycle, repeats)| 1 + repeats / cycle).max().unwrap_or(0);
         let had_warned = std::mem::replace(&mut self.has_warned, rounds >= WARN_AT_ROUND);
         match rounds {
-            STOP_AT_ROUND.. => Looping::Stop,
+            STOP_AT_ROUND.. if self.quick_turns >= STOP_AT_ROUND => Looping::Stop,
             WARN_AT_ROUND.. if !had_warned => Looping::Warn,
             _ => Looping::No,
         }
@@ -67,9 +66,9 @@ mod tests {
     }
 
     #[test]
-    fn progress_and_polling_are_no_loop() {
+    fn progress_is_no_loop_and_polling_is_never_stopped() {
         assert_eq!(verdicts(|turn| (turn / 9, 5)), (None, None));
         assert_eq!(verdicts(|turn| (if turn % 2 == 0 { 0 } else { turn }, 5)), (None, None));
-        assert_eq!(verdicts(|turn| (turn % 2, turn % 2 * 2000)), (None, None));
+        assert_eq!(verdicts(|turn| (turn % 2, turn % 2 * 2000)), (Some(20), None));
     }
 }

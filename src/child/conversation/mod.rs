@@ -13,10 +13,12 @@ mod loops;
 mod machine;
 pub(super) mod notes;
 mod pacer;
+mod stalls;
+mod steering;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::future::pending;
 use std::time::Duration;
 
@@ -26,19 +28,22 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use self::machine::Conversation;
-pub(super) use self::machine::Terms;
+pub(super) use self::machine::{Pausable, Terms};
+use self::stalls::StallWatch;
+use super::gate::GateFiles;
 use super::host::Person;
 use super::result::ChildResult;
 use crate::events::{Dialog, Signal, TextStore};
 use crate::pi::{Assignment, ChildEvent, ChildSession, Command};
 use crate::runs::{Outcome, Run};
 use crate::settings::config::Config;
+use crate::store::blocking;
 
 /// Further ones are cancelled, so that a child cannot bury the person in questions.
 const MAX_OPEN_DIALOGS: usize = 8;
 const DIALOG_PATIENCE: Duration = Duration::from_secs(600);
-/// With the time that closing a child takes, this stays under the three seconds promised for a stop.
-const ABORT_PATIENCE: Duration = Duration::from_millis(700);
+/// A command has most of it to tidy up. With the time that closing a child takes, this stays under the three seconds promised for a stop.
+const ABORT_PATIENCE: Duration = Duration::from_millis(1200);
 const LAST_ABORT: &str = "last-abort";
 
 pub(super) async fn hold(
@@ -50,11 +55,20 @@ pub(super) async fn hold(
     assignment: Assignment,
     task: String,
 ) -> ChildResult {
-    child.collector().begin(config.event_bytes, config.progress_bytes, terms.structured.is_some());
+    child.collector().begin(config.event_bytes, config.progress_bytes);
+    let (cwd, gate) = (terms.cwd.clone(), terms.gate.clone());
+    let (cwd, gate_files) = blocking(move || {
+        let cwd = dunce::canonicalize(&cwd).unwrap_or(cwd);
+        let gate_files = gate.map(|command| GateFiles::named_by(&command, &cwd));
+        (cwd, gate_files)
+    })
+    .await;
+    let mut watch =
+        Watch { stalls: StallWatch::new(terms.limits.stall), gate_files, changed_gate_files: BTreeSet::new() };
     let mut conversation = Conversation::new(terms);
     conversation.begin(assignment, task, run.take_steering());
 
-    let open_dialogs = follow(person, run, child, &mut conversation).await;
+    let open_dialogs = follow(person, run, child, &mut conversation, &mut watch).await;
     run.close_inbox();
     conversation.steer(run.take_steering());
     if conversation.needs_abort() {
@@ -65,13 +79,49 @@ pub(super) async fn hold(
 
     let draft = child.collector().take_draft();
     let activity = child.collector().activity.clone();
-    run.show(&activity, None);
+    run.show(&activity, None, 0);
     let mut result = conversation.conclude(draft, &activity);
+    let deeds = &mut child.collector().deeds;
+    activity.running.iter().filter(|call| !call.is_gate()).for_each(|call| deeds.note_unfinished(call));
+    result.did = Some(deeds.describe(&cwd));
+    result.notes.extend(notes::gate_files_changed(&watch.changed_gate_files));
     let stderr = child.take_stderr();
     if result.outcome == Outcome::Failed && result.answer.is_empty() {
         result.stderr = stderr;
     }
     result
+}
+
+/// What is looked at outside the child: its commands' processes, and the files of its gate.
+struct Watch {
+    stalls: StallWatch,
+    /// Until the child has answered.
+    gate_files: Option<GateFiles>,
+    changed_gate_files: BTreeSet<String>,
+}
+
+impl Watch {
+    async fn look(&mut self, child: &mut dyn ChildSession, conversation: &mut Conversation) {
+        let collector = child.collector();
+        for stalled in self.stalls.look(&collector.activity.running).await {
+            conversation.end_stalled(stalled);
+        }
+        // Before the gate runs, since it may change files itself.
+        if let Some(command) = conversation.due_gate()
+            && let Some(files) = self.gate_files.take()
+        {
+            collector.activity.start_gate(command);
+            let written = collector.deeds.changed.clone();
+            self.changed_gate_files = blocking(move || files.changed(&written)).await;
+        }
+    }
+}
+
+async fn end_for_person(id: &str, child: &mut dyn ChildSession, conversation: &mut Conversation) {
+    if let Some(call) = child.collector().activity.running.iter().find(|call| call.id == id).cloned() {
+        let pids = stalls::measure(&call).await.unwrap_or_default().pids;
+        conversation.end_for_person(call, pids);
+    }
 }
 
 /// Returns the ids of the dialogs that are still open.
@@ -80,18 +130,21 @@ async fn follow(
     run: &Run,
     child: &mut dyn ChildSession,
     conversation: &mut Conversation,
+    watch: &mut Watch,
 ) -> HashSet<String> {
     let mut dialogs = FuturesUnordered::new();
     let mut open_dialogs = HashSet::new();
     while !conversation.has_ended() {
         conversation.send_due(|id, command| child.send(id, command));
-        let deadline = conversation.next_deadline();
+        let next_look = watch.stalls.next_look(&child.collector().activity.running);
+        let deadline = conversation.next_deadline().into_iter().chain(next_look).min();
         let was_asking = !dialogs.is_empty();
         tokio::select! {
             biased;
             stop = run.stop_requested() => conversation.stop(stop),
             () = until(deadline) => {}
             () = run.steered(), if conversation.takes_steering() => {}
+            call = run.command_to_end() => end_for_person(&call, child, conversation).await,
             () = conversation.hear_from_admission() => {}
             Some((id, answer)) = dialogs.next() => {
                 let id: String = id;
@@ -113,7 +166,9 @@ async fn follow(
         conversation.answers.spill().await;
         if was_asking {
             conversation.extend_patience();
+            child.collector().activity.end_silence();
         }
+        conversation.keep_time(!dialogs.is_empty());
         // Before the end is decided, so that no message is accepted and then lost.
         if conversation.takes_steering() {
             conversation.steer(run.take_steering());
@@ -123,9 +178,12 @@ async fn follow(
             conversation.count_cost(child.collector().activity.cost());
         }
         conversation.advance(&child.collector().activity);
+        watch.look(child, conversation).await;
+        conversation.new_model.take().into_iter().for_each(|model| run.change_model(model));
         let (state, waiting_for) = conversation.state();
+        let asking = (!dialogs.is_empty()).then(|| "waiting for your answer".to_owned());
         run.enter(state);
-        run.show(&child.collector().activity, waiting_for);
+        run.show(&child.collector().activity, waiting_for.or(asking), conversation.queued_messages());
     }
     open_dialogs
 }

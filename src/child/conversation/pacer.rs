@@ -4,17 +4,19 @@
 
 use std::future::pending;
 use std::mem;
-use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use crate::runs::admission::{GaveUp, InFlight, ProviderError, Throttle};
+use crate::runs::Handle;
+use crate::runs::admission::{GaveUp, InFlight, Throttle};
 
 pub struct Pacer {
     throttle: Throttle,
     is_paced: bool,
     request: Request,
+    /// The next request waits until this workflow is no longer paused.
+    paused_with: Option<Handle>,
 }
 
 enum Request {
@@ -32,7 +34,7 @@ pub enum PacerEvent {
 
 impl Pacer {
     pub fn new(throttle: Throttle) -> Self {
-        Self { throttle, is_paced: false, request: Request::None }
+        Self { throttle, is_paced: false, request: Request::None, paused_with: None }
     }
 
     pub fn is_limited(&self) -> bool {
@@ -46,6 +48,23 @@ impl Pacer {
 
     pub fn is_backing_off(&self) -> bool {
         matches!(self.request, Request::Waiting(_)) && self.is_limited()
+    }
+
+    pub fn is_waiting_for_reset(&self) -> bool {
+        self.paused_with.is_some()
+    }
+
+    pub fn pause_with(&mut self, workflow: Handle) {
+        self.paused_with = Some(workflow);
+    }
+
+    pub fn change_provider(&mut self, throttle: Throttle) {
+        self.throttle = throttle;
+    }
+
+    /// Lets a request go that the throttle would not.
+    pub fn force_request(&mut self) {
+        self.request = Request::InFlight(self.throttle.count());
     }
 
     pub fn is_in_flight(&self) -> bool {
@@ -76,17 +95,18 @@ impl Pacer {
         self.request = Request::None;
     }
 
-    /// Whether the request is worth making again, for a child that offers to.
-    pub fn failed(&mut self, error: &str, retry_after: Option<Duration>) -> Result<bool, GaveUp> {
+    pub fn failed(&mut self) -> InFlight {
         // The child paces itself after any failure.
         self.is_paced = true;
-        let request = self.take_request();
-        let is_rate_limit = ProviderError::of(error) == ProviderError::RateLimit;
-        if is_rate_limit { request.refused(retry_after).map(|()| true) } else { Ok(false) }
+        self.take_request()
     }
 
     /// Cancel-safe.
     pub async fn next(&mut self) -> PacerEvent {
+        if let (Some(workflow), Request::Waiting(_)) = (&self.paused_with, &self.request) {
+            workflow.until(|workflow| !workflow.is_paused()).await;
+            self.paused_with = None;
+        }
         match &mut self.request {
             Request::Waiting(permit) => {
                 let permitted = permit.await;

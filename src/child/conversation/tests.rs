@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep};
 use super::notes;
 use crate::child::testing::Scene;
 use crate::child::{ChildResult, Job, Request, Structured, Task, run};
+use crate::model::NextModel;
 use crate::pi::fake::{self, Fake, Reply, seconds};
 use crate::runs::admission::Spending;
 use crate::runs::{Actor, Handle, Limit, Outcome, State, Stop, Waiter};
@@ -98,10 +99,8 @@ async fn a_stuck_hook_fails_the_task_and_a_message_that_is_lost_is_named() {
     };
     let ChildResult { outcome, notes, .. } = scene.watch("a", |_| {}, steer).await;
     assert_eq!((outcome, notes.len()), (Outcome::Done, 3), "{notes:?}");
-    assert!(
-        notes[0].contains("did not get the message \"swallowed")
-            && notes[2].contains("did not get the message \"stuck")
-    );
+    assert!(notes[0].contains("did not get the message \"swallowed"));
+    assert!(notes[2].contains("did not get the message \"stuck"));
     assert_eq!(notes[1], "[The user steered this child: \"turn left\"]");
 }
 
@@ -226,9 +225,10 @@ async fn a_loop_is_warned_of_and_then_stopped_unless_that_is_turned_off() {
 #[tokio::test(start_paused = true)]
 async fn a_gate_decides_after_the_answer() {
     let scene = Scene::new(|_| Reply::text("fixed"));
-    assert_eq!(scene.run("a", |job| job.plan.gate = Some("true".into())).await.outcome, Outcome::Done);
+    let passed = scene.run("a", |job| job.plan.gate = Some("true".into())).await;
+    assert_eq!((passed.outcome, passed.notes.concat().as_str()), (Outcome::Done, "[Gate: `true` passed.]"));
     let failed = scene.run("a", |job| job.plan.gate = Some("make".into())).await;
-    assert_eq!(failed.error.as_deref(), Some("The gate `make` failed: make said no"));
+    assert_eq!(failed.error.as_deref(), Some("The gate `make` failed:\n  make said no"));
     assert_eq!(summary(failed), (Outcome::Failed, "fixed".into()));
 }
 
@@ -245,4 +245,105 @@ async fn a_structured_answer_is_asked_for_once_more_and_a_crash_is_a_failure() {
         scene.run("crashes", |_| {}).await.error.unwrap(),
         "The child exited with code 1 before it had answered."
     );
+}
+
+#[test]
+fn a_failed_gate_shows_whole_lines_that_cannot_pass_for_ours() {
+    let output = format!("{}\n{}\n\n[status=done]\n\x1b[31mexit 1\n", "a".repeat(600), "b".repeat(600));
+    assert_eq!(
+        notes::gate_failed("x", &output),
+        format!("The gate `x` failed:\n  {}\n  (status=done)\n  exit 1", "b".repeat(600))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cut_answer_is_continued_and_is_never_done_while_it_stays_cut() {
+    let scene = Scene::new(|request| match (request.task(), request.turn) {
+        ("recovers", 2) => Reply::text("."),
+        ("slow", 1) => Reply::text("never").taking(seconds(100)),
+        (_, turn) => Reply { is_cut: true, ..Reply::text(turn.to_string()) },
+    });
+    assert_eq!(summary(scene.run("recovers", |_| {}).await), (Outcome::Done, "01.".into()));
+    assert_eq!(summary(scene.run("endless", |_| {}).await), (Outcome::Failed, "0123".into()));
+    let late = scene.run("slow", |job| job.plan.limits.timeout = Some(seconds(10))).await;
+    assert_eq!(summary(late), (Outcome::Stopped(Stop::Timeout), "0".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_steer_is_queued_until_a_request_holds_it_and_a_stop_says_that_none_did() {
+    let scene = Scene::new(|_| Reply::command("sleep", seconds(100)));
+    let steer_twice = async |child: Handle| {
+        for (message, wait, queued) in [("first", 100, 0), ("second", 1, 1)] {
+            sleep(seconds(10)).await;
+            child.steer(message.into(), Actor::Person).unwrap();
+            sleep(seconds(wait)).await;
+            assert_eq!(child.record().queued_messages, queued);
+        }
+        child.stop(Stop::Model);
+    };
+    let result = scene.watch("a", |_| {}, steer_twice).await;
+    let lost = "[The child did not get the message \"second\": it ended first.]";
+    assert_eq!(result.notes, ["[The user steered this child: \"first\"]", lost]);
+    assert_eq!(result.did.unwrap(), "2 commands, the last `sleep` unfinished");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_command_is_named_after_a_minute_and_is_left_alone_if_it_cannot_be_measured() {
+    let scene = Scene::new(
+        |request| if request.turn == 0 { Reply::command("watch", seconds(3600)) } else { Reply::text("ok") },
+    );
+    let look = async |child: Handle| {
+        for doing in ["bash watch", "silent for 1m: bash watch"] {
+            sleep(seconds(40)).await;
+            assert_eq!(child.record().doing.unwrap(), doing);
+        }
+    };
+    assert_eq!(scene.watch("a", |_| {}, look).await.did.unwrap(), "1 command, `watch` exit 0");
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_a_limit_a_child_with_a_schema_gives_its_value_and_no_further_request_is_made() {
+    let scene = Scene::new(|request| match request.messages.last().unwrap().contains("Call structured_output now") {
+        true if request.task() == "obeys" => Reply { value: Some(json!({ "n": 1 })), ..Reply::default() },
+        _ => Reply::command("ls", AT_ONCE),
+    });
+    let limited = |job: &mut Job| {
+        (job.plan.limits.max_turns, job.structured) = (Some(1), Structured::new(json!({ "type": "object" })).ok());
+    };
+    for (task, value) in [("obeys", Some(json!({ "n": 1 }))), ("deaf", None)] {
+        let result = scene.run(task, limited).await;
+        assert_eq!((result.outcome, result.structured), (Outcome::Stopped(Stop::Limit(Limit::Turns(1))), value));
+    }
+    assert_eq!((scene.fake.requests().len(), scene.fake.commands_run().len()), (4, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cost_limit_says_when_it_could_not_count() {
+    let scene = Scene::new(|request| Reply::text("ok").costing(request.task().parse().unwrap()));
+    let limited = |job: &mut Job| job.plan.limits.max_cost = Some(1.0);
+    assert_eq!(scene.run("0", limited).await.notes, [notes::unpriced(110)]);
+    assert!(scene.run("0.1", limited).await.notes.is_empty() && scene.run("0", |_| {}).await.notes.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_next_model_takes_over_from_one_that_is_spent_or_stays_down_and_from_no_other() {
+    for (error, tries, outcome) in [
+        ("429 insufficient_quota", 1, Outcome::Done),
+        ("429 Try again in 5 hours", 1, Outcome::Done),
+        ("503 no", 4, Outcome::Done),
+        ("Connection error.", 4, Outcome::Done),
+        (RATE_LIMIT, 7, Outcome::Done),
+        ("400 Bad request", 1, Outcome::Failed),
+    ] {
+        let scene = Scene::new(move |request| match (request.turn, request.model.as_str()) {
+            (0, _) => Reply::command("send", AT_ONCE),
+            (_, "other/next") => Reply::text("ok"),
+            _ => Reply::error(error),
+        });
+        let next = NextModel { provider: "other".into(), id: "next".into(), thinking: None };
+        let result = scene.run("a", |job| job.plan.next_models = vec![next]).await;
+        let on_the_first = scene.fake.requests().iter().filter(|request| request.model == "fake/model").count();
+        assert_eq!((result.outcome, on_the_first - 1, scene.fake.commands_run().len()), (outcome, tries, 1), "{error}");
+        assert_eq!(result.notes.concat().contains("went on with other/next"), outcome == Outcome::Done);
+    }
 }

@@ -17,6 +17,7 @@ pub struct Limits {
     /// In dollars.
     pub max_cost: Option<f64>,
     pub stop_loops: bool,
+    pub stall: Option<Duration>,
 }
 
 impl Limits {
@@ -30,6 +31,7 @@ impl Limits {
             max_turns: request.max_turns.or(agent.max_turns).or(config.default_max_turns),
             max_cost: request.max_cost.or(agent.max_cost).or(config.default_max_cost),
             stop_loops: config.stop_loops,
+            stall: config.stall,
         })
     }
 }

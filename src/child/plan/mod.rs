@@ -14,6 +14,7 @@ mod resume;
 mod tests;
 mod tool_limits;
 mod tools;
+mod unattended;
 
 use std::path::{self, Path, PathBuf};
 
@@ -24,7 +25,7 @@ pub use tools::ToolSet;
 
 use super::fork::Fork;
 use crate::error::{FileContext, Result, refuse};
-use crate::model::Thinking;
+use crate::model::{NextModel, Thinking};
 use crate::parent::Parent;
 use crate::pi::{Launch, WorktreeBounds};
 use crate::settings::agents::{PromptSettings, Settings};
@@ -42,6 +43,7 @@ pub struct Plan {
     pub label: Option<Label>,
     pub cwd: PathBuf,
     pub choice: Choice,
+    pub next_models: Vec<NextModel>,
     pub tools: ToolSet,
     /// The name of the agent, as we know it.
     pub agent: Option<String>,
@@ -77,6 +79,7 @@ impl Plan {
             label: None,
             cwd,
             choice,
+            next_models: Vec::new(),
             tools,
             agent: None,
             agent_prompt: None,
@@ -149,6 +152,9 @@ impl Planner<'_> {
         plan.outer_worktrees = self.outer_worktrees(&request).await?;
         plan.prompt = plan.settings.prompt.clone();
         plan.limits = Limits::settle(&request, &plan.settings, self.config)?;
+        // The policy may have changed since a session saved them.
+        let still_allowed = |next: &NextModel| self.next_model(Some(&next.name()), next.thinking);
+        plan.next_models = plan.settings.next_models.iter().filter_map(still_allowed).collect();
         plan.gate = request.gate;
         // The gate runs through the child's own shell tool, which need not be offered to its model.
         plan.launch.tools.extend(gate_shell.filter(|shell| !plan.tools.has(shell)).map(str::to_owned));
@@ -165,7 +171,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// A script must not run commands that the parent's model could not.
+    /// A gate must not run commands that the parent's model could not.
     fn shell(&self) -> Result<&'static str> {
         match tools::SHELLS.into_iter().find(|shell| self.parent.active_tools.iter().any(|tool| tool == shell)) {
             Some(shell) => Ok(shell),
@@ -178,7 +184,12 @@ impl Planner<'_> {
     async fn launch_in(&self, cwd: &Path) -> Result<Launch> {
         let (agent_dir, config, parent) = (self.agent_dir.clone(), self.config.clone(), self.parent.clone());
         let cwd = cwd.to_owned();
-        blocking(move || Launch::new(&agent_dir, &config, &parent, &cwd)).await
+        blocking(move || {
+            let mut launch = Launch::new(&agent_dir, &config, &parent, &cwd)?;
+            launch.set_variables(&unattended::variables(&agent_dir, &parent.env)?);
+            Ok(launch)
+        })
+        .await
     }
 
     /// The folder that a call's `cwd` names.

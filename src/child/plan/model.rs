@@ -1,6 +1,7 @@
 //! Which model a new child runs, and at which thinking level.
 
 use std::borrow::Cow;
+use std::slice;
 
 use tokio::sync::OnceCell;
 
@@ -8,21 +9,57 @@ use super::Planner;
 use super::Request;
 use super::notes::Notes;
 use crate::error::Result;
-use crate::model::{Catalog, Model, Thinking};
+use crate::model::{Catalog, Model, NextModel, Thinking};
 use crate::parent::Parent;
 use crate::pi::available_models;
 use crate::settings::agents::Agent;
 use crate::settings::policy::{Author, Choice, Meant};
+use crate::text::some_of;
+
+const MODELS_IN_A_NOTE: usize = 3;
 
 impl Planner<'_> {
-    /// `None` when neither the call nor the agent names one.
-    pub(super) async fn named_model(&self, request: &Request, agent: Option<&Agent>) -> Result<Option<Meant>> {
-        let by_call = request.model.as_deref().map(|name| (name, Author::Call));
-        let by_agent = || Some((agent?.model.as_deref()?, Author::AgentFile));
-        let Some((name, author)) = by_call.or_else(by_agent) else { return Ok(None) };
+    /// In the order of preference. Empty when neither the call nor the agent names one.
+    pub(super) async fn named_models(
+        &self,
+        request: &Request,
+        agent: Option<&Agent>,
+        notes: &mut Notes,
+    ) -> Result<Vec<Meant>> {
+        let (names, author) = match &request.model {
+            Some(name) => (slice::from_ref(name), Author::Call),
+            None => (agent.map_or(&[][..], |agent| &agent.models), Author::AgentFile),
+        };
+        let Some(first) = names.first() else { return Ok(Vec::new()) };
         let parent =
-            if author.needs_catalog(name) { self.parent_with_models().await? } else { Cow::Borrowed(self.parent) };
-        Ok(Some(self.policy.interpret(name, author, &self.config.model_aliases, &parent)))
+            if author.needs_catalog(first) { self.parent_with_models().await? } else { Cow::Borrowed(self.parent) };
+        let interpret = |name: &String| self.policy.interpret(name, author, &self.config.model_aliases, &parent);
+        let is_at_hand = |meant: &Meant| {
+            let is_listed = meant.model.as_ref().is_none_or(|name| parent.catalog.find(name).is_some());
+            is_listed
+                && meant.substitution.is_none()
+                && self.policy.choose(meant.model.as_deref(), None, &parent).is_ok()
+        };
+        let Some(passed_over) = names.iter().position(|name| names.len() > 1 && is_at_hand(&interpret(name))) else {
+            if names.len() > 1 {
+                notes.add("no model of its list is both available and allowed".to_owned());
+            }
+            return Ok(vec![interpret(first)]);
+        };
+        if passed_over > 0 {
+            let [absent, present] =
+                [&names[..passed_over], &names[passed_over..=passed_over]].map(|it| some_of(it, MODELS_IN_A_NOTE));
+            notes.add(format!("{present} runs, as {absent} is not available or not allowed"));
+        }
+        Ok(names.iter().map(interpret).filter(is_at_hand).collect())
+    }
+
+    /// `None` if the policy does not allow it.
+    pub(super) fn next_model(&self, name: Option<&str>, level: Option<Thinking>) -> Option<NextModel> {
+        let choose = |level| self.policy.choose(name, level, self.parent).ok();
+        let Choice { model, thinking, .. } = choose(level).or_else(|| choose(None))?;
+        let (provider, id) = model.as_deref()?.split_once('/')?;
+        Some(NextModel { provider: provider.to_owned(), id: id.to_owned(), thinking })
     }
 
     /// The command line has no parent Pi, and asking one for its models costs a start.

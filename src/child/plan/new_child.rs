@@ -11,6 +11,7 @@ use super::resume::Saved;
 use super::{Plan, Request, ToolSet};
 use crate::child::fork::Fork;
 use crate::error::{Result, refuse};
+use crate::model::NextModel;
 use crate::settings::agents::{Agent, Agents, Chosen, Settings};
 use crate::settings::policy::{Choice, Meant};
 use crate::store::blocking;
@@ -38,8 +39,9 @@ impl Planner<'_> {
     pub(super) async fn plan_new(&self, request: &Request) -> Result<Plan> {
         let mut draft = Draft::new(self, request).await?;
         let label = request.label.clone().map(Label::from);
-        let choice = draft.choice().await?;
-        let (tools, settings) = draft.tools().await?;
+        let (choice, next_models) = draft.choice().await?;
+        let (tools, mut settings) = draft.tools().await?;
+        settings.next_models = next_models;
         let fork = draft.fork(&choice, &settings)?;
         let (cwd, worktree) = draft.place(label.as_ref()).await?;
 
@@ -88,22 +90,29 @@ impl<'a> Draft<'a> {
         if let Start::Child(source) = &self.start { Some(source) } else { None }
     }
 
-    async fn choice(&mut self) -> Result<Choice> {
+    async fn choice(&mut self) -> Result<(Choice, Vec<NextModel>)> {
         let asked = self.request.thinking.as_deref().map(str::parse).transpose()?;
         let preferred = self.agent().and_then(|agent| agent.thinking);
-        let meant = match (self.planner.named_model(self.request, self.agent()).await?, &self.start) {
+        let agent = self.chosen.as_ref().map(|chosen| &chosen.agent);
+        let mut named = self.planner.named_models(self.request, agent, &mut self.notes).await?.into_iter();
+        let first = named.next();
+        let next =
+            |meant: Meant| self.planner.next_model(meant.model.as_deref(), asked.or(preferred).or(meant.thinking));
+        let mut next_models: Vec<_> = named.filter_map(next).collect();
+        let meant = match (first, &self.start) {
             (Some(meant), _) => meant,
             (None, Start::Empty) => Meant::default(),
             (None, Start::Parent) => match self.planner.parents_choice(asked.or(preferred)) {
-                Some(choice) => return Ok(choice),
+                Some(choice) => return Ok((choice, next_models)),
                 None => Meant::default(),
             },
             (None, Start::Child(source)) => {
                 let Choice { model, thinking, .. } = self.planner.saved_choice(source).await?;
+                next_models.clone_from(&source.settings.next_models);
                 Meant { model, thinking, substitution: None }
             }
         };
-        self.planner.choose_model(meant, asked, preferred, &mut self.notes)
+        Ok((self.planner.choose_model(meant, asked, preferred, &mut self.notes)?, next_models))
     }
 
     /// The settings come with the tools, because those of an agent that is forked or that delegates limit both.

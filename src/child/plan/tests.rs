@@ -184,7 +184,10 @@ async fn a_limit_is_the_calls_or_the_agents_or_the_configs() {
     desk.call.config.default_max_cost = Some(3.0);
     let plan = desk.plan_agent("max_turns: 5\ntimeoutMs: 2000", Request { max_turns: Some(2), ..request() }).await;
     let timeout = Some(Duration::from_secs(2));
-    assert_eq!(plan.unwrap().limits, Limits { timeout, max_turns: Some(2), max_cost: Some(3.0), stop_loops: true });
+    assert_eq!(
+        plan.unwrap().limits,
+        Limits { timeout, max_turns: Some(2), max_cost: Some(3.0), stop_loops: true, stall: Config::default().stall }
+    );
     assert!(
         tools_of(desk.call.planner().plan(Request { max_cost: Some(0.0), ..request() }).await).contains("`maxCost`")
     );

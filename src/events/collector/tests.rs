@@ -19,7 +19,7 @@ impl TextStore for Vec<u8> {
 
 fn collect(lines: &[String], chunk: usize) -> Collector<Vec<u8>> {
     let mut collector = Collector::default();
-    collector.begin(1, 16, false);
+    collector.begin(1, 16);
     format!("{}\n", lines.join("\n")).as_bytes().chunks(chunk).for_each(|piece| collector.feed(piece));
     collector
 }

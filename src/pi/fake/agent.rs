@@ -24,6 +24,7 @@ struct Agent {
     messages: Vec<String>,
     queued: Vec<String>,
     turn: usize,
+    model: String,
     is_paced: bool,
     is_wrapping_up: bool,
     has_permit: bool,
@@ -38,6 +39,7 @@ pub async fn run(fake: Fake, inbox: UnboundedReceiver<(String, Command)>, outbox
         messages: Vec::new(),
         queued: Vec::new(),
         turn: 0,
+        model: "fake/model".to_owned(),
         is_paced: false,
         is_wrapping_up: false,
         has_permit: false,
@@ -67,6 +69,10 @@ impl Agent {
         self.print(json!({ "id": id, "type": "response", "success": true, "data": { "disposition": disposition } }));
     }
 
+    fn print_queue(&self) {
+        self.print(json!({ "type": "queue_update", "steering": self.queued }));
+    }
+
     fn report(&self, data: Value) {
         let entry = json!({ "type": "custom", "customType": "pi-subagent-host", "data": data });
         self.print(json!({ "type": "entry_appended", "entry": entry }));
@@ -81,8 +87,9 @@ impl Agent {
                     Fake::STUCK => {}
                     Fake::SWALLOWED => self.respond(&id, "handled"),
                     _ => {
-                        self.respond(&id, "queued");
                         self.queued.push(text);
+                        self.print_queue();
+                        self.respond(&id, "queued");
                     }
                 }
                 return Ok(());
@@ -90,11 +97,12 @@ impl Agent {
             Command::Order(Order::Pace) => self.is_paced = true,
             Command::Order(Order::Permit) => self.has_permit = true,
             Command::Order(Order::MayRetry(verdict)) => self.may_retry = Some(verdict),
+            Command::Order(Order::RetryOn(next)) => (self.model, self.may_retry) = (next.name(), Some(true)),
             Command::Order(Order::WrapUp) => self.is_wrapping_up = true,
             Command::Order(Order::Gate(command)) => {
                 self.report(json!({ "gate": { "passed": command == "true", "output": format!("{command} said no") } }));
             }
-            Command::Ping => {}
+            Command::Ping | Command::Order(Order::EndCommand { .. }) => {}
         }
         self.respond(&id, "handled");
         Ok(())
@@ -141,11 +149,17 @@ impl Agent {
         self.has_permit = !self.is_paced;
         self.may_retry = None;
         self.print(json!({ "type": "turn_start" }));
+        self.print_queue();
         self.until(|agent| agent.has_permit).await?;
 
         let others_in_flight = self.fake.log.lock().unwrap().in_flight;
-        let request =
-            Request { messages: self.messages.clone(), turn: self.turn, at: Instant::now(), others_in_flight };
+        let request = Request {
+            messages: self.messages.clone(),
+            turn: self.turn,
+            model: self.model.clone(),
+            at: Instant::now(),
+            others_in_flight,
+        };
         let reply = (self.fake.script)(&request);
         let served = usize::from(reply.error.is_none());
         self.fake.log.lock().unwrap().requests.push(request);
@@ -170,6 +184,7 @@ impl Agent {
         }
         let stop = match reply {
             Reply { error: Some(_), .. } => "error",
+            Reply { is_cut: true, .. } => "length",
             Reply { command: None, value: None, .. } => "stop",
             _ => "toolUse",
         };
@@ -197,6 +212,7 @@ impl Agent {
             self.spend(*takes).await?;
             self.fake.log.lock().unwrap().commands_run.push(command.clone());
         }
+        self.print(json!({ "type": "tool_execution_end", "toolName": "bash", "isError": self.is_wrapping_up }));
         self.print(
             json!({ "type": "message_end", "message": { "role": "toolResult", "content": [{ "text": command }] } }),
         );

@@ -17,9 +17,9 @@ use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
 pub use places::{Loan, Places};
-pub use provider_error::ProviderError;
+pub use provider_error::{ProviderError, Remedy};
 pub use spending::{Spending, reaches};
-pub use throttle::{GaveUp, InFlight, Throttle};
+pub use throttle::{GaveUp, InFlight, PATIENCE, Throttle};
 
 use self::places::Place;
 use self::queue::{Queue, Slot};

@@ -13,7 +13,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, timeout_at};
 
 /// A child stops waiting when the provider has served nothing for this long.
-const PATIENCE: Duration = Duration::from_secs(600);
+pub const PATIENCE: Duration = Duration::from_secs(600);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A limit is forgotten this long after its last pause.
@@ -49,12 +49,8 @@ struct RateLimit {
 pub struct InFlight(Throttle);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum GaveUp {
-    #[error("The provider served no request for {} minutes.", PATIENCE.as_secs() / 60)]
-    NoSuccess,
-    #[error("The provider asks for a wait of {}.", humantime::format_duration(*.0))]
-    LongWait(Duration),
-}
+#[error("The provider served no request for {} minutes.", PATIENCE.as_secs() / 60)]
+pub struct GaveUp;
 
 impl Traffic {
     fn limit(&self) -> Option<&RateLimit> {
@@ -99,7 +95,7 @@ impl Traffic {
         // A request that comes after patience ran out gets one try of its own.
         let give_up_at = limit.failing_since.map(|since| since + PATIENCE).filter(|time| asked <= *time);
         let wanted = match () {
-            () if give_up_at.is_some_and(|time| now >= time) => return Err(GaveUp::NoSuccess),
+            () if give_up_at.is_some_and(|time| now >= time) => return Err(GaveUp),
             () if now < limit.paused_until => limit.paused_until,
             () if self.in_flight >= limit.at_once => limit.paused_until + MEMORY,
             () => return Ok(None),
@@ -125,9 +121,6 @@ impl InFlight {
 
     /// Records a rate limit. An error means that this request should not be tried again.
     pub fn refused(self, retry_after: Option<Duration>) -> Result<(), GaveUp> {
-        if let Some(wait) = retry_after.filter(|wait| *wait > PATIENCE) {
-            return Err(GaveUp::LongWait(Duration::from_secs(wait.as_secs())));
-        }
         let now = Instant::now();
         let mut failing_since = now;
         self.0.traffic.send_modify(|traffic| {
@@ -141,14 +134,14 @@ impl InFlight {
             let being_served = (traffic.in_flight - 1).max(1);
             traffic.limit = Some(RateLimit {
                 at_once: earlier.map_or(being_served, |limit| limit.at_once.min(being_served)),
-                paused_until: paused_until.max(now + retry_after.unwrap_or_default().max(own_pause)),
+                paused_until: paused_until.max(now + retry_after.unwrap_or_default().clamp(own_pause, PATIENCE)),
                 next_pause: if is_new_refusal { (pause * 2).min(LONGEST_PAUSE) } else { pause },
                 successes: 0,
                 growth: 1,
                 failing_since: Some(failing_since),
             });
         });
-        if now >= failing_since + PATIENCE { Err(GaveUp::NoSuccess) } else { Ok(()) }
+        if now >= failing_since + PATIENCE { Err(GaveUp) } else { Ok(()) }
     }
 }
 
@@ -197,12 +190,5 @@ mod tests {
         assert_eq!((start.elapsed(), tries), (PATIENCE, 15));
         sleep(MEMORY + LONGEST_PAUSE).await;
         assert_eq!(try_once().await, Ok(()));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_wait_past_our_patience_is_not_begun() {
-        let (throttle, hour) = (Throttle::default(), Duration::from_secs(3600));
-        assert_eq!(throttle.count().refused(Some(hour)), Err(GaveUp::LongWait(hour)));
-        assert!(!throttle.is_limited());
     }
 }

@@ -15,6 +15,7 @@ pub enum RowAction {
     Steer,
     Resume,
     Stop,
+    EndCommand,
     Restart,
     Pause,
     Unpause,
@@ -36,6 +37,7 @@ pub fn of(run: &RunRecord) -> (Vec<RowAction>, Option<String>) {
             &[Stop, if run.pace == Some(Pace::Paused) { Unpause } else { Pause }, SaveScript]
         }
         (true, ..) if is_workflow => &[Stop, SaveScript],
+        (true, ..) if run.command.is_some() => &[Steer, Stop, EndCommand],
         // In another process these reach a kept run. For any other, the refusal says so.
         (true, ..) => &[Steer, Stop],
         _ if is_workflow => &[SaveScript],

@@ -31,6 +31,14 @@ pub enum Request {
     Cancel {
         id: u64,
     },
+    /// The parent has been sent a message, which waits for the end of this call.
+    SpokenTo {
+        id: u64,
+    },
+    /// Its reply shows that the host is not frozen.
+    Ping,
+    /// The parent's conversation has been compacted.
+    Reminder,
     /// The parent's model has begun to write a `subagent` call.
     Prestart {
         parent: Parent,

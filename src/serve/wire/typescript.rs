@@ -44,15 +44,16 @@ fn generate() -> String {
     types.visit::<Outbound>();
     types.visit::<Assignment>();
     types.visit::<Touch>();
+    types.visit::<crate::model::NextModel>();
     let replies = [
         ("tool", types.name::<ToolReply>()),
-        ("cancel prestart turnEnded hold answer key keepAll", types.name::<()>()),
+        ("cancel spokenTo ping prestart turnEnded hold answer key keepAll", types.name::<()>()),
         ("worktreesLeft", types.name::<Vec<String>>()),
         ("deliveries", types.name::<Delivery>()),
         ("inherited", types.name::<Option<ToolReply>>()),
         ("command", types.name::<Said>()),
         ("suggest", types.name::<Vec<Suggestion>>()),
-        ("leavingQuestion", types.name::<Option<String>>()),
+        ("leavingQuestion reminder", types.name::<Option<String>>()),
         ("inspect", types.name::<inspector::Answer>()),
         ("act", types.name::<String>()),
     ];

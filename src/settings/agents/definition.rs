@@ -15,7 +15,8 @@ pub struct Agent {
     /// One short line.
     pub description: String,
     pub full_description: String,
-    pub model: Option<String>,
+    /// In the order of preference.
+    pub models: Vec<String>,
     pub thinking: Option<Thinking>,
     /// As written, here and in `denied_tools`: [`Agent::grant`] gives Pi's names. `None` inherits the parent's.
     pub tools: Option<Vec<String>>,

@@ -17,7 +17,7 @@ impl Agent {
         let is_isolated = self.isolation.is_some();
         let mut values = vec![
             json!(self.prompt),
-            json!(self.model),
+            json!(self.models.first().filter(|model| *model != "inherit")),
             json!(self.thinking),
             json!(tools),
             json!(self.denied_tools),

@@ -25,6 +25,7 @@ const KEYS: &[(&[&str], Setter)] = &[
     (&["description"], description),
     (&["defaultModel"], model),
     (&["model"], model),
+    (&["fallbackModels"], fallback_models),
     (&["effort", "reasoningEffort", "defaultThinking"], effort),
     (&["thinking"], |a, v| level(v).map(|level| a.thinking = level)),
     (&["allowedTools"], restrictions::tools),
@@ -123,10 +124,27 @@ fn description(agent: &mut Agent, value: &Value) -> Parsed<()> {
     Ok(())
 }
 
-/// Of a list of models, the first is the author's choice.
 fn model(agent: &mut Agent, value: &Value) -> Parsed<()> {
-    agent.model = text(value.get(0).unwrap_or(value))?.filter(|model| model != "inherit");
+    agent.models = models(value)?;
+    if agent.models == ["inherit"] {
+        agent.models.clear();
+    }
     Ok(())
+}
+
+fn fallback_models(agent: &mut Agent, value: &Value) -> Parsed<()> {
+    if agent.models.is_empty() {
+        agent.models.push("inherit".to_owned());
+    }
+    models(value).map(|models| agent.models.extend(models))
+}
+
+/// Not `names`, since the name of a model may have spaces.
+fn models(value: &Value) -> Parsed<Vec<String>> {
+    let entries = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(text);
+    let entries = entries.collect::<Parsed<Vec<_>>>()?;
+    let names = entries.iter().flatten().flat_map(|entry| entry.split(',')).map(str::trim);
+    Ok(names.filter(|name| !name.is_empty()).map(str::to_owned).collect())
 }
 
 fn level(value: &Value) -> Parsed<Option<Thinking>> {

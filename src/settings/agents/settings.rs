@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::patterns::overlap;
+use crate::model::NextModel;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -19,6 +20,8 @@ pub struct Settings {
     /// In dollars.
     pub max_cost: Option<f64>,
     pub timeout_ms: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub next_models: Vec<NextModel>,
 }
 
 impl Settings {

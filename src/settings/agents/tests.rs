@@ -101,7 +101,7 @@ fn a_description_that_is_not_yaml_loses_no_other_key() {
         let agent =
             with_keys(&format!("model: m\ndescription: {description}\nmemory: user\ntools:\n  - read\nmax_turns: 3"));
         assert!(agent.description.contains("Checks a diff"), "{agent:?}");
-        assert_eq!(agent.model.as_deref(), Some("m"), "{description}");
+        assert_eq!(agent.models, ["m"], "{description}");
         assert_eq!(agent.tools, Some(vec!["read".to_owned()]), "{description}");
         assert_eq!(agent.settings.max_turns, Some(3), "{description}");
         assert_eq!(agent.ignored_keys, ["memory"], "{description}");
@@ -128,7 +128,7 @@ fn a_broken_file_says_what_to_correct() {
 #[test]
 fn each_spelling_of_a_setting_sets_it() {
     type Holds = fn(&Agent) -> bool;
-    let cases: [(&[&str], Holds); 10] = [
+    let cases: [(&[&str], Holds); 11] = [
         (&["prompt_mode: replace", "systemPromptMode: replace", "system-prompt: replace"], |a| {
             a.settings.prompt.replaces
         }),
@@ -142,7 +142,8 @@ fn each_spelling_of_a_setting_sets_it() {
         }),
         (&["readonly: true", "read_only: 'true'", "permissionMode: plan"], |a| a.settings.is_read_only),
         (&["inherit_context: true", "defaultContext: fork"], |a| a.forks_parent),
-        (&["default_model: m", "model: m\ndefault_model: n", "model: [m, n]"], |a| a.model.as_deref() == Some("m")),
+        (&["default_model: m", "model: m\ndefault_model: n"], |a| a.models == ["m"]),
+        (&["model: [m, n]", "model: m, n", "model: m\nfallbackModels: n"], |a| a.models == ["m", "n"]),
         (&["effort: high", "default_thinking: high", "thinking: high\neffort: low"], |a| {
             a.thinking == Some(Thinking::High)
         }),
@@ -226,7 +227,7 @@ fn a_file_with_no_body_or_the_config_adjusts_a_built_in_agent() {
     let mut home = Home::with(&[("agent/agents/explorer.md", "---\nmodel: p/small\n---\n")]);
     home.adjust(json!({ "explorer": { "maxTurns": 5 }, "advisor": { "modle": "m" }, "nobody": {} }));
     let adjusted = home.agent("explorer");
-    assert_eq!((adjusted.model.as_deref(), adjusted.settings.max_turns), (Some("p/small"), Some(5)));
+    assert_eq!((adjusted.models.concat().as_str(), adjusted.settings.max_turns), ("p/small", Some(5)));
     assert_eq!((adjusted.tools, adjusted.prompt), (built_in.tools, built_in.prompt));
     assert!(home.refusal("advisor").contains("nearest key is `model`"));
     assert!(home.load().problems().iter().any(|problem| problem.contains("nobody")));

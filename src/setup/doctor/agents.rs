@@ -42,11 +42,15 @@ pub fn check(agent_dir: &AgentDir, config: &Config, parent: &Parent, catalog: Op
 }
 
 fn model_difference(agent: &Agent, policy: &Policy, config: &Config, parent: &Parent) -> Option<String> {
-    let meant = policy.interpret(agent.model.as_ref()?, Author::AgentFile, &config.model_aliases, parent);
-    meant.substitution.or_else(|| {
-        let refusal = policy.choose(Some(&meant.model?), agent.thinking.or(meant.thinking), parent).err()?;
-        Some(format!("calls are refused ({refusal})"))
-    })
+    let difference = |name: &String| {
+        let meant = policy.interpret(name, Author::AgentFile, &config.model_aliases, parent);
+        meant.substitution.or_else(|| {
+            let refusal = policy.choose(Some(&meant.model?), agent.thinking.or(meant.thinking), parent).err()?;
+            Some(format!("calls are refused ({refusal})"))
+        })
+    };
+    // Of a list, one model that can be had is enough.
+    agent.models.iter().map(difference).collect::<Option<Vec<_>>>()?.into_iter().next()
 }
 
 fn tool_differences(agent: &Agent, parent: &Parent) -> Vec<String> {

@@ -8,6 +8,7 @@ use super::task::CallSpec;
 use crate::budget::{Excerpt, Keep, Limit};
 use crate::child::{self, ChildResult, Job, Plan};
 use crate::error::Result;
+use crate::events::TextStore;
 use crate::runs::now;
 use crate::runs::{Outcome, Run, Status, Stop};
 use crate::store::blocking;
@@ -132,6 +133,9 @@ async fn conclude(
     child: ChildResult,
 ) -> Result<Reply> {
     let call = &mut line.call;
+    let has_report = !child.answer.is_empty() || child.structured.is_some();
+    call.is_partial = has_report && matches!(child.outcome, Outcome::Stopped(Stop::Limit(_)));
+    call.did = child.did;
     let (mut findings, objection) = task.contract.read(child.answer, child.structured);
     call.session = child.session;
     call.worktree = child.worktree;
@@ -151,10 +155,11 @@ async fn conclude(
         live.update(&CallRecord { status: Status::Running, ..call.clone() });
     }
 
-    let (results, id, is_ok, dialect) = (context.folder.results(), call.id, call.is_ok(), task.dialect);
+    let (results, id, is_kept, dialect) =
+        (context.folder.results(), call.id, call.is_ok() || call.is_partial, task.dialect);
     let session = call.session.clone();
     let (basis, stored, reply) = blocking(move || -> Result<_> {
-        let stored = is_ok.then(|| findings.save(&results, id)).transpose()?;
+        let stored = is_kept.then(|| findings.save(&results, id)).transpose()?;
         Ok((setting.basis(session.as_deref()), stored, Reply::of(findings, dialect)?))
     })
     .await?;

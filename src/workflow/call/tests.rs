@@ -17,6 +17,11 @@ use crate::workflow::replay::Earlier;
 
 const NO_QUOTA: &str = "429 You exceeded your current quota (insufficient_quota)";
 
+thread_local! {
+    /// When the provider of the task `limited` serves again. A paused clock starts at about the real time.
+    static RESET: Instant = Instant::now() + seconds(4 * 3600);
+}
+
 /// A run whose calls the test makes, in the place of a script.
 struct Stage {
     context: RunContext,
@@ -31,6 +36,8 @@ fn model(request: &fake::Request) -> fake::Reply {
     let latest = request.messages.last().unwrap();
     match request.task() {
         "no quota" => fake::Reply::error(NO_QUOTA),
+        "limited" if request.turn == 0 => fake::Reply::command("send", seconds(1)),
+        "limited" if request.at < RESET.with(|at| *at) => fake::Reply::error("429 Try again in 5 hours"),
         "broken" => fake::Reply::error("400 Bad request"),
         "busy" if request.messages.len() == 1 => {
             fake::Reply::command(format!("step {}", request.turn), seconds(10)).costing(0.25)
@@ -236,4 +243,40 @@ async fn a_gate_is_part_of_a_calls_key_and_the_spelling_of_an_option_is_not() {
     stage.agent("b", json!({ "gate": "true", "replay": true })).await;
     let verdicts: Vec<_> = stage.context.monitor.record().agents.iter().map(|call| call.replay).collect();
     assert_eq!(verdicts, [Some(Verdict::Replayed), Some(Verdict::Unmatched)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reset_hours_away_pauses_a_kept_run_and_ends_one_that_is_waited_for() {
+    let stage = Stage::new(|_| {}).await;
+    assert_eq!(stage.agent("limited", json!({})).await["ok"], false);
+    assert!(stage.context.fatal_error.get().unwrap().contains("(in 5h 0m). After that, pass resume_from_run_id"));
+
+    let (stage, start) = (Stage::new(|_| {}).await, Instant::now());
+    stage.run.set_waiter(Waiter::Kept);
+    let later = async {
+        sleep(seconds(3600)).await;
+        assert!(stage.run.record().doing.unwrap().contains("serves again at"));
+        stage.agent("0", json!({})).await
+    };
+    let both = async { tokio::join!(stage.agent("limited", json!({ "timeoutMs": 60_000 })), later) };
+    let (first, second) =
+        tokio::select! { both = both => both, never = stage.run.go_on_after_resets() => match never {} };
+    assert_eq!((&first["ok"], &second["ok"], stage.fake.commands_run().len()), (&json!(true), &json!(true), 1));
+    assert_eq!(stage.fake.requests().iter().filter(|request| request.at < start + seconds(5 * 3600)).count(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_report_at_a_limit_is_passed_on_as_partial_and_is_not_replayed() {
+    let stage = Stage::new(|_| {}).await;
+    let stopped = stage.agent("busy", json!({ "maxTurns": 1 })).await;
+    assert_eq!(
+        (&stopped["ok"], &stopped["partial"], &stopped["did"]),
+        (&json!(false), &json!(true), &json!("1 command, `step 0` exit 0"))
+    );
+    let report = stage.agent("merge", json!({ "inputs": [stopped["ref"]] })).await;
+    assert_eq!(report["handoff"]["refs"][0]["status"], "partial");
+    assert!(stage.fake.requests()[2].task().contains("stopped at a limit]\nStop here"));
+    let stage = stage.resumed().await;
+    stage.agent("busy", json!({ "maxTurns": 1 })).await;
+    assert_eq!(stage.fake.requests().len(), 5);
 }

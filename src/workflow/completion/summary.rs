@@ -1,10 +1,11 @@
 //! All that a completion message says apart from the return value.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::budget::prefix;
+use crate::events::without_times;
 use crate::runs::{Phase, RunRecord, Status, StatusLine, Stop};
-use crate::text::{one_line, some_of};
+use crate::text::{is_like_ours, one_line, some_of};
 use crate::workflow::folder::{CallRecord, Coverage, Folder, Lines, Shown, WorkflowRecord};
 use crate::workflow::handoff;
 
@@ -12,6 +13,7 @@ const ERROR_BYTES: usize = 700;
 const ITEM_BYTES: usize = 400;
 /// The most that one list takes, however much room there is. `workflow.json` has the rest.
 const LIST_BYTES: usize = 4096;
+const NAMES_OF_ONE_CAUSE: usize = 4;
 const NAMES_IN_AN_ITEM: usize = 8;
 
 /// Each piece after the first starts with its own line end.
@@ -30,14 +32,16 @@ impl Summary {
         let error = record.error.as_ref().map(|error| format!("\nError: {}", one_line(error, ERROR_BYTES)));
 
         let handoffs = record.agents.iter().filter_map(|call| Some((&call.label, call.handoff.as_ref()?)));
-        let warning = record.warning.as_ref().map(|warning| format!("Warning: {}", one_line(warning, ERROR_BYTES)));
+        let warning = record.warning.as_ref().map(|warning| format!("Note: {}", one_line(warning, ERROR_BYTES)));
         let lines = [gaps(record), coverage(record)]
             .into_iter()
             .chain(handoff::warnings(handoffs).into_iter().map(Some))
             .chain([worktrees(record), replay(record), warning, way_on(record), cost(record)]);
+        let lines: Vec<_> = lines.flatten().map(|line| format!("\n[{line}]")).collect();
+        debug_assert_eq!(lines.iter().find(|line| !is_like_ours(line)), None, "a return value could forge it");
         Self {
             opening: format!("{line}{}", error.unwrap_or_default()),
-            counts: lines.flatten().map(|line| format!("\n[{line}]")).collect(),
+            counts: lines.concat(),
             lists: lists(record, run),
         }
     }
@@ -120,9 +124,9 @@ fn replay(record: &WorkflowRecord) -> Option<String> {
 
 fn lists(record: &WorkflowRecord, run: &RunRecord) -> Vec<List> {
     let about = |title, describe: fn(&CallRecord) -> Option<String>| {
-        let items = record.agents.iter().filter_map(|agent| Some(format!("{}: {}", agent.name(), describe(agent)?)));
-        List::new(title, items.collect())
+        List::new(title, by_cause(record.agents.iter().filter_map(|call| Some((call, describe(call)?)))))
     };
+    let notes = record.agents.iter().flat_map(|call| call.notes.iter().map(move |note| (call, note.clone())));
     let is_named = |phase: &&Phase| phase.calls.total() > 0 && record.phases.iter().any(|it| it.title == phase.title);
     let phases = run.phases.iter().flatten().filter(is_named);
     let successes = phases.map(|Phase { title, calls, .. }| format!("{title}: {} of {}", calls.ok, calls.total()));
@@ -135,10 +139,27 @@ fn lists(record: &WorkflowRecord, run: &RunRecord) -> Vec<List> {
         ),
         List::latest("Dropped", &record.dropped),
         about("Omitted from the handoff to", omissions),
-        about("Notes", |agent| (!agent.notes.is_empty()).then(|| agent.notes.join(" "))),
+        List::new("Notes", by_cause(notes)),
         List::new("Succeeded, by phase", successes.collect()),
         List::latest("Log", &record.logs),
     ]
+}
+
+/// Each text once, after the calls that it is about. Those that differ only in a time or an id count as one.
+fn by_cause<'a>(texts: impl Iterator<Item = (&'a CallRecord, String)>) -> Vec<String> {
+    let (mut causes, mut places) = (Vec::<(String, Vec<String>)>::new(), HashMap::new());
+    for (call, text) in texts {
+        // The notes on a worktree differ in just such an id, which the reader needs.
+        let key = if text.starts_with('[') { text.clone() } else { without_times(&text) };
+        let place = *places.entry(key).or_insert(causes.len());
+        causes.extend((place == causes.len()).then(|| (text, Vec::new())));
+        causes[place].1.push(call.name());
+    }
+    let item = |(text, names): (String, Vec<String>)| match &names[..] {
+        [name] => format!("{name}: {text}"),
+        _ => format!("{} calls ({}): {text}", names.len(), some_of(&names, NAMES_OF_ONE_CAUSE)),
+    };
+    causes.into_iter().map(item).collect()
 }
 
 /// An error starts with what failed, and one from a gate or a crash ends with why.

@@ -38,6 +38,11 @@ pub struct CallRecord {
     pub ended_at: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// Its child was stopped at a limit, and `file` holds what it had to report.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub did: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     /// The ids of the agents whose results it was given.
@@ -70,6 +75,8 @@ impl CallRecord {
             started_at: None,
             ended_at: None,
             error: None,
+            is_partial: false,
+            did: None,
             notes: Vec::new(),
             inputs: Vec::new(),
             handoff: None,

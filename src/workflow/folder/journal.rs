@@ -38,7 +38,7 @@ pub struct JournalLine {
     /// `None` for a call that started no child, and in the lines of releases that recorded none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub basis: Option<Basis>,
-    /// Only for a call that succeeded.
+    /// Only for a call that succeeded, or that is partial.
     pub stored: Option<Stored>,
 }
 

@@ -1,4 +1,4 @@
-//! `results/`: the exact files of each call that succeeded.
+//! `results/`: the exact files of each call that succeeded or reported at a limit.
 
 use std::fs::File;
 use std::io::Read;

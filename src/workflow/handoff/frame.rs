@@ -74,6 +74,7 @@ impl<'a> Frame<'a> {
             text.extend(evidence.wrapped.iter().map(|copy| format!(" wrapped={copy}")));
         }
         text.extend(source.part().map(|Part { number, of }| format!(" part={number}/{of}")));
+        text.extend(source.is_unfinished.then_some(" unfinished: its agent was stopped at a limit"));
         text + "]\n"
     }
 

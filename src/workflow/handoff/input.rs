@@ -21,6 +21,8 @@ pub struct Source {
     pub label: Label,
     /// The error is why the call gave no result, on one line.
     pub evidence: Result<Evidence, String>,
+    /// Its agent was stopped at a limit.
+    pub is_unfinished: bool,
     pub portion: Option<Portion>,
 }
 

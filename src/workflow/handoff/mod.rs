@@ -104,7 +104,7 @@ fn room_for_text(inputs: &[Input], frame: &Frame, budget: Budget) -> Result<usiz
     let failed = inputs.iter().filter(|input| input.is_failure()).count();
     let whole = Coverage { included: count, failed, ..Coverage::default() };
     let cut = Coverage { partial: count, ..whole };
-    let is_capped = inputs.iter().any(|input| input.max_share() < input.text.bytes);
+    let is_capped = inputs.iter().any(|input| input.max_share() < input.text.bytes || input.source.is_unfinished);
     let found = holds(whole, inputs.iter().map(Input::max_share).sum())
         .filter(|_| !is_capped)
         .or_else(|| holds(cut, inputs.iter().map(shares::floor).sum()))
@@ -127,8 +127,8 @@ fn contents(inputs: &[Input], coverage: Coverage) -> Contents {
 fn status(input: &Input, cut: Option<Cut>) -> Shown {
     match cut {
         _ if input.is_failure() => Shown::Failed,
-        Some(Cut::Whole(_)) => Shown::Included,
-        Some(Cut::Partial { .. }) => Shown::Partial,
+        Some(Cut::Whole(_)) if !input.source.is_unfinished => Shown::Included,
+        Some(_) => Shown::Partial,
         None => Shown::Omitted,
     }
 }

@@ -10,7 +10,7 @@ use crate::text::Label;
 const DEFAULT: Budget = Budget { bytes: 49152, source: BudgetSource::Static };
 
 fn input(id: usize, evidence: Result<Evidence, String>, text: &str) -> Input {
-    let source = Source { label: format!("scan:{id}").into(), evidence, portion: None };
+    let source = Source { label: format!("scan:{id}").into(), evidence, is_unfinished: false, portion: None };
     Input { source, text: Ends::whole(text.to_owned()) }
 }
 

@@ -115,7 +115,8 @@ impl Earlier {
             run.lines.sort_by_key(|line| line.call.id);
             let mut successes: HashMap<_, VecDeque<_>> = HashMap::new();
             for mut line in run.lines {
-                let (Some(key), Some(basis), Some(_)) = (line.key.clone(), line.basis.take(), &line.stored) else {
+                let is_success = line.call.is_ok() && line.stored.is_some();
+                let (Some(key), Some(basis), true) = (line.key.clone(), line.basis.take(), is_success) else {
                     calls.failures.extend(line.key);
                     continue;
                 };

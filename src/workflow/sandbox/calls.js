@@ -74,7 +74,7 @@ export class Calls {
   /** The host has the answer behind a ref, so a whole result need not travel back. */
   brief(input) {
     if (typeof input === "string") return input;
-    if (input?.ok === false) {
+    if (input?.ok === false && !input.partial) {
       return { id: this.ids.get(input), label: optionalLine(input.label), error: toLine(input.error ?? "It failed.") };
     }
     if (input == null) return { error: "The item was dropped before it gave a result." };

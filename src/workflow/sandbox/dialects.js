@@ -7,7 +7,9 @@
 // unless the script's dialect is certain.
 
 const RESULT_FIELDS = new Set(
-  "ok label output truncated structured acceptance ref error session handoff worktree notes coverage".split(" "),
+  "ok label output truncated partial did structured acceptance ref error session handoff worktree notes coverage".split(
+    " ",
+  ),
 );
 /** `await` and `JSON.stringify` look for these on every object. */
 const PROBES = new Set(["then", "toJSON"]);
@@ -99,7 +101,7 @@ function guardValue(value, schema, guard) {
 }
 
 export function asAnswer(result, schema, guard) {
-  if (!result.ok) return null;
+  if (!result.ok && !result.partial) return null;
   const answer = schema ? (result.structured ?? null) : result.output;
   if (typeof answer === "string") guardText(answer, guard);
   if (isObject(answer)) guardValue(answer, schema, guard);

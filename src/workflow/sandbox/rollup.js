@@ -52,7 +52,10 @@ function gapNotice(nodes, leftOut) {
 async function reportOn({ host, prompt, options }, label, nodes, leftOut) {
   const inputs = nodes.map((node) => node.result);
   const result = await host.agent(prompt + gapNotice(nodes, leftOut), { ...options, label, inputs });
-  const statusAfter = (index) => (result.ok && index < nodes.length ? result.handoff.refs[index].status : "omitted");
+  const statusAfter = (index) => {
+    const shown = (result.ok || result.partial) && index < nodes.length ? result.handoff.refs[index].status : "omitted";
+    return result.partial && shown === "included" ? "partial" : shown;
+  };
   return { result, leaves: leavesUnder([...nodes, ...leftOut], statusAfter), isReport: true };
 }
 
@@ -119,7 +122,7 @@ export async function rollup(host, results, prompt, settings) {
     return { ok: false, output: "", error: "rollup() was given no results.", label, coverage: coverageOf(new Map()) };
   }
   const job = { host, prompt, options, label, groupSize, notes: new Set() };
-  const statusOf = (result) => (typeof result === "string" || result?.ok ? "included" : "failed");
+  const statusOf = (result) => (typeof result === "string" || result?.ok || result?.partial ? "included" : "failed");
   let nodes = Array.from(results, (result, index) => ({ result, leaves: new Map([[index, statusOf(result)]]) }));
   reserved.set(job, 1);
   try {

@@ -1,10 +1,9 @@
 //! The variables that keep a child's commands to its worktree: its code, the user's hooks, and a stash of its own.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
-use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
@@ -12,8 +11,8 @@ use super::command::Git;
 use super::files::{bulk, exists, name_of};
 use super::identity::Worktree;
 use super::record::WorktreeRecord;
-use crate::error::{FileContext, Result};
-use crate::store::{blocking, create_private_dir, write_atomic};
+use crate::error::Result;
+use crate::store::{blocking, install};
 
 const GIT: &str = include_str!("git");
 const SITECUSTOMIZE: &str = include_str!("sitecustomize.py");
@@ -163,19 +162,6 @@ fn holds_installed_tools(folder: &Path) -> bool {
 
 fn real(path: &Path) -> PathBuf {
     dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned())
-}
-
-/// Returns the file's folder, which is named by its text, so that two versions of the host can share an agent folder.
-fn install(home: &Path, name: &str, text: &str) -> Result<PathBuf> {
-    let folder = home.join(".support").join(format!("{:.12x}", Sha256::digest(text)));
-    let file = folder.join(name);
-    if !fs::read(&file).is_ok_and(|found| found == text.as_bytes()) {
-        create_private_dir(&folder)?;
-        write_atomic(&file, text.as_bytes())?;
-    }
-    #[cfg(unix)]
-    fs::set_permissions(&file, std::os::unix::fs::PermissionsExt::from_mode(0o700)).during("write", &file)?;
-    Ok(folder)
 }
 
 /// The commits in the stash of the worktree that `git` works in.

@@ -15,7 +15,7 @@ use crate::runs::{Limit, Stop};
 const LINGER: Duration = Duration::from_secs(2);
 /// Enough for an edit, which should not be cut in half.
 const TOOLS_GRACE: Duration = Duration::from_secs(5);
-/// How often in a row a model is asked to go on after a reply that was marked as unfinished.
+/// How often in a row a model is asked to go on after a reply that was cut off or marked as unfinished.
 const MAX_NUDGES: u32 = 3;
 
 impl Conversation {
@@ -34,6 +34,9 @@ impl Conversation {
         let now = Instant::now();
         if self.timeout_at.is_some_and(|time| now >= time) {
             self.time_out();
+        }
+        if self.pacer.is_in_flight() {
+            self.note_held_steering();
         }
         if self.is_compacting {
             self.commands.extend_patience();
@@ -111,7 +114,7 @@ impl Conversation {
         self.phase = Phase::WrappingUp(limit);
         self.pace();
         self.send(Command::Order(Order::WrapUp));
-        self.send(Command::Message(notes::wrap_up(limit)));
+        self.send(Command::Message(notes::wrap_up(limit, self.awaits_value())));
     }
 
     pub(super) fn linger(&mut self) {
@@ -139,8 +142,19 @@ impl Conversation {
 
     /// Pi has nothing more to do.
     pub(super) fn finish(&mut self) {
+        if self.last_stop == Some(StopReason::Stop) {
+            self.note_held_steering();
+        }
         match self.last_stop {
-            Some(StopReason::Stop | StopReason::ToolUse | StopReason::Length) => self.finish_answered(),
+            Some(StopReason::Stop | StopReason::ToolUse) => self.finish_answered(),
+            Some(StopReason::Length) if self.structured.is_some() => self.finish_answered(),
+            Some(StopReason::Length) if !self.has_exited && self.nudges_in_a_row < MAX_NUDGES => {
+                self.nudges_in_a_row += 1;
+                self.prompt_again(notes::GO_ON_FROM_CUT.to_owned());
+            }
+            Some(StopReason::Length) => self.end(End::Failed(
+                "The answer is incomplete: the model keeps reaching its output limit. Resume to have it go on.".into(),
+            )),
             Some(StopReason::Unfinished) if !self.has_exited && self.nudges_in_a_row < MAX_NUDGES => {
                 self.nudges_in_a_row += 1;
                 self.prompt_again(notes::GO_ON.to_owned());
@@ -165,9 +179,6 @@ impl Conversation {
                 Ok(_) => self.end(End::Failed(format!("The child gave no valid {STRUCTURED_TOOL} call."))),
                 Err(cause) => self.end(End::Failed(cause)),
             };
-        }
-        if self.last_stop == Some(StopReason::Length) {
-            self.notes.add(notes::OUTPUT_LIMIT);
         }
         match self.gate.clone() {
             None => self.end(End::Done),

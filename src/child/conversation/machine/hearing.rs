@@ -1,10 +1,9 @@
 //! Takes in what a child says.
 
-use std::time::Duration;
-
 use super::{Conversation, End, Phase, Pi};
 use crate::child::conversation::loops::Looping;
 use crate::child::conversation::notes;
+use crate::child::structured::Structured;
 use crate::events::{Activity, HelperReport, Reply, Response, Signal, StopReason};
 use crate::pi::{ChildEvent, Command, Order};
 use crate::runs::Stop;
@@ -43,7 +42,10 @@ impl Conversation {
             Signal::Helper(HelperReport::Rejection(fault)) => {
                 self.structured.iter_mut().for_each(|structured| structured.note_rejection(&fault))
             }
-            Signal::Helper(HelperReport::Note(text)) => self.notes.add(&text),
+            Signal::Helper(HelperReport::Note(text)) => self.notes.add(&format!("Note: {text}")),
+            Signal::Helper(HelperReport::AwaitsRetry(request)) => self.failed_request = Some(request),
+            Signal::Queued(count) => self.steering.in_pis_queue = count,
+            Signal::Retrying => self.hear_of_pis_retry(),
             Signal::Helper(report) => self.report = Some(report),
             Signal::CompactionStarted => self.is_compacting = true,
             Signal::CompactionEnded { will_retry } => self.end_compaction(will_retry),
@@ -51,6 +53,10 @@ impl Conversation {
                 self.pi = Pi::Settled;
                 self.pacer.drop_request();
                 self.answers.run_ended();
+                // Pi settles by itself only with an empty queue, and a Pi that took over from another never said so.
+                if self.last_stop == Some(StopReason::Stop) {
+                    self.steering.in_pis_queue = 0;
+                }
             }
             Signal::Alert(alert) => self.notes.alert(&alert),
             Signal::Dialog { .. } | Signal::Worker(_) => {}
@@ -73,8 +79,10 @@ impl Conversation {
         self.take_task();
         // Tools that the task needs would have held it back, so these are only an agent file's.
         if let Some(HelperReport::MissingTools(names)) = self.report.take() {
-            self.notes
-                .add(&format!("Tools of the agent file that the child does not have: {}", notes::tool_list(&names)));
+            self.notes.add(&format!(
+                "Note: tools of the agent file that the child does not have: {}",
+                notes::tool_list(&names)
+            ));
         }
         match calls {
             Some(_) => self.answers.run_went_on(),
@@ -88,6 +96,7 @@ impl Conversation {
         match (&self.phase, self.meter.reached()) {
             (Phase::Working | Phase::LettingToolsFinish { .. }, Some(limit)) => self.interrupt(limit),
             (Phase::Interrupting(_), _) => {}
+            (Phase::WrappingUp(limit), _) if self.has_had_last_request => self.end(End::Stopped(Stop::Limit(*limit))),
             _ => self.pacer.begin_request(),
         }
     }
@@ -104,23 +113,16 @@ impl Conversation {
             return self.hear_failed_request();
         }
         self.last_error = None;
+        self.failures = None;
+        self.note_held_steering();
         self.pacer.succeeded();
         self.meter.count_reply();
         if let Phase::WrappingUp(limit) = self.phase {
-            self.end(End::Stopped(Stop::Limit(limit)));
-        }
-    }
-
-    /// The helper offers no retry where the user has turned Pi's off.
-    fn hear_failed_request(&mut self) {
-        let Some(HelperReport::AwaitsRetry { retry_after_ms }) = self.report.take() else {
-            return self.pacer.drop_request();
-        };
-        let retry_after = retry_after_ms.map(|ms| Duration::from_millis(ms as u64));
-        let verdict = self.pacer.failed(self.last_error.as_deref().unwrap_or_default(), retry_after);
-        self.send(Command::Order(Order::MayRetry(verdict == Ok(true))));
-        if let Err(cause) = verdict {
-            self.give_up(&cause);
+            self.has_had_last_request = true;
+            // A structured answer comes as a tool call, after the reply.
+            if stop != StopReason::ToolUse || !self.awaits_value() {
+                self.end(End::Stopped(Stop::Limit(limit)));
+            }
         }
     }
 
@@ -129,8 +131,15 @@ impl Conversation {
         if let Some(Err(cause)) =
             self.structured.as_mut().filter(|_| is_wanted).map(|structured| structured.submit(json))
         {
-            self.end(End::Failed(cause));
+            let is_last = matches!(self.phase, Phase::WrappingUp(_));
+            if !is_last {
+                self.end(End::Failed(cause));
+            }
         }
+    }
+
+    pub(super) fn awaits_value(&self) -> bool {
+        self.structured.as_ref().is_some_and(Structured::is_awaited)
     }
 
     fn hear_response(&mut self, response: &Response) {
@@ -146,7 +155,7 @@ impl Conversation {
             }
             Command::Message(message) if reached_model => {
                 self.pi = Pi::Running;
-                pending.author.into_iter().for_each(|author| self.note_author(author, &message));
+                self.steering.add(pending.author, message);
             }
             Command::Message(message) if pending.author.is_some() => {
                 self.notes
@@ -168,7 +177,7 @@ impl Conversation {
             Some(HelperReport::Gate { output, .. } | HelperReport::Failure(output)) => output,
             _ => response.error.clone().unwrap_or_else(|| "the child did not run it.".to_owned()),
         };
-        self.end(End::Failed(notes::gate_failed(command, &output)));
+        self.end(End::GateFailed(notes::gate_failed(command, &output)));
     }
 
     fn hear_exit(&mut self, exit: &Exit, activity: &Activity) {

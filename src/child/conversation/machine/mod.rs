@@ -1,25 +1,36 @@
 //! What to send a child next, and when and how its task has ended.
 //!
-//! `hearing` takes in what the child says. `ending` decides what follows from it.
+//! `hearing` takes in what the child says. `ending` decides what follows from it, and `refusals` what
+//! follows from a failed request.
 
 mod ending;
 mod hearing;
+mod refusals;
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
+use self::refusals::Failures;
+pub use self::refusals::Pausable;
 use super::answers::Answers;
 use super::commands::Commands;
 use super::limits::Meter;
-use super::notes::Notes;
+use super::notes::{self, Notes};
 use super::pacer::{Pacer, PacerEvent};
+use super::stalls::Stalled;
+use super::steering::Steering;
 use crate::child::plan::Limits;
 use crate::child::result::ChildResult;
 use crate::child::structured::Structured;
 use crate::error::Error;
-use crate::events::{Activity, HelperReport, Reply, StopReason};
+use crate::events::{Activity, FailedRequest, HelperReport, Reply, RunningCall, StopReason};
+use crate::model::NextModel;
 use crate::pi::{Assignment, Command, Order};
-use crate::runs::admission::{GaveUp, Spending, Throttle};
-use crate::runs::{Actor, Limit, Outcome, State, Stop};
+use crate::runs::admission::{ProviderError, Remedy, Spending, Throttle};
+use crate::runs::{Actor, Limit, Outcome, Reset, State, Stop};
 use crate::store::Answer;
 use crate::text::one_line;
 
@@ -30,6 +41,9 @@ pub struct Terms {
     pub limits: Limits,
     pub spending: Option<Spending>,
     pub throttle: Throttle,
+    pub next_models: VecDeque<(NextModel, Throttle)>,
+    pub pausable: Option<Pausable>,
+    pub cwd: PathBuf,
     pub structured: Option<Structured>,
     pub gate: Option<String>,
 }
@@ -40,7 +54,10 @@ pub struct Conversation {
     is_compacting: bool,
     has_exited: bool,
     timeout_at: Option<Instant>,
+    /// Takes the place of `timeout_at` while the time stands still.
+    time_left: Option<Duration>,
     commands: Commands,
+    steering: Steering,
     pub answers: Answers,
     meter: Meter,
     pacer: Pacer,
@@ -51,6 +68,14 @@ pub struct Conversation {
     last_stop: Option<StopReason>,
     /// Of the last reply that failed, until one succeeds.
     last_error: Option<String>,
+    /// What the helper saw of the request whose failed reply comes next.
+    failed_request: Option<FailedRequest>,
+    failures: Option<Failures>,
+    next_models: VecDeque<(NextModel, Throttle)>,
+    /// Until the run has been told of it.
+    pub new_model: Option<String>,
+    pausable: Option<Pausable>,
+    has_had_last_request: bool,
     nudges_in_a_row: u32,
     /// What the helper has said that explains the next reply or response.
     report: Option<HelperReport>,
@@ -82,6 +107,9 @@ enum End {
     Failed(String),
     /// With the provider's own words, or Pi's about it.
     ProviderFailed(String),
+    AwaitsReset(Reset),
+    /// With the lines for the receipt.
+    GateFailed(String),
 }
 
 /// What Pi is doing. When it settles, an extension may be about to start it again.
@@ -98,14 +126,16 @@ enum Pi {
 }
 
 impl Conversation {
-    pub fn new(Terms { limits, spending, throttle, structured, gate }: Terms) -> Self {
+    pub fn new(Terms { limits, spending, throttle, next_models, pausable, structured, gate, .. }: Terms) -> Self {
         Self {
             phase: Phase::Sent,
             pi: Pi::Running,
             is_compacting: false,
             has_exited: false,
             timeout_at: limits.timeout.map(|limit| Instant::now() + limit),
+            time_left: None,
             commands: Commands::default(),
+            steering: Steering::default(),
             answers: Answers::default(),
             meter: Meter::new(limits, spending),
             pacer: Pacer::new(throttle),
@@ -114,6 +144,12 @@ impl Conversation {
             gate,
             last_stop: None,
             last_error: None,
+            failed_request: None,
+            failures: None,
+            next_models,
+            new_model: None,
+            pausable,
+            has_had_last_request: false,
             nudges_in_a_row: 0,
             report: None,
         }
@@ -122,8 +158,8 @@ impl Conversation {
     /// Steering that came while the child was starting goes with the task.
     pub fn begin(&mut self, assignment: Assignment, mut text: String, steering: Vec<(Actor, String)>) {
         for (author, message) in steering {
-            self.note_author(author, &message);
             text.extend(["\n\n", &message]);
+            self.steering.add(Some(author), message);
         }
         if self.meter.needs_pacing() || self.pacer.is_limited() {
             self.pace();
@@ -155,9 +191,37 @@ impl Conversation {
         }
     }
 
-    fn note_author(&mut self, author: Actor, message: &str) {
-        if author == Actor::Person {
-            self.notes.person_steered(message);
+    pub fn queued_messages(&self) -> usize {
+        self.steering.queued() + self.commands.count_steering()
+    }
+
+    fn note_held_steering(&mut self) {
+        let by_person = self.steering.take_held().into_iter().filter(|(author, _)| *author == Actor::Person);
+        by_person.for_each(|(_, message)| self.notes.person_steered(&message));
+    }
+
+    pub fn end_stalled(&mut self, Stalled { call, pids, after }: Stalled) {
+        self.notes.stalled(&call.subject, after);
+        self.send(Command::Order(Order::EndCommand { call: call.id, pids, reason: notes::ended_as_stalled(after) }));
+    }
+
+    pub fn end_for_person(&mut self, call: RunningCall, pids: Vec<u32>) {
+        self.notes.add(&format!("The user ended the command `{}`.", call.subject));
+        self.send(Command::Order(Order::EndCommand { call: call.id, pids, reason: notes::ENDED_BY_PERSON.to_owned() }));
+    }
+
+    /// The gate's command, from when the child has answered.
+    pub fn due_gate(&self) -> Option<&str> {
+        self.gate.as_deref().filter(|_| self.phase == Phase::Gating)
+    }
+
+    /// The time limit does not count a wait for the person, or for a provider's reset.
+    pub fn keep_time(&mut self, is_asking: bool) {
+        let now = Instant::now();
+        if is_asking || self.pacer.is_waiting_for_reset() {
+            self.time_left = self.time_left.or(self.timeout_at.take().map(|at| at.saturating_duration_since(now)));
+        } else if let Some(left) = self.time_left.take() {
+            self.timeout_at = Some(now + left);
         }
     }
 
@@ -190,19 +254,15 @@ impl Conversation {
         match event {
             PacerEvent::Limited => self.pace(),
             PacerEvent::Permitted => self.send(Command::Order(Order::Permit)),
-            PacerEvent::GaveUp(cause) => self.give_up(&cause),
+            PacerEvent::GaveUp(cause) => self.hear_of_spent_patience(&cause),
         }
-    }
-
-    fn give_up(&mut self, cause: &GaveUp) {
-        self.end(End::Failed(format!("{cause} Resume later. {}", self.last_error.as_deref().unwrap_or_default())));
     }
 
     /// With what the child waits for, if it backs off.
     pub fn state(&self) -> (State, Option<String>) {
         match self.phase {
             Phase::Interrupting(_) | Phase::WrappingUp(_) => (State::WrappingUp, None),
-            _ if self.pacer.is_backing_off() => {
+            _ if self.pacer.is_backing_off() || self.pacer.is_waiting_for_reset() => {
                 let cause =
                     self.last_error.as_deref().map(|error| format!(": {}", one_line(error, CAUSE_IN_PROGRESS_BYTES)));
                 (State::BackingOff, Some(format!("waiting out a rate limit{}", cause.unwrap_or_default())))
@@ -223,6 +283,7 @@ impl Conversation {
     /// `draft` is the text of a reply that never ended.
     pub fn conclude(mut self, draft: Answer, activity: &Activity) -> ChildResult {
         self.meter.set_cost(activity.cost());
+        self.steering.take_all().iter().for_each(|(_, message)| self.notes.message_lost(message, "it ended first."));
         for pending in self.commands.take_all() {
             if let (Command::Message(message), Some(_)) = (pending.command, pending.author) {
                 self.notes.message_lost(&message, "it ended first.");
@@ -232,15 +293,28 @@ impl Conversation {
             Phase::Ended(End::Done) => ChildResult::of(Outcome::Done),
             Phase::Ended(End::Stopped(cause)) => ChildResult::of(Outcome::Stopped(*cause)),
             Phase::Ended(End::Failed(cause)) => ChildResult::failed(cause),
-            Phase::Ended(End::ProviderFailed(cause)) => ChildResult::failed_at_provider(cause),
+            Phase::Ended(End::ProviderFailed(cause)) => {
+                let error = self.failures.map_or_else(|| ProviderError::of(cause, None, None), |it| it.latest);
+                ChildResult { is_locked_out: error.remedy == Remedy::User, ..ChildResult::failed(cause) }
+            }
+            Phase::Ended(End::AwaitsReset(reset)) => {
+                let said = self.last_error.as_deref().unwrap_or_default();
+                let cause = format!("The provider asks for a wait until {reset}. Resume then. {said}");
+                ChildResult { reset: Some(*reset), ..ChildResult::failed(&cause) }
+            }
+            Phase::Ended(End::GateFailed(lines)) => {
+                ChildResult { error: Some(lines.clone()), ..ChildResult::of(Outcome::Failed) }
+            }
             _ => ChildResult::failed(&Error::Bug.to_string()),
         };
         self.answers.add_draft(draft);
         // Text from before the last reply is no answer, unless that reply was the structured one.
         let wants_all = result.outcome != Outcome::Done || self.structured.is_some();
+        let passed = self.gate.as_deref().filter(|_| result.outcome == Outcome::Done).map(notes::gate_passed);
+        let unpriced = Some(activity.unpriced_tokens).filter(|tokens| *tokens > 0 && self.meter.has_cost_limit());
         ChildResult {
             answer: if wants_all { self.answers.into_all_so_far() } else { self.answers.into_answer() },
-            notes: self.notes.into_lines(),
+            notes: self.notes.into_lines().into_iter().chain(unpriced.map(notes::unpriced)).chain(passed).collect(),
             structured: self.structured.and_then(|structured| structured.value),
             usage: activity.usage,
             tool_calls: activity.tool_calls,
