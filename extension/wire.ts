@@ -60,7 +60,7 @@ worktrees: Array<WorktreeBounds>,
 /**
  * The commit of the files that its own worktree began with. The work in there is what differs from that.
  */
-worktreeStart: string | null, outputSchema: JsonValue | null,
+worktreeStart: string | null, permissionRules: PermissionRules | null, outputSchema: JsonValue | null,
 /**
  * How often one reply may make the same call.
  */
@@ -187,6 +187,8 @@ conversation: Conversation | null,
  * The providers whose key comes from a `!command`.
  */
 keyCommands: Array<string>, };
+
+export type PermissionRules = { "applied": { agent: string, tools: Array<string>, } } | { "withheld": string };
 
 export type Phase = { title: string, tool: string | null, tokens: number, cost: number, elapsedMs: number, queued: number, running: number, ok: number, failed: number, stopped: number, };
 

@@ -16,6 +16,8 @@ import { prompt } from "./prompt.ts";
 import { provider } from "./provider.ts";
 import { tools } from "./tools.ts";
 
+const PERMISSION_SERVICE = Symbol.for("@gotgenes/pi-permission-system:service");
+
 let lastLoad: Promise<unknown> = Promise.resolve();
 
 /** Loads once, and after all earlier loads, since Pi's loader would hand a second one a half-loaded module. */
@@ -70,6 +72,15 @@ const instructions = onDemand(
   async () => (await import("./worktree.ts")).instructions,
 );
 
+const hasPermissionSystem = (): boolean => Boolean(Reflect.get(globalThis, PERMISSION_SERVICE));
+const permissions = onDemand(
+  (task) => task.permissionRules || hasPermissionSystem(),
+  async () => {
+    const loaded = await import("./permissions.ts");
+    return (pi, child) => loaded.permissions(pi, child, hasPermissionSystem);
+  },
+);
+
 const loadObserver = lazily(() => import("./files/observer.ts"));
 
 /** Loads with the first tool call, so that it does not delay the first request. */
@@ -118,6 +129,7 @@ const FEATURES: Feature[] = [
   fork,
   structured,
   gitView,
+  permissions,
   tools,
   instructions,
   prompt,

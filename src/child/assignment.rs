@@ -29,6 +29,7 @@ pub(super) fn assignment(parent: &Parent, plan: &Plan, structured: Option<&Struc
         hides_context_files: plan.prompt.hides_context_files,
         worktrees: plan.outer_worktrees.iter().cloned().chain(plan.worktree.as_ref().map(Into::into)).collect(),
         worktree_start: None,
+        permission_rules: None,
         output_schema: structured.map(|structured| structured.parameters.clone()),
         max_same_calls: plan.limits.stop_loops.then_some(MAX_SAME_CALLS),
         api_keys: parent.api_keys.clone(),

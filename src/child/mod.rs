@@ -13,6 +13,7 @@ mod gate;
 mod host;
 pub mod isolation;
 mod last_run;
+mod permission_rules;
 pub mod plan;
 mod receipt;
 mod result;

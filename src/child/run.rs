@@ -16,6 +16,7 @@ use super::conversation::{self, Pausable, Terms, notes};
 use super::host::Call;
 use super::isolation::Isolated;
 use super::last_run::Recorder;
+use super::permission_rules;
 use super::plan::{Origin, Plan, Task};
 use super::receipt::Ending;
 use super::result::ChildResult;
@@ -126,6 +127,7 @@ impl<'a> Delegation<'a> {
         self.run.enter(State::Starting);
         let saved = self.lock_session().await?;
         self.enter_worktree().await?;
+        let permission_rules = permission_rules::settle(&self.call.host.agent_dir, &mut self.job.plan).await;
         let (call, run, plan) = (self.call, self.run, &self.job.plan);
         let workflow = run.parent().map(|workflow| workflow.id());
         if let Some(fork) = &plan.fork {
@@ -159,6 +161,7 @@ impl<'a> Delegation<'a> {
         };
 
         let mut assignment = assignment(&call.parent, plan, self.job.structured.as_ref());
+        assignment.permission_rules = permission_rules;
         if let Some(isolated) = &self.isolated {
             assignment.system_prompt += &format!("\n\n{}", isolated.briefing());
             assignment.worktree_start = Some(isolated.start().to_owned());

@@ -43,12 +43,24 @@ pub struct Assignment {
     pub worktrees: Vec<WorktreeBounds>,
     /// The commit of the files that its own worktree began with. The work in there is what differs from that.
     pub worktree_start: Option<String>,
+    pub permission_rules: Option<PermissionRules>,
     pub output_schema: Option<Value>,
     /// How often one reply may make the same call.
     pub max_same_calls: Option<usize>,
     pub api_keys: BTreeMap<String, String>,
     /// What the `!command` of the child's provider gave the parent. Used only if it fails in the child.
     pub command_key: Option<String>,
+}
+
+/// The rules that `@gotgenes/pi-permission-system` has for the child's agent. They count only if that is loaded.
+#[derive(Clone, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub enum PermissionRules {
+    /// `tools` are denied unless the package enforces the rules for them.
+    Applied { agent: String, tools: Vec<String> },
+    /// With a note that says why.
+    Withheld(String),
 }
 
 /// A child in the worktree at `path` may not write or edit in the user's `checkout`.

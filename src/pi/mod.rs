@@ -31,7 +31,7 @@ mod start;
 mod touch;
 
 pub use examine::{available_models, lacking_internals};
-pub use helper::{Assignment, WorktreeBounds};
+pub use helper::{Assignment, PermissionRules, WorktreeBounds};
 pub use launch::Launch;
 pub use pool::{Pool, try_sharing, unchanged_misfits};
 pub use program::pi_command;

@@ -58,11 +58,21 @@ pub struct Plan {
     pub gate: Option<String>,
     /// Whole bracketed lines for the receipt: where the child differs from what was asked.
     pub notes: Vec<String>,
+    pub(super) ruled: Option<RuledTools>,
     pub(super) outer_worktrees: Vec<WorktreeBounds>,
     pub(super) settings: Settings,
     pub(super) parent_session: Option<String>,
     pub(super) launch: Launch,
     pub(super) origin: Origin,
+}
+
+/// Tools that are denied only because we cannot enforce the agent's rules for them. They are stored as denied in any
+/// case, so a resume, a fork or a nested child never has them without those rules.
+pub(super) struct RuledTools {
+    pub rules: serde_json::Map<String, Value>,
+    /// If the child gets the tools, these take the place of that many notes at the start of the plan's.
+    pub notes: Vec<String>,
+    pub notes_replaced: usize,
 }
 
 pub(super) enum Origin {
@@ -91,6 +101,7 @@ impl Plan {
             limits: Limits::default(),
             gate: None,
             notes: Vec::new(),
+            ruled: None,
             outer_worktrees: Vec::new(),
             settings: Settings::default(),
             parent_session: None,

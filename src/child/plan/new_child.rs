@@ -2,13 +2,14 @@
 //!
 //! Each choice is the call's, or else the agent's, or else that of the child that is forked, or else the parent's.
 
+use std::mem;
 use std::path::PathBuf;
 
 use super::Planner;
 use super::notes::Notes;
 use super::request::NONE;
 use super::resume::Saved;
-use super::{Plan, Request, ToolSet};
+use super::{Plan, Request, RuledTools, ToolSet};
 use crate::child::fork::Fork;
 use crate::error::{Result, refuse};
 use crate::model::NextModel;
@@ -55,6 +56,7 @@ impl Planner<'_> {
             label,
             agent_prompt: agent_prompt.filter(|prompt| !prompt.is_empty()),
             agent_identity: draft.agent().map(Agent::identity),
+            ruled: draft.ruled_tools().await,
             notes: draft.notes.lines(agent.as_deref()),
             agent,
             worktree,
@@ -116,19 +118,19 @@ impl<'a> Draft<'a> {
     }
 
     /// The settings come with the tools, because those of an agent that is forked or that delegates limit both.
-    async fn tools(&mut self) -> Result<(ToolSet, Settings)> {
+    async fn tools_as(&self, chosen: Option<&Chosen>, notes: &mut Notes) -> Result<(ToolSet, Settings)> {
         let parent = self.planner.parent;
         let mut tools =
             self.source().map_or_else(|| ToolSet::inherited(parent), |source| ToolSet::saved(&source.metadata));
-        let (mut denied, mut settings) = match &self.chosen {
-            Some(Chosen { agent, .. }) => tools.adopt(agent, parent, &mut self.notes),
+        let (mut denied, mut settings) = match chosen {
+            Some(Chosen { agent, .. }) => tools.adopt(agent, parent, notes),
             None => Default::default(),
         };
         if let Start::Child(source) = &self.start
             && (source.metadata.agent.is_some() || source.metadata.agent_prompt.is_some())
         {
             denied.extend(source.metadata.denied_tools.iter().cloned());
-            match self.chosen {
+            match chosen {
                 Some(_) => settings.tighten(&source.settings),
                 None => settings = source.settings.clone(),
             }
@@ -138,17 +140,42 @@ impl<'a> Draft<'a> {
             tools.apply(given, parent)?;
         }
         if !self.request.may_delegate {
-            tools.forbid_delegation(&mut self.notes)?;
+            tools.forbid_delegation(notes)?;
         }
         let withheld = tools.restrict(&denied, &settings);
         if !withheld.is_empty() {
-            self.notes.add(format!("its restrictions withhold {}", withheld.join(", ")));
+            notes.add(format!("its restrictions withhold {}", withheld.join(", ")));
         }
-        self.planner.inherit_restrictions(&mut tools, &mut settings, &mut self.notes).await?;
-        if let (Some(Chosen { name, agent }), None) = (&self.chosen, &self.request.tools) {
+        self.planner.inherit_restrictions(&mut tools, &mut settings, notes).await?;
+        if let (Some(Chosen { name, agent }), None) = (chosen, &self.request.tools) {
             tools.insist_on_one(name, agent.tools.as_deref().unwrap_or_default(), parent)?;
         }
         Ok((tools, settings))
+    }
+
+    async fn tools(&mut self) -> Result<(ToolSet, Settings)> {
+        let mut notes = mem::take(&mut self.notes);
+        let tools = self.tools_as(self.chosen.as_ref(), &mut notes).await;
+        self.notes = notes;
+        tools
+    }
+
+    /// Call it when all notes are there.
+    async fn ruled_tools(&self) -> Option<RuledTools> {
+        let chosen = self.chosen.as_ref().filter(|chosen| !chosen.agent.ruled_tools.is_empty())?;
+        let enforced = Chosen { name: chosen.name.clone(), agent: chosen.agent.with_rules_enforced() };
+        let (mut notes, mut notes_if_enforced) = (Notes::default(), Notes::default());
+        notes.extend(chosen.agent.differences());
+        notes_if_enforced.extend(enforced.agent.differences());
+        self.tools_as(Some(chosen), &mut notes).await.ok()?;
+        let (tools, _) = self.tools_as(Some(&enforced), &mut notes_if_enforced).await.ok()?;
+        let mut rules = chosen.agent.ruled_tools.clone();
+        rules.retain(|tool, _| tools.active.contains(tool));
+        Some(RuledTools {
+            rules,
+            notes: self.notes.with_other(&notes, notes_if_enforced).lines(Some(&chosen.name)),
+            notes_replaced: self.notes.clone().lines(None).len(),
+        })
     }
 
     fn fork(&mut self, choice: &Choice, settings: &Settings) -> Result<Option<Fork>> {

@@ -4,7 +4,7 @@ use crate::text::one_line;
 
 const LINE_BYTES: usize = 700;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Notes(Vec<String>);
 
 impl Notes {
@@ -14,6 +14,10 @@ impl Notes {
 
     pub fn extend(&mut self, clauses: impl IntoIterator<Item = String>) {
         self.0.extend(clauses);
+    }
+
+    pub fn with_other(&self, removed: &Self, added: Self) -> Self {
+        Self(self.0.iter().filter(|clause| !removed.0.contains(clause)).cloned().chain(added.0).collect())
     }
 
     pub fn lines(self, agent: Option<&str>) -> Vec<String> {

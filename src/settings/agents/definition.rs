@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use serde_json::{Map, Value};
+
 use super::settings::Settings;
 use crate::model::Thinking;
 use crate::worktree::Isolation;
@@ -23,6 +25,8 @@ pub struct Agent {
     pub denied_tools: Vec<String>,
     /// Those of `denied_tools` that are there because a hook guards them.
     pub guarded_tools: Vec<String>,
+    /// The `permission` rules for each tool that is in `denied_tools` because they depend on the call.
+    pub ruled_tools: Map<String, Value>,
     /// Whether no call can add to `tools`.
     pub denies_unlisted_tools: bool,
     pub isolation: Option<Isolation>,

@@ -9,6 +9,7 @@ mod identity;
 mod keys;
 mod library;
 mod patterns;
+mod permission_system;
 mod permissions;
 mod project;
 mod restrictions;
@@ -20,6 +21,7 @@ pub use definition::Agent;
 pub use grant::{GIT_VIEW, OWN_TOOLS, is_built_in, is_tool_name};
 pub use library::{Agents, Chosen};
 pub use patterns::{is_among, is_meant_by, overlap};
+pub use permission_system::{AgentRules, rules_for};
 pub use project::{is_saved_as_trusted, trusted_folders};
 pub use settings::{ExtensionTools, PromptSettings, Settings};
 

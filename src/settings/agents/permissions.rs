@@ -63,7 +63,36 @@ pub fn permissions(agent: &mut Agent, value: &Value) -> Parsed<()> {
         return Err(too_many(MAX_ENTRIES));
     }
     rules.iter().try_for_each(|rule| check_length(&rule.action))?;
-    apply(agent, &rules)
+    apply(agent, &rules)?;
+    let is_ruled = |(tool, _): &(&String, &Value)| agent.caveats.contains(&unenforced(tool));
+    agent.ruled_tools = value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(is_ruled)
+        .map(|(tool, rules)| (tool.clone(), rules.clone()))
+        .collect();
+    Ok(())
+}
+
+fn unenforced(action: &str) -> String {
+    format!("its permission rules for {action} cannot be enforced, so that tool is denied")
+}
+
+impl Agent {
+    /// As it is where an extension enforces the rules of `ruled_tools`. What denies those for another reason stays.
+    pub fn with_rules_enforced(&self) -> Self {
+        let mut agent = self.clone();
+        for action in self.ruled_tools.keys() {
+            agent.caveats.retain(|caveat| *caveat != unenforced(action));
+            for tool in tools_behind(action).iter().filter(|tool| self.ruled_tools.contains_key(*tool)) {
+                if let Some(index) = agent.denied_tools.iter().position(|denied| denied == tool) {
+                    agent.denied_tools.remove(index);
+                }
+            }
+        }
+        agent
+    }
 }
 
 /// Claude Code's lists under `allow`, `ask` and `deny` share the map, and are applied here.
@@ -117,8 +146,7 @@ fn apply(agent: &mut Agent, rules: &[Rule]) -> Parsed<()> {
             (_, verdict) => {
                 agent.denied_tools.extend(tools_behind(action));
                 denied_patterns.extend(is_pattern(action).then_some(action));
-                let caveat = format!("its permission rules for {action} cannot be enforced, so that tool is denied");
-                agent.caveats.extend((verdict == Verdict::Depends).then_some(caveat));
+                agent.caveats.extend((verdict == Verdict::Depends).then(|| unenforced(action)));
             }
         }
     }
