@@ -2,13 +2,14 @@
 //
 //   node benches/peers.mjs [PART...] [CONTENDER...] [USER] [--rounds N]
 //   node benches/peers.mjs latency host example --rounds 3
-//   node benches/peers.mjs siblings host tintinweb extensions-shared
+//   node benches/peers.mjs siblings host tintinweb plain
 
 import { collector } from "./peers/collector.mjs";
-import { CONTENDERS, chooseUser, installPeers, USERS } from "./peers/contenders.mjs";
+import { CONTENDERS, prepare, USERS } from "./peers/contenders.mjs";
 import { crowd, stall } from "./peers/crowd.mjs";
+import { endurance, processorTime } from "./peers/endurance.mjs";
 import { declarations, growth, leftovers } from "./peers/footprint.mjs";
-import { fanout, firstUse, idle, latency, laterFanout, siblings, warmUp } from "./peers/speed.mjs";
+import { fanout, firstCall, firstSiblings, idle, latency, laterFanout, siblings, warmUp } from "./peers/speed.mjs";
 import { printRows } from "./peers/table.mjs";
 import { choose, readArguments, setUp } from "./support/command.mjs";
 import { printMachine } from "./support/report.mjs";
@@ -22,19 +23,21 @@ const PARTS = {
   idle,
   collector,
   latency,
-  firstUse,
+  firstCall,
+  firstSiblings,
   siblings,
   fanout,
   laterFanout,
   crowd,
   stall,
+  processorTime,
+  endurance,
 };
 
 const { words, rounds } = readArguments(USAGE, { rounds: undefined });
 const [parts, contenders, [user]] = choose(words, PARTS, CONTENDERS, USERS);
-chooseUser(user);
 setUp();
-installPeers(contenders);
+prepare(user, contenders);
 for (const contender of contenders) await warmUp(contender);
 
 const rows = [];

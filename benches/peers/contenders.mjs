@@ -1,13 +1,12 @@
 // The packages that are compared, and how to ask each for the same work.
 //
-// A contender has `install(world)`, and `delegate(count)`, which gives the tool calls of one parent message that run
+// A contender has `install(world)`, which gives its part of Pi's settings, and `delegate(count)`, which gives the tool calls of one parent message that run
 // that many general-purpose children at once and wait for them.
 
-import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { addAgent, PI, ROOT, subagent, tool } from "../../tests/support/index.mjs";
 import { inWorld } from "../support/command.mjs";
+import { folderOf, install } from "./packages.mjs";
 
 export const TASK = "Do the work.";
 
@@ -15,36 +14,24 @@ const EXAMPLES = join(PI.cli, "../../../examples/extensions");
 
 const times = (count, item) => Array(count).fill(item);
 
-/** In the scratch folder, so that a peer finds no second copy of Pi's modules above it. */
-const peersFolder = () => join(process.env.TMPDIR, "peers");
-
-/** With the flags that `pi install` uses, and no install scripts. */
-export function installPeers(contenders) {
-  const packages = contenders.flatMap(({ pin }) => pin ?? []);
-  if (packages.length === 0) return;
-  const flags = ["--legacy-peer-deps", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"];
-  const args = ["install", "--prefix", peersFolder(), "--loglevel=error", ...flags, ...packages];
-  execFileSync("npm", args, { stdio: ["ignore", "ignore", "inherit"] });
-}
-
 const fromNpm = (name, version) => ({
   name: `${name} ${version}`,
-  pin: `${name}@${version}`,
-  install: (world) => world.settings({ packages: [join(peersFolder(), "node_modules", name)] }),
+  pin: { name, version },
+  install: () => ({ packages: [folderOf({ name })] }),
 });
 
 export const OURS = {
   name: "pi-subagent-host",
-  install: (world) => world.settings({ packages: [ROOT] }),
+  install: () => ({ packages: [ROOT] }),
   delegate: (count) => times(count, subagent({ task: TASK })),
 };
 
 export const EXAMPLE = {
   name: "Pi's example",
   install(world) {
-    world.settings({ packages: [], extensions: [join(EXAMPLES, "subagent", "index.ts")] });
     // Its own agent files name a provider's models.
     addAgent(world, "worker", "---\nname: worker\ndescription: Does any task\n---\nYou are a worker agent.\n");
+    return { packages: [], extensions: [join(EXAMPLES, "subagent", "index.ts")] };
   },
   delegate: (count) => times(count, subagent({ agent: "worker", task: TASK })),
 };
@@ -67,35 +54,43 @@ const PI_SUBAGENTS = {
   },
 };
 
-export const NO_PACKAGE = { name: "no package", install: (world) => world.settings({ packages: [] }) };
+export const NO_PACKAGE = { name: "no package", install: () => ({ packages: [] }) };
 
 export const CONTENDERS = { host: OURS, example: EXAMPLE, tintinweb: TINTINWEB, "pi-subagents": PI_SUBAGENTS };
 
-/** From Pi's examples: two guards, and a tool that keeps state. */
-const EXTENSIONS = ["permission-gate.ts", "protected-paths.ts", "todo.ts"];
-
-/** The user of a whole run. Every contender gets the same extensions. */
+/** The user of a whole run. Every contender gets the same extensions. A ratio is to `@tintinweb/pi-subagents`. */
 export const USERS = {
-  plain: { extensions: [], config: {} },
-  extensions: { extensions: EXTENSIONS, config: {} },
-  "extensions-shared": { extensions: EXTENSIONS, config: { shareProcesses: true } },
+  popular: {
+    pins: [
+      { name: "@gotgenes/pi-permission-system", version: "20.7.3" },
+      { name: "pi-mcp-adapter", version: "2.36.0" },
+      { name: "pi-web-access", version: "0.48.0" },
+    ],
+    targets: { call: 3, siblings: 1.25, siblingsMemory: 2, fanout: 2, crowdMb: 600 },
+  },
+  plain: { pins: [], targets: { call: 1.2, siblings: 1.05, siblingsMemory: 2, fanout: 1.25, crowdMb: 400 } },
 };
 
-let user = USERS.plain;
+/** Without it, that package asks before every tool call. */
+const PERMISSIONS = { permission: { "*": "allow", bash: { "*": "allow", "rm -rf *": "deny" } } };
+/** More variables for every Pi of the run, as JSON. */
+const env = JSON.parse(process.env.BENCH_ENV ?? "{}");
 
-export function chooseUser(chosen) {
+export let user;
+
+export function prepare(chosen, contenders) {
   user = chosen;
+  install([...user.pins, ...contenders.flatMap(({ pin }) => pin ?? [])]);
 }
 
 /** `config` is for this package, and the others run with their defaults. */
 export const withContender = (contender, config, body) =>
-  inWorld({}, (world) => {
-    contender.install(world);
-    for (const name of user.extensions) {
-      world.write(join(world.agentDir, "extensions", name), readFileSync(join(EXAMPLES, name)));
-    }
+  inWorld({ env }, (world) => {
+    const settings = contender.install(world);
+    world.settings({ ...settings, packages: [...settings.packages, ...user.pins.map(folderOf)] });
+    if (user.pins.length > 0)
+      world.write(join(world.agentDir, "extensions/pi-permission-system/config.json"), PERMISSIONS);
     // An empty config file would make Pi start the host.
-    const ours = { ...user.config, ...config };
-    if (Object.keys(ours).length > 0) world.config(ours);
+    if (Object.keys(config).length > 0) world.config(config);
     return body(world);
   });

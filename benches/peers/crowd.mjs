@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { gate, kill, numbered, queue, steps, tool, until } from "../../tests/support/index.mjs";
 import { highestDuring, memoryOf } from "../support/proc.mjs";
 import { atMost, interleave, MB } from "../support/report.mjs";
-import { OURS, TINTINWEB, withContender } from "./contenders.mjs";
+import { OURS, TINTINWEB, user, withContender } from "./contenders.mjs";
 import { ANSWER, startedParent, timeCalls } from "./speed.mjs";
 import { limited, row } from "./table.mjs";
 
@@ -32,7 +32,9 @@ export async function crowd(contenders, rounds = 3) {
       return { memory: (await highestDuring(calls, () => memoryOf(world))) / MB };
     }),
   );
-  return [limited(`${CROWD} children at once, peak memory of all processes`, medians, "memory", "MB", 400)];
+  return [
+    limited(`${CROWD} children at once, peak memory of all processes`, medians, "memory", "MB", user.targets.crowdMb),
+  ];
 }
 
 /** Each child streams 500 KB of text, reads 48 KB ten times, and answers briefly. */

@@ -6,7 +6,7 @@ import { othersThan, queue, until } from "../../tests/support/index.mjs";
 import { highestDuring, memoryOf } from "../support/proc.mjs";
 import { atMost, figure, interleave, MB, median } from "../support/report.mjs";
 import { workflow } from "../support/scripts.mjs";
-import { EXAMPLE, NO_PACKAGE, OURS, TASK, TINTINWEB, withContender } from "./contenders.mjs";
+import { EXAMPLE, NO_PACKAGE, OURS, TASK, TINTINWEB, user, withContender } from "./contenders.mjs";
 import { limited, row } from "./table.mjs";
 
 export const ANSWER = "The work is done.";
@@ -17,7 +17,7 @@ const STREAM_MARGIN_MS = 100;
 const PAUSE_MS = 500;
 const SIBLINGS = 16;
 const REPLY_MS = 1000;
-const AGENTS = 128;
+export const AGENTS = 128;
 const CONCURRENCY = 8;
 const CALLS_AT_ONCE = 5;
 /** 128 cold starts can outlast the deadline of a test. */
@@ -82,25 +82,27 @@ export async function latency(contenders, rounds = 7) {
   return [
     row("Wait after a call streamed over 2 s, a session's first", medians, "first", "ms", ofExample(0.25)),
     row("The same, its second", medians, "second", "ms", ofExample(0.25)),
-    row("Wait after a call sent at once, its third", medians, "third", "ms", ofInProcess(1.5)),
-    row(`The same, the median of ${CALLS_AT_ONCE} in a row`, medians, "later", "ms", ofInProcess(1.5)),
+    row("Wait after a call sent at once, its third", medians, "third", "ms", ofInProcess(user.targets.call)),
+    row(`The same, the median of ${CALLS_AT_ONCE} in a row`, medians, "later", "ms", ofInProcess(user.targets.call)),
   ];
 }
 
-/** Pi caches compiled extensions by path, so the first children of an agent folder compile the helper. */
-export async function firstUse(contenders, rounds = 3) {
-  const first = (contender, count, options) =>
-    withContender(contender, {}, async (world) =>
-      timeCalls(world, await startedParent(world), [contender.delegate(count)], options),
-    );
-  const medians = await interleave(contenders, rounds, async (contender) => ({
-    one: await first(contender, 1, { children: 1 }),
-    many: (await first(contender, SIBLINGS, slowly)) / 1000,
-  }));
-  return [
-    row("First use in a new agent folder: a call sent at once", medians, "one", "ms"),
-    row(`First use in a new agent folder: ${SIBLINGS} children at once`, medians, "many", "s"),
-  ];
+/** Pi caches compiled extensions by path, so the first children of an agent folder compile the worker. */
+const timeFirstUse = (contenders, rounds, options) =>
+  interleave(contenders, rounds, (contender) =>
+    withContender(contender, {}, async (world) => ({
+      ms: await timeCalls(world, await startedParent(world), [contender.delegate(options.children)], options),
+    })),
+  );
+
+export async function firstCall(contenders, rounds = 3) {
+  const medians = await timeFirstUse(contenders, rounds, { children: 1 });
+  return [row("First use in a new agent folder: a call sent at once", medians, "ms", "ms", ofExample(1))];
+}
+
+export async function firstSiblings(contenders, rounds = 3) {
+  const medians = await timeFirstUse(contenders, rounds, slowly);
+  return [row(`First use in a new agent folder: ${SIBLINGS} children at once`, medians, "ms", "ms")];
 }
 
 export async function siblings(contenders, rounds = 3) {
@@ -116,8 +118,14 @@ export async function siblings(contenders, rounds = 3) {
     memory: (await run(contender, (calls, world) => highestDuring(calls, () => memoryOf(world)))) / MB,
   }));
   return [
-    row(`${SIBLINGS} children at once, each reply taking 1 s`, medians, "seconds", "s", ofInProcess(1.25)),
-    row("The same, peak memory of all processes", medians, "memory", "MB", ofInProcess(2)),
+    row(
+      `${SIBLINGS} children at once, each reply taking 1 s`,
+      medians,
+      "seconds",
+      "s",
+      ofInProcess(user.targets.siblings),
+    ),
+    row("The same, peak memory of all processes", medians, "memory", "MB", ofInProcess(user.targets.siblingsMemory)),
   ];
 }
 
@@ -126,15 +134,15 @@ async function fanOut({ count, task }) {
   return results.find((result) => !result.ok)?.error ?? results[0].output;
 }
 
+export const fanOutMessage = [workflow(fanOut, { count: AGENTS, task: TASK })];
+
 const timeFanout = (contenders, rounds, { isFirstUse }) =>
   interleave(contenders, rounds, (contender) =>
     withContender(contender, {}, async (world) => {
       const parent = await startedParent(world);
       if (!isFirstUse) await timeCalls(world, parent, [contender.delegate(1)], { children: 1 });
       const messages =
-        contender === OURS
-          ? [[workflow(fanOut, { count: AGENTS, task: TASK })]]
-          : Array(AGENTS / CONCURRENCY).fill(contender.delegate(CONCURRENCY));
+        contender === OURS ? [fanOutMessage] : Array(AGENTS / CONCURRENCY).fill(contender.delegate(CONCURRENCY));
       return { seconds: (await timeCalls(world, parent, messages, { children: AGENTS })) / 1000 };
     }),
   );
@@ -142,13 +150,13 @@ const timeFanout = (contenders, rounds, { isFirstUse }) =>
 export async function fanout(contenders, rounds = 3) {
   const medians = await timeFanout(contenders, rounds, { isFirstUse: true });
   const title = `${AGENTS} children, ${CONCURRENCY} at a time, as the first use`;
-  return [row(title, medians, "seconds", "s", ofInProcess(1.25))];
+  return [row(title, medians, "seconds", "s", ofInProcess(user.targets.fanout))];
 }
 
 export async function laterFanout(contenders, rounds = 3) {
   const medians = await timeFanout(contenders, rounds, { isFirstUse: false });
   const title = `${AGENTS} children, ${CONCURRENCY} at a time, after an earlier call`;
-  return [row(title, medians, "seconds", "s", ofInProcess(1.25))];
+  return [row(title, medians, "seconds", "s", ofInProcess(user.targets.fanout))];
 }
 
 export async function idle(contenders, rounds = 41) {

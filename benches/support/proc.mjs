@@ -1,4 +1,4 @@
-// What Linux knows about a process. Each figure is in bytes, and is 0 once the process has gone.
+// What Linux knows about a process. Memory is in bytes, and each figure is 0 once the process has gone.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { proc } from "../../tests/support/index.mjs";
@@ -11,9 +11,15 @@ const field = (pid, file, name) => Number(new RegExp(`^${name}:\\s+(\\d+)`, "m")
 export const peakResident = (pid) => field(pid, "status", "VmHWM") * 1024;
 
 /** Resident memory with each shared page divided among its users, so that a sum counts it once. */
-const proportionalResident = (pid) => field(pid, "smaps_rollup", "Pss") * 1024;
+export const proportionalResident = (pid) => field(pid, "smaps_rollup", "Pss") * 1024;
 
 export const memoryOf = (world) => world.processes().reduce((total, { pid }) => total + proportionalResident(pid), 0);
+
+/** Of all the world's processes, and of those that they have waited for. Linux counts it in hundredths of a second. */
+export function processorMsOf(world) {
+  const ticks = world.processes().flatMap(({ pid }) => proc(pid, "stat").split(") ").at(-1).split(" ").slice(11, 15));
+  return ticks.reduce((total, count) => total + 10 * count, 0);
+}
 
 /** To files and pipes, by the process and by the descendants that have been waited for. */
 export const written = (pid) => field(pid, "io", "wchar");
