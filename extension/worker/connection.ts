@@ -152,7 +152,7 @@ export class Connection {
   async #open(args: string[], tenancy: Tenancy): Promise<void> {
     const runtime = await openSession(args, tenancy, await this.#models);
     this.#runtime = runtime;
-    if (this.#hasEnded) return runtime.session.dispose();
+    if (this.#hasEnded || tenancy.scope.isClosed) return runtime.session.dispose();
     const bind = (): Promise<void> => this.#bind(runtime, args.includes(`--${NO_UI_FLAG}`) ? undefined : this.#ui);
     runtime.setRebindSession(bind);
     await bind();

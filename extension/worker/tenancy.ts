@@ -8,6 +8,7 @@ import { Findings, type Precedents } from "./findings/findings.ts";
 import { runAs, Suspects, signed } from "./findings/suspects.ts";
 import { compileAhead, Instances } from "./modules/instances.ts";
 import { isOurs } from "./modules/packages.ts";
+import { watchPi } from "./modules/shared.ts";
 import { variablesWith } from "./scope/environment.ts";
 import { spendIfStuck } from "./scope/files.ts";
 import { Scope, scopes, type Variables } from "./scope/scope.ts";
@@ -92,6 +93,7 @@ export class Tenancy {
   }
 
   async #loadUsers(file: string, instances: Instances, pi: Parameters<ExtensionFactory>[0]): Promise<void> {
+    await watchPi();
     await runAs(file, () => this.#load(file, instances, pi));
     // A patch that it has a library make shows no trace in its code, so only the time tells whose it is.
     if (tried.get(file) !== versionOf(file)) this.findings.lookForPatches(file);

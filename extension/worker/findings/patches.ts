@@ -47,7 +47,6 @@ function watchClass(name: string, type: unknown): void {
 
 /** Node's modules can be written to. Pi's cannot, but their classes can. */
 export function watchModule(id: string, module: object): void {
-  if (watched.size === 0) watchGlobals();
   if (id === "node:process") return;
   const isNodes = id.startsWith("node:");
   const name = id.replace("node:", "");
@@ -58,7 +57,7 @@ export function watchModule(id: string, module: object): void {
   if (id === "node:fs") watch("fs.promises", Reflect.get(module, "promises"));
 }
 
-function watchGlobals(): void {
+export function watchGlobals(): void {
   scopes.run(undefined, () => watch("globalThis", globalThis, [...functionKeys(globalThis), ...DISPATCHERS]));
   for (const name of GLOBALS) {
     watchClass(name, Reflect.get(globalThis, name));

@@ -1,7 +1,7 @@
 // The globals and the modules of Node's of which a session's extensions get their own.
 
 import { globalOf, processOf } from "../scope/globals.ts";
-import { timersOf, workerClassOf } from "../scope/resources.ts";
+import { connectorsOf, timersOf, workerClassOf } from "../scope/resources.ts";
 import type { Scope } from "../scope/scope.ts";
 import { type Call, overlay } from "../scope/wrap.ts";
 
@@ -23,6 +23,7 @@ export class Builtins {
       "node:process": () => own,
       "node:timers": (real) => overlay(real, { ...timers, promises }),
       "node:timers/promises": (real) => overlay(real, promises),
+      "node:net": (real) => overlay(real, connectorsOf(scope)),
       "node:module": (real) => overlay(real, { createRequire }),
       "node:worker_threads": (real) => overlay(real, { Worker: workerClassOf(scope) }),
     };

@@ -8,7 +8,7 @@ import { resolveFrom, withInterop } from "../../pi-internals/jiti.ts";
 import type { Scope } from "../scope/scope.ts";
 import { Builtins } from "./builtins.ts";
 import { type Compiled, compiled, findTarget, type Target } from "./compiled.ts";
-import { importLibrary, providedModule, requireLibrary } from "./shared.ts";
+import { importLibrary, importProvided, requireLibrary, requireProvided } from "./shared.ts";
 
 export interface Instance {
   readonly code: Compiled;
@@ -72,7 +72,7 @@ export class Instances {
   async #import(specifier: string, importer: Instance): Promise<unknown> {
     const { id, kind } = importer.code.target(specifier, "import");
     if (kind === "provided") {
-      const shared = providedModule(id);
+      const shared = await importProvided(id);
       return withInterop(this.#builtins.own(id)) ?? shared;
     }
     if (kind === "library") return importLibrary(id, this.#scope);
@@ -91,8 +91,8 @@ export class Instances {
     if (kind === "library") return requireLibrary(id, this.#scope);
     if (kind === "own")
       return id.endsWith(".node") ? this.#addon(id) : this.#instance(id, extension, false).module.exports;
-    const shared = providedModule(id);
-    return this.#builtins.own(id) ?? (id.startsWith("node:") ? process.getBuiltinModule(id) : shared);
+    const shared = requireProvided(id);
+    return this.#builtins.own(id) ?? shared;
   }
 
   #addon(file: string): unknown {
@@ -131,7 +131,7 @@ export async function compileAhead(file: string, scope: Scope, seen = new Set<st
   const code = compiled(file, true);
   for (const specifier of code.staticImports) {
     const { id, kind } = code.target(specifier, "import");
-    if (kind === "provided") providedModule(id);
+    if (kind === "provided") await importProvided(id);
     else await (kind === "library" ? importLibrary(id, scope) : compileAhead(id, scope, seen));
   }
 }

@@ -2,7 +2,7 @@
 
 import { createRequire } from "node:module";
 import { jiti } from "../../pi-internals/jiti.ts";
-import { forgetPatches, watchModule } from "../findings/patches.ts";
+import { forgetPatches, watchGlobals, watchModule } from "../findings/patches.ts";
 import { Scope, scopes, workersGlobals } from "../scope/scope.ts";
 import { excuseStall } from "../scope/stalls.ts";
 import { overlay } from "../scope/wrap.ts";
@@ -20,13 +20,30 @@ interface Library {
 const provided = new Map<string, unknown>();
 const libraries = new Map<string, Library>();
 
-export function providedModule(id: string): unknown {
-  if (!provided.has(id)) {
-    const module = Object(jiti()(id));
-    watchModule(id, id.startsWith("node:") ? Object(process.getBuiltinModule(id)) : module);
-    provided.set(id, id.startsWith("node:") ? module : guarded(module));
-  }
+/** One of Node's or Pi's. Where Pi is not bundled, only an import gives the copy that Pi itself uses. */
+export async function importProvided(id: string): Promise<unknown> {
+  return provided.get(id) ?? remember(id, Object(await jiti().import(id)));
+}
+
+export function requireProvided(id: string): unknown {
+  if (!id.startsWith("node:")) return provided.get(id) ?? guarded(Object(jiti()(id)));
+  if (!provided.has(id)) remember(id, Object(jiti()(id)));
+  return process.getBuiltinModule(id);
+}
+
+function remember(id: string, module: Record<string, unknown>): unknown {
+  const isNodes = id.startsWith("node:");
+  watchModule(id, isNodes ? Object(process.getBuiltinModule(id)) : module);
+  provided.set(id, isNodes ? module : guarded(module));
   return provided.get(id);
+}
+
+let watching: Promise<unknown> | undefined;
+
+/** An extension can patch these without importing anything. */
+export function watchPi(): Promise<unknown> {
+  watching ??= importProvided("@earendil-works/pi-coding-agent").then(watchGlobals);
+  return watching;
 }
 
 function guarded(module: Record<string, unknown>): object {

@@ -1,7 +1,7 @@
-// What would end with a Pi of its own ends with the session: timers, servers, watchers and threads.
+// What would end with a Pi of its own ends with the session: timers, servers, sockets, watchers and threads.
 
 import fs from "node:fs";
-import { Server, type Socket } from "node:net";
+import net, { Server, type Socket } from "node:net";
 import timers from "node:timers";
 import promises from "node:timers/promises";
 import { promisify } from "node:util";
@@ -26,9 +26,7 @@ export function scopeResources(): void {
   wrap(Server.prototype, "listen", (original, args) => {
     const scope = scopes.getStore();
     const server: Server = original(...args);
-    server.on("connection", (socket: Socket) => {
-      scope?.own(socket, () => socket.destroy()).on("close", () => scope.disown(socket));
-    });
+    server.on("connection", (socket: Socket) => scope && ownSocket(scope, socket));
     return owned(server, () => server.close());
   });
 }
@@ -91,6 +89,16 @@ function waitsOf(scope: Scope) {
   }
   const wait = (ms: number, options?: Options) => setTimeout(ms, undefined, options);
   return { setTimeout, setImmediate, setInterval, scheduler: { wait, yield: () => setImmediate() } };
+}
+
+function ownSocket(scope: Scope, socket: Socket): Socket {
+  return scope.own(socket, () => socket.destroy()).on("close", () => scope.disown(socket));
+}
+
+/** A library's sockets are left open, since it may pool them. */
+export function connectorsOf(scope: Scope): object {
+  const connect: Call = (...args) => ownSocket(scope, Reflect.apply(net.connect, net, args));
+  return { connect, createConnection: connect };
 }
 
 export function workerClassOf(scope: Scope): typeof threads.Worker {
