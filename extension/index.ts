@@ -2,6 +2,7 @@
 // All else loads when first needed, and no host starts until there is work for one.
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { answerRequests } from "./parent/bus.ts";
 import { isOwedResults, unfinishedInFork } from "./parent/history.ts";
 import type { Relay } from "./parent/relay.ts";
 import { parkedHosts } from "./parent/reload.ts";
@@ -35,6 +36,7 @@ export default async function subagentHost(pi: ExtensionAPI): Promise<void> {
     if (session) return;
     session = ctx;
     await declareTools(pi, ctx, async (invocation) => (await relay(invocation.ctx)).call(invocation));
+    answerRequests(pi, async () => (await relay(ctx)).envoy);
     if (hasUnfinishedRuns(ctx)) await (await relay(ctx)).catchUp();
   }
 

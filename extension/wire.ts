@@ -13,6 +13,7 @@ export interface Replies {
   answer: null;
   key: null;
   keepAll: null;
+  stop: null;
   worktreesLeft: Array<string>;
   deliveries: Delivery;
   inherited: ToolReply | null;
@@ -22,6 +23,7 @@ export interface Replies {
   reminder: string | null;
   inspect: Answer;
   act: string;
+  spawn: string;
 }
 
 export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "endCommand", call: string, } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "worktree", action: WorktreeAction, } | { "type": "saveScript", name: string, place: Place, };
@@ -142,13 +144,15 @@ export type Message = { position: Position, next: Position,
  */
 share: number, role: Role, text: string, isCut: boolean, };
 
+export type Milestone = "created" | "started" | "completed" | "failed";
+
 export type Mode = "tui" | "rpc" | "json" | "print";
 
 export type Model = { provider: string, id: string, contextWindow: number | null, reasoning: boolean, thinkingLevelMap: { [key in string]: string | null }, };
 
 export type NextModel = { provider: string, id: string, thinking: Thinking | null, };
 
-export type Outbound = { "type": "reply", id: number, value: JsonValue, } | { "type": "refusal", id: number, message: string, } | { "type": "progress", id: number, progress: Progress, } | { "type": "live", live: Live, } | { "type": "resultWaiting" } | { "type": "dialog", id: number, label: string, dialog: Dialog, } | { "type": "dialogClosed" } | { "type": "keyWanted", provider: string, } | { "type": "staying" };
+export type Outbound = { "type": "reply", id: number, value: JsonValue, } | { "type": "refusal", id: number, message: string, } | { "type": "progress", id: number, progress: Progress, } | { "type": "live", live: Live, } | { "type": "resultWaiting" } | { "type": "dialog", id: number, label: string, dialog: Dialog, } | { "type": "dialogClosed" } | { "type": "keyWanted", provider: string, } | { "type": "announcement", milestone: Milestone, data: JsonValue, } | { "type": "staying" };
 
 export type Overview = {
 /**
@@ -166,7 +170,15 @@ hasMore: boolean,
  */
 draft: string, };
 
-export type Parent = { sessionId: string, mode: Mode, cwd: string, env: { [key in string]: string }, process: Process | null, trust: Trust, activeTools: Array<string>,
+export type Parent = { sessionId: string,
+/**
+ * It may not have been written yet.
+ */
+sessionFile: string | null,
+/**
+ * Whether its model is asking, and not a person or a program.
+ */
+isToolCall: boolean, mode: Mode, cwd: string, env: { [key in string]: string }, process: Process | null, trust: Trust, activeTools: Array<string>,
 /**
  * Tools that the model reaches through codemode or tool search. A name may end in `*`.
  */
@@ -210,7 +222,7 @@ ifLost: string, };
 
 export type Query = { "type": "overview", unfolded: Array<string>, } | { "type": "listing" } | { "type": "runPage", id: string, } | { "type": "page", session: string, position: Position, direction: Direction, } | { "type": "search", session: string, words: string, position: Position, direction: Direction, };
 
-export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "spokenTo", id: number, } | { "method": "ping" } | { "method": "reminder" } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "key", provider: string, key: string | null, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "command", command: Command, text: string, caller: Caller, } | { "method": "suggest", command: Command, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "keepAll", caller: Caller, } | { "method": "inspect", query: Query, project: string, };
+export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "spokenTo", id: number, } | { "method": "ping" } | { "method": "reminder" } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "key", provider: string, key: string | null, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "spawn", spawn: JsonValue, caller: Caller, } | { "method": "stop", run: string, } | { "method": "command", command: Command, text: string, caller: Caller, } | { "method": "suggest", command: Command, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "keepAll", caller: Caller, } | { "method": "inspect", query: Query, project: string, };
 
 export type Role = { "type": "user" } | { "type": "assistant", thinking: string, calls: Array<ToolUse>, stopReason: string, error: string | null, } | { "type": "toolResult", callId: string, tool: string, isError: boolean, images: number, details: JsonValue, } | { "type": "note", title: string, };
 

@@ -26,6 +26,11 @@ const DEFAULT_TOOLS: [&str; 4] = ["read", "bash", "edit", "write"];
 #[serde(rename_all = "camelCase")]
 pub struct Parent {
     pub session_id: String,
+    /// It may not have been written yet.
+    pub session_file: Option<PathBuf>,
+    /// Whether its model is asking, and not a person or a program.
+    #[serde(default)]
+    pub is_tool_call: bool,
     pub mode: Mode,
     pub cwd: PathBuf,
     pub env: BTreeMap<String, String>,

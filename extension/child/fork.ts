@@ -43,16 +43,21 @@ const namesOf = (tools: { name: string }[]): string[] => tools.map(({ name }) =>
 const markerOf = (entry: SessionEntry): Marker | undefined =>
   entry.type === "custom" && entry.customType === FORK_MARKER ? (entry.data as Marker) : undefined;
 
-/** A compaction rewrites the conversation, and a fork of a child starts afresh. Neither leaves a cache to keep. */
+/** No cache is left to keep after a compaction, or where a fork of a child has another prompt or other tools. */
 function seamsOf({ sessionManager }: AgentSession): Seam[] {
   let seams: Seam[] = [];
+  let opensForkOfChild = false;
   for (const entry of sessionManager.getBranch()) {
     const marker = markerOf(entry);
     const opening = seams.at(-1)?.opening;
     if (entry.type === "compaction") {
       seams = [];
     } else if (marker) {
-      seams = marker.parentRequest ? [...seams, { marker, opening: [] }] : [];
+      opensForkOfChild = !marker.parentRequest;
+      if (marker.parentRequest) seams.push({ marker, opening: [] });
+    } else if (entry.type === "message" && opensForkOfChild) {
+      if (isSystem(entry.message)) seams = [];
+      opensForkOfChild = entry.message.role !== "user";
     } else if (entry.type === "message" && opening?.at(-1)?.role !== "user") {
       opening?.push(entry.message);
     }
@@ -153,8 +158,7 @@ function project(given: Message[], session: AgentSession): { messages: Message[]
   return { messages, wholePrompt };
 }
 
-function followParent(session: AgentSession, root: Seam): void {
-  if (isOnParentsModel(root, session)) setCacheKey(session, root.marker.sourceId);
+function followParent(session: AgentSession): void {
   wrapRequests(session, (transform) => async (given, signal) => {
     const { messages, wholePrompt } = project(given, session);
     const transformed = await transform(messages, signal);
@@ -169,9 +173,11 @@ export function fork(pi: ExtensionAPI, child: Child): void {
     const session = sessionOf(ctx);
     const last = session.sessionManager.getBranch().findLast((entry) => entry.type === "message" || markerOf(entry));
     if (last?.type !== "message") checkWindow(session);
-    const [root] = seamsOf(session);
-    if (!root || isFollowing) return;
-    followParent(session, root);
+    // A source that is a fork itself has the key of its own source.
+    const first = session.sessionManager.getBranch().map(markerOf).find(Boolean);
+    if (first) setCacheKey(session, first.sourceId);
+    if (seamsOf(session).length === 0 || isFollowing) return;
+    followParent(session);
     isFollowing = true;
   });
 

@@ -13,6 +13,7 @@ import { FORK_MARKER, openEnvelopes, runSteps } from "./envelope.ts";
 import type { Observer } from "./files/observer.ts";
 import { pacing } from "./pacing.ts";
 import { prompt } from "./prompt.ts";
+import { provenance } from "./provenance.ts";
 import { provider } from "./provider.ts";
 import { tools } from "./tools.ts";
 
@@ -126,6 +127,7 @@ const compaction: Feature = (pi, child) => {
 const FEATURES: Feature[] = [
   calls,
   provider,
+  provenance,
   fork,
   structured,
   gitView,

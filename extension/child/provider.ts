@@ -5,6 +5,8 @@ import type { Assignment } from "../wire.ts";
 import type { Child } from "./child.ts";
 import { loosen } from "./strict.ts";
 
+const HELPERS_TOOLS = ["structured_output", "git_view"];
+
 let loadingLogin: Promise<typeof import("./login.ts")> | undefined;
 let loadingModels: Promise<typeof import("../pi-internals/models.ts")> | undefined;
 
@@ -48,7 +50,12 @@ export function provider(pi: ExtensionAPI, child: Child): void {
 
   child.onAssignment(takeKeys);
 
-  pi.on("before_provider_request", ({ payload }) => loosen(payload));
+  pi.on("before_provider_request", ({ payload }) =>
+    loosen(
+      payload,
+      HELPERS_TOOLS.filter((name) => child.assignment?.tools.includes(name)),
+    ),
+  );
 
   // Not with the task: an older Pi refreshes every expired login as it starts.
   pi.on("session_start", async (_event, { modelRegistry }) => {

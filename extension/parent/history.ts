@@ -7,7 +7,7 @@ import type { Details, Seen } from "../wire.ts";
 import { NAME } from "./notify.ts";
 
 export const USAGE_KIND = "subagent";
-const TOOLS_WITH_RUNS = ["subagent", "subagent_control", "workflow"];
+const TOOLS_WITH_RUNS = ["subagent", "subagent_control", "workflow", "subagent_workflow"];
 
 function detailsOf(entry: SessionEntry): Details {
   if (entry.type === "custom_message" && entry.customType === NAME) return Object(entry.details);
@@ -29,7 +29,9 @@ export function hasCounted({ sessionManager }: ExtensionContext, runId: string):
 
 /** The runs that a forked session's history started, and whose end it does not hold. */
 export function unfinishedInFork({ sessionManager }: ExtensionContext): string[] {
-  if (!sessionManager.getHeader()?.parentSession) return [];
+  const header = sessionManager.getHeader();
+  // A child that is a fork has only its task to do.
+  if (!header?.parentSession || "inheritedBytes" in header) return [];
   const details = sessionManager.getBranch().map(detailsOf);
   const told = new Set(details.flatMap(({ deliveryIds = [], inheritedIds = [] }) => [...deliveryIds, ...inheritedIds]));
   return details.flatMap(({ startedId }) => (startedId && !told.has(startedId) ? [startedId] : []));

@@ -20,6 +20,8 @@ export function outline(pi: ExtensionAPI, ctx: ExtensionContext): Parent {
   publishToolLimits(pi, ctx);
   return {
     sessionId: ctx.sessionManager.getSessionId(),
+    sessionFile: ctx.sessionManager.getSessionFile() ?? null,
+    isToolCall: false,
     mode: ctx.mode,
     cwd: ctx.cwd,
     env: { ...process.env } as Record<string, string>,

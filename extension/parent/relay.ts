@@ -11,6 +11,7 @@ import { callerOf } from "./caller.ts";
 import { Commands } from "./commands.ts";
 import { HOST_LOST, type News } from "./connection.ts";
 import { Courier, contentOf } from "./courier.ts";
+import { Envoy } from "./envoy.ts";
 import { isOwedResults, siblingsOf } from "./history.ts";
 import { Host } from "./host.ts";
 import { keyOf } from "./keys.ts";
@@ -20,6 +21,7 @@ import type { Invocation } from "./tools.ts";
 
 export class Relay {
   readonly commands: Commands;
+  readonly envoy: Envoy;
   readonly #courier: Courier;
   readonly #pi: ExtensionAPI;
   readonly #ctx: ExtensionContext;
@@ -41,6 +43,7 @@ export class Relay {
     pi.on("message_start", ({ message }) => {
       if (message.role === "user") this.#steers = Math.max(this.#steers - 1, 0);
     });
+    this.envoy = new Envoy(pi, ctx, this.#host);
     this.#courier = new Courier(pi, ctx, this.#host);
     this.commands = new Commands(pi, this.#host, this.#courier);
     pi.on("session_before_switch", (_event, ctx) => this.commands.confirmLeaving(ctx));
@@ -56,6 +59,7 @@ export class Relay {
 
   async call({ tool, id, args, signal, onUpdate, ctx }: Invocation): Promise<AgentToolResult> {
     const caller = await callerOf(this.#pi, ctx);
+    caller.parent.isToolCall = true;
     const request = { method: "tool" as const, tool, args: Object(args), siblings: siblingsOf(id, ctx), caller };
     let latest: Progress | undefined;
     const onProgress = (progress: Progress): void => {
@@ -90,7 +94,10 @@ export class Relay {
   /** Only a head start. Whatever is wrong, the call itself will say. */
   async prestart(ctx: ExtensionContext): Promise<void> {
     try {
-      await this.#host.request({ method: "prestart", parent: await snapshot(this.#pi, ctx) });
+      await this.#host.request({
+        method: "prestart",
+        parent: { ...(await snapshot(this.#pi, ctx)), isToolCall: true },
+      });
     } catch {}
   }
 
@@ -107,6 +114,8 @@ export class Relay {
     if (news.type === "dialogClosed" || news.type === "died") this.#dialog?.open.abort();
     if (news.type === "dialog") this.#guard(this.#ask(news.id, news.label, news.dialog));
     if (news.type === "keyWanted") this.#guard(this.#fetchKey(news.provider));
+    if (news.type === "announcement") this.#guard(this.envoy.announce(news.milestone, news.data));
+    if (news.type === "died") this.#guard(this.envoy.announceLoss());
     if (news.type === "live") this.#guard(this.#show(news.live));
     if (news.type === "resultWaiting") this.#guard(this.#courier.deliver());
     if (news.type === "died") this.#guard(Promise.all([this.#show(undefined), this.#courier.recover()]));

@@ -84,14 +84,26 @@ function allowed(pi: ExtensionAPI, ctx: ExtensionContext, flags: Flags): string[
   return [...names, ...namesOf(all, isReached), ...(reachesIndirect ? comingTools(pi) : [])];
 }
 
+/** The tools that `-name` removes, in the settings or on the command line. */
+function removedByName(pi: ExtensionAPI, flags: Flags): string[] {
+  return [pi.getSettings().defaultTools, flags.tools]
+    .flat()
+    .flatMap((entry) => /^-(.+)/.exec(String(entry))?.[1] ?? []);
+}
+
+export function isTakenAway(pi: ExtensionAPI, name: string): boolean {
+  const flags = parseArgs(process.argv.slice(2));
+  const isRemoved = removedByName(pi, flags).includes(name) && !pi.getActiveTools().includes(name);
+  return isRemoved || Boolean(flags.excludeTools?.includes(name));
+}
+
 /** Pi's tools that somebody has switched off. One that is only inactive by default, as `grep` is, is not among them. */
 function switchedOff(pi: ExtensionAPI, flags: Flags): string[] {
   const active = pi.getActiveTools();
   const setting = pi.getSettings().defaultTools;
-  const removed = [setting, flags.tools].flat().flatMap((entry) => /^-(.+)/.exec(String(entry))?.[1] ?? []);
   const candidates = [
     ...(flags.noBuiltinTools || setting?.length === 0 ? BUILT_IN_TOOLS : ACTING_TOOLS),
-    ...removed,
+    ...removedByName(pi, flags),
     // An extension that offers its own way to read does not mean to forbid reading.
     ...(setting ? ["read"] : []),
     // A ban on one shell is a ban on running commands.

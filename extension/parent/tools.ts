@@ -10,15 +10,18 @@ import {
   type ExtensionAPI,
   type ExtensionContext,
   getAgentDir,
+  parseArgs,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import type { TSchema } from "typebox";
+import { WORKFLOW_DESCRIPTION } from "../child/strict.ts";
 import type { Declarations, Tool as Method } from "../wire.ts";
 import { NAME, tell } from "./notify.ts";
 import { hasTerminalUi, rememberTerminalUi } from "./reload.ts";
 
 const USER_FILES = ["agents", join(NAME, "config.json"), join("pi-subagent-feather", "config.json")];
 const PROJECT_AGENTS = [join(".pi", "agents"), join(".agents", "agents")];
+const RENAMED_WORKFLOW = "subagent_workflow";
 
 export interface Invocation {
   tool: Method;
@@ -46,9 +49,9 @@ const TOOLS: Tool[] = [
     name: "subagent",
     method: "subagent",
     description:
-      "Delegate to a child agent and get its answer. " +
+      "Delegate to a child agent. " +
       "For wide searches, reviews and independent parts, not a step or two. " +
-      "Calls in one message run in parallel.",
+      "Calls in a message run in parallel.",
     properties: {
       task: text("The child knows nothing else"),
       label: STRING,
@@ -56,13 +59,13 @@ const TOOLS: Tool[] = [
       model: text("provider/id"),
       thinking: text("off|minimal|low|medium|high|xhigh|max"),
       tools: { type: "array", items: STRING, description: "Default: yours. Names, or +name/-name" },
-      cwd: text("A folder, or a child for its worktree"),
+      cwd: text("Folder, or child for its worktree"),
       timeoutMs: { type: "number" },
-      resume: text("Label, id or path of a child to continue"),
-      fork: text("parent: start from this conversation. Or a child to copy"),
-      isolation: text("Own git worktree: worktree (HEAD) or snapshot (files now)"),
+      resume: text("Label or id of a child to continue"),
+      fork: text("parent: copy this conversation. Or a child"),
+      isolation: text("Git: worktree (HEAD) or snapshot (files now)"),
       gate: text("Command that must pass after"),
-      background: { type: "boolean", description: "Return now; the result comes as a message" },
+      background: { type: "boolean", description: "Return now; result comes as a message" },
     },
     required: ["task"],
     outputSchema: {
@@ -88,7 +91,7 @@ const TOOLS: Tool[] = [
   {
     name: "subagent_control",
     method: "control",
-    description: "Manage runs, and a finished child's worktree. wait without id waits for all.",
+    description: "Manage runs and worktrees. wait without id waits for all.",
     properties: {
       action: { ...STRING, enum: ["status", "wait", "steer", "stop", "diff", "apply", "undo", "discard"] },
       id: STRING,
@@ -100,7 +103,7 @@ const TOOLS: Tool[] = [
   {
     name: "workflow",
     method: "workflow",
-    description: "Run a script that fans out to many agents and merges results. Call with {} first for the guide.",
+    description: WORKFLOW_DESCRIPTION,
     properties: {
       script: STRING,
       name: text("Saved script"),
@@ -129,6 +132,19 @@ function warnOfRival(pi: ExtensionAPI, ctx: ExtensionContext): void {
   tell(ctx, `${NAME}: another extension has a subagent tool too, and only one can work. ${remedy}.`, "warning");
 }
 
+/** Another package's `workflow` would hide ours, or ours would hide that. */
+async function withFreeNames(pi: ExtensionAPI): Promise<Tool[]> {
+  // A list of tools may name ours and keep the other out of sight, as a child's does.
+  const isAskedFor = parseArgs(process.argv.slice(2)).tools?.includes(RENAMED_WORKFLOW);
+  if (!isAskedFor && !pi.getAllTools().some(({ name }) => name === "workflow")) return TOOLS;
+  const isBanned = (await import("./tool-limits.ts")).isTakenAway(pi, "workflow");
+  return TOOLS.flatMap((tool) => {
+    if (tool.method !== "workflow") return tool;
+    const description = `${tool.description} Its guide and results call it workflow.`;
+    return isBanned ? [] : { ...tool, name: RENAMED_WORKFLOW, description };
+  });
+}
+
 async function renderers(pi: ExtensionAPI): Promise<(name: string) => Partial<ToolDefinition>> {
   const { drawCall, drawDelivery, drawResult } = await import("../ui/draw.ts");
   rememberTerminalUi();
@@ -144,9 +160,8 @@ export async function drawHistory(pi: ExtensionAPI): Promise<void> {
   if (!hasTerminalUi()) return;
   const drawing = await renderers(pi);
   // Pi 0.99 lacks this, and shows the earlier calls as plain text.
-  pi.registerToolRenderer?.(
-    (name, next) => next() ?? (TOOLS.some((tool) => tool.name === name) ? drawing(name) : undefined),
-  );
+  const names = [...TOOLS.map(({ name }) => name), RENAMED_WORKFLOW];
+  pi.registerToolRenderer?.((name, next) => next() ?? (names.includes(name) ? drawing(name) : undefined));
 }
 
 /** Whether the user has an agent or a config anywhere. If not, Pi's start is spared a process. */
@@ -181,11 +196,12 @@ export async function declareTools(
       prepareArguments,
       execute: (id, args, signal, onUpdate, ctx) => call({ tool: method, id, args, signal, onUpdate, ctx }),
     });
-  TOOLS.forEach(declare);
+  const tools = await withFreeNames(pi);
+  tools.forEach(declare);
 
   // Pi lets none of them into most children, and then the user's files are not worth a process.
   const present = new Set(pi.getAllTools().map(({ name }) => name));
-  const adaptable = TOOLS.filter(({ name }) => present.has(name) && ["subagent", "workflow"].includes(name));
+  const adaptable = tools.filter(({ name, method }) => present.has(name) && ["subagent", "workflow"].includes(method));
   if (adaptable.length === 0 || !mayChangeDeclarations(ctx.cwd)) return;
   const declarations = await (await import("./declarations.ts")).askDeclarations(pi, ctx);
   if (declarations) for (const tool of adaptable) declare({ ...tool, ...adapted(tool, declarations) });

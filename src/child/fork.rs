@@ -3,6 +3,7 @@
 //! The copy is a Pi session with an id of its own: a header, one branch of the source line for line,
 //! and a marker. `extension/child/fork.ts` reads the marker, so a resume needs nothing else.
 
+mod head_start;
 mod lineage;
 mod unsaved;
 
@@ -14,6 +15,8 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
+pub(super) use self::head_start::HeadStarts;
+use self::head_start::Prefix;
 use self::lineage::Lineage;
 use self::unsaved::Holder;
 pub(super) use self::unsaved::Unsaved;
@@ -77,6 +80,17 @@ impl Fork {
         }
     }
 
+    /// `None` on the parent's own model, where the parent's last request has filled the cache.
+    pub(super) fn uncached_prefix(&self, model: Option<String>, tools: &[String]) -> Option<Prefix> {
+        let is_cached = self.parent_request.as_ref().is_some_and(|request| request["model"] == json!(model));
+        let source = self.source_file().map(Path::to_owned);
+        (!is_cached).then(|| Prefix { source, leaf: self.leaf.clone(), model, tools: tools.to_vec() })
+    }
+
+    fn source_file(&self) -> Option<&Path> {
+        if let Transcript::File(path) = &self.source { Some(path) } else { None }
+    }
+
     /// If the source is not to outlive its Pi, nor is the copy. This comes before [`Self::write`], since a kill may follow.
     pub(super) async fn share_fate_of_source(
         &self,
@@ -130,15 +144,18 @@ impl Fork {
             "parentId": branch.leaf,
             "timestamp": now,
         }));
-        let header = line(&json!({
+        let mut header = json!({
             "type": "session",
             "version": branch.header.version,
             "id": uuid::Uuid::new_v4().to_string(),
             "timestamp": now,
             "cwd": cwd.to_string_lossy(),
             "inheritedBytes": branch.size() + marker.len() as u64,
-        }));
-        write_atomic(path, header.as_bytes().chain(branch).chain(marker.as_bytes()))
+        });
+        if let Some(source) = self.source_file() {
+            header["parentSession"] = source.to_string_lossy().into();
+        }
+        write_atomic(path, line(&header).as_bytes().chain(branch).chain(marker.as_bytes()))
     }
 }
 
@@ -207,6 +224,7 @@ mod tests {
         let lines = copy(Fork::of_child(&Session::at(source.path()))).await.unwrap();
         assert_eq!(lines[1..3], [ROOT, RIGHT]);
         assert_eq!(entry(&lines[3])["data"]["parentRequest"], Value::Null);
+        assert_eq!(entry(&lines[0])["parentSession"], json!(source.path()));
     }
 
     #[tokio::test]

@@ -7,8 +7,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::announcements::Announcements;
 use super::command_keys::CommandKeys;
-use super::fork::Unsaved;
+use super::fork::{HeadStarts, Unsaved};
 use super::plan::{Planner, Request};
 use crate::error::Result;
 use crate::events::Dialog;
@@ -28,6 +29,8 @@ pub struct Host {
     pub admission: Admission,
     pub children: Arc<dyn Provider>,
     pub command_keys: CommandKeys,
+    pub announcements: Announcements,
+    pub(super) head_starts: HeadStarts,
     pub(super) unsaved: Arc<Unsaved>,
     questions: Option<mpsc::Sender<Question>>,
     shutdown: CancellationToken,
@@ -64,6 +67,8 @@ impl Host {
         Arc::new(Self {
             unsaved: Arc::new(Unsaved::new(agent_dir.clone())),
             command_keys: CommandKeys::default(),
+            announcements: Announcements::default(),
+            head_starts: HeadStarts::default(),
             agent_dir,
             tasks: TaskTracker::new(),
             runs: Registry::default(),

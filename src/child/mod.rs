@@ -4,6 +4,7 @@
 //! plan a child and never fails: whatever happens is a [`ChildResult`]. A [`Receipt`] is that result
 //! cut to its share of the parent's context. Workflows use the same plan and the same run.
 
+mod announcements;
 mod assignment;
 mod batch;
 mod command_keys;
@@ -22,6 +23,7 @@ pub mod structured;
 #[cfg(test)]
 pub mod testing;
 
+pub use announcements::Milestone;
 pub use batch::{Batch, BatchMember};
 pub use host::{Call, Host, Question};
 pub use last_run::LastRun;

@@ -51,10 +51,13 @@ impl Plan {
 
 /// A `subagent` call, whose ending is ready for a receipt.
 pub async fn delegate(call: &Call, plan: Plan, task: Task, run: &Run) -> (Ending, Answer) {
-    let label = plan.label.clone();
+    let (label, agent) = (plan.label.clone(), plan.agent.clone());
     let job = Job { plan, structured: None, spending: None };
-    let result = self::run(call, run, job, |_| Ok(task.into_string())).await;
-    Ending::of(result, label, run.record().stats())
+    let work = async {
+        let result = self::run(call, run, job, |_| Ok(task.into_string())).await;
+        Ending::of(result, label, run.record().stats())
+    };
+    call.host.announcements.follow(run, agent, call.parent.is_tool_call, Box::pin(work)).await
 }
 
 /// Ends `run`, and never fails. `task` is given the context window of the child's model, when that is known.
@@ -74,7 +77,7 @@ pub async fn run(call: &Call, run: &Run, job: Job, task: impl FnOnce(Option<u64>
     };
     async {
         let (_ticket, attempted) = match delegation.admit().await {
-            Ok(ticket) => (Some(ticket), delegation.attempt(task).await),
+            Ok(ticket) => (Some(ticket), Box::pin(delegation.attempt(task)).await),
             Err(failure) => (None, Err(failure)),
         };
         let result = attempted.unwrap_or_else(|failure| match (run.stop_cause(), failure) {
@@ -169,6 +172,11 @@ impl<'a> Delegation<'a> {
         if let Some(Model { provider, .. }) = model.filter(|model| call.parent.key_commands.contains(&model.provider)) {
             assignment.command_key =
                 self.cancel.run_until_cancelled(call.host.command_keys.of(provider)).await.flatten();
+        }
+        if let Some(fork) = &plan.fork
+            && let Some(prefix) = fork.uncached_prefix(model.map(Model::name), &plan.tools.active)
+        {
+            self.cancel.run_until_cancelled(call.host.head_starts.wait_for_first(prefix, run.handle())).await;
         }
         let terms = Terms {
             limits: plan.limits,

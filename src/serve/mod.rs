@@ -99,11 +99,13 @@ async fn attend(
     let serving = async move {
         tools.pi_has_come();
         let server = Arc::new(Server::new(Arc::clone(tools), outbox));
+        let announcements = tools.host.announcements.listen();
         let result = tokio::select! {
             result = lines::read_requests(input, |id, request| server.accept(id, request)) => result,
             () = stop.cancelled() => Ok(()),
             () = server.dialogs.relay(asked, &server.outbox) => Ok(()),
             () = news::of_wanted_keys(tools.host.command_keys.requests(), &server.outbox) => Ok(()),
+            () = news::of_children(announcements, &server.outbox) => Ok(()),
             never = news::of_endings(tools, &server.outbox) => match never {},
             never = news::of_live_runs(&tools.host, &server.outbox), if wants_live_view => match never {},
         };

@@ -3,13 +3,14 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
 use super::inspector;
 use super::lines::Outbox;
 use super::wire::{self, Outbound};
-use crate::child::Host;
+use crate::child::{Host, Milestone};
 use crate::runs::{Handle, PROGRESS_INTERVAL};
 use crate::tools::Tools;
 use crate::tools::progress::Progress;
@@ -58,5 +59,11 @@ pub async fn of_live_runs(host: &Host, outbox: &Outbox) -> Infallible {
 pub async fn of_wanted_keys(mut providers: mpsc::UnboundedReceiver<String>, outbox: &Outbox) {
     while let Some(provider) = providers.recv().await {
         outbox.send(Outbound::KeyWanted { provider }).await;
+    }
+}
+
+pub async fn of_children(mut announcements: mpsc::UnboundedReceiver<(Milestone, Value)>, outbox: &Outbox) {
+    while let Some((milestone, data)) = announcements.recv().await {
+        outbox.send(Outbound::Announcement { milestone, data }).await;
     }
 }

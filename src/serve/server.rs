@@ -121,6 +121,8 @@ impl Server {
             Request::Act { id, action, caller } => {
                 reply(text::printable(&tools.act(&id, action, &caller, &cancel).await?))
             }
+            Request::Spawn { spawn, caller } => reply(tools.spawn_for_extension(spawn, &caller).await?),
+            Request::Stop { run } => reply(tools.stop_for_extension(&run)?),
             Request::Command { command, text, caller } => {
                 reply(Said::from(tools.command(command, text, &caller, &cancel).await?))
             }

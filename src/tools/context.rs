@@ -17,12 +17,13 @@ use crate::delivery::{Deliveries, Ledger, Seen};
 use crate::error::{Result, refusal};
 use crate::parent::Parent;
 use crate::runs::{Handle, Waiter};
+use crate::settings::agents::RENAMED_WORKFLOW;
 use crate::settings::config::Config;
 use crate::store::blocking;
 use crate::text::one_line;
 
 /// The tools whose results are receipts.
-const SHARING_TOOLS: [&str; 3] = ["subagent", "subagent_control", "workflow"];
+const SHARING_TOOLS: [&str; 4] = ["subagent", "subagent_control", "workflow", RENAMED_WORKFLOW];
 const CAUSE_BYTES: usize = 400;
 
 pub struct Tools {

@@ -4,6 +4,7 @@
 //! `lifecycle` carries that out, whoever waits for it. [`Tools`] is what all the calls of one parent session share.
 
 mod actions;
+mod bus;
 mod commands;
 mod context;
 mod control;

@@ -1,5 +1,6 @@
 // A child that starts from a copy of its parent's conversation, or of another child's.
 import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
 import {
   APIS,
   addAgent,
@@ -187,4 +188,21 @@ scene("a person forks an idle, compacted conversation, and the fork forks again"
   assertBeginsWith(outer, last);
   assertBeginsWith(inner, outer);
   assertIncludes(JSON.stringify(parent.messages("custom")), "From within");
+});
+
+scene("forks of a child begin as it did, and one goes ahead to fill the cache", async (world) => {
+  speak(world, APIS.responses);
+  const order = [];
+  const again = subagent({ task: "Again", fork: "source" });
+  scriptForks(world, queue(subagent({ task: "First", fork: "parent", label: "source" }), [again, again]), async () => {
+    order.push("asked");
+    await sleep(300);
+    order.push("answered");
+    return "done";
+  });
+  await world.json();
+
+  const [source, ...forks] = forksOf(world);
+  assert.deepEqual(order, Array(3).fill(["asked", "answered"]).flat());
+  for (const fork of forks) assertBeginsWith(fork, source);
 });

@@ -1,5 +1,6 @@
 // The main paths in the wire shape of each provider, with Pi's default settings and so with compaction on.
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import {
   APIS,
   assertDone,
@@ -10,12 +11,14 @@ import {
   PI,
   play,
   queue,
+  ROOT,
   scene,
   speak,
   steps,
   subagent,
   tool,
   USAGE,
+  until,
 } from "../support/index.mjs";
 
 const submit = (value) => tool("structured_output", value);
@@ -85,3 +88,74 @@ for (const [api, pi] of [
     { pi },
   );
 }
+
+const OUR_NAMES = /^subagent(_models|_control|_workflow)?$/;
+const RESPONSES_APIS = [APIS.responses, APIS.codex, "azure-openai-responses"];
+const OTHER_APIS = [
+  "mistral-conversations",
+  "bedrock-converse-stream",
+  "google-vertex",
+  "google-interactions",
+  "pi-messages",
+];
+const EVERY_API = [...new Set([...Object.values(APIS), ...RESPONSES_APIS, ...OTHER_APIS])];
+
+/** Takes each request as it is after every extension, and ends it there. It has a tool called as one of ours is. */
+const RECORDER = `pi.registerTool({ name: "workflow", label: "w", description: "w", parameters: { type: "object", properties: {} }, execute() {} });
+  pi.on("before_provider_request", ({ payload }, ctx) => {
+    fs.writeFileSync(ctx.model.api + ".json", JSON.stringify(payload).replaceAll(ctx.sessionManager.getSessionId(), "id"));
+    ctx.abort();
+  });`;
+
+scene("in every API, the package adds its tools to a request and changes nothing else", async (world) => {
+  speak(world, APIS.codex, { authHeader: true });
+  const file = join(world.agentDir, "models.json");
+  const { mock } = JSON.parse(world.read(file)).providers;
+  world.write(file, { providers: { mock: { ...mock, models: EVERY_API.map((api) => ({ id: api, api })) } } });
+  world.write("recorder/index.js", `import fs from "node:fs"; export default (pi) => { ${RECORDER} };`);
+  const recorder = join(world.project, "recorder", "index.js");
+
+  async function requests(packages) {
+    world.settings({ packages: [...packages, recorder], defaultModel: EVERY_API[0], retry: { enabled: false } });
+    const pi = world.rpc({
+      env: { AWS_BEDROCK_SKIP_AUTH: "1", AWS_EC2_METADATA_DISABLED: "true", AWS_REGION: "us-east-1" },
+    });
+    for (const api of EVERY_API) {
+      await pi.send("set_model", { provider: "mock", modelId: api });
+      await pi.prompt();
+    }
+    await pi.quit();
+    return EVERY_API.map((api) => world.read(`${api}.json`));
+  }
+  const [withUs, without] = [await requests([ROOT]), await requests([])];
+
+  for (const [index, api] of EVERY_API.entries()) {
+    const ours = [];
+    const isOurs = (item) => OUR_NAMES.test((item?.function ?? item?.toolSpec ?? item)?.name) && ours.push(item);
+    const rest = (key, value) => {
+      if (["timestamp", "durationMs", "cache_control"].includes(key)) return undefined;
+      return Array.isArray(value) ? value.filter((item) => !isOurs(item)) : value;
+    };
+    assert.deepEqual(JSON.parse(withUs[index], rest), JSON.parse(without[index], rest), api);
+    const strict = RESPONSES_APIS.includes(api) ? false : undefined;
+    assert.deepEqual(
+      ours.map((tool) => tool.strict),
+      Array(4).fill(strict),
+      api,
+    );
+  }
+});
+
+scene("Copilot is told whether a model or a person wrote a child's task", async (world) => {
+  const file = join(world.agentDir, "models.json");
+  world.write(file, { providers: { "github-copilot": JSON.parse(world.read(file)).providers.mock } });
+  world.settings({ defaultProvider: "github-copilot" });
+  const pi = world.rpc();
+  assertDone(await pi.delegate({ task: "by the model" }));
+  await pi.start("/delegate -- by the person");
+  await until(() => world.model.children.length === 2, "the second child");
+  assert.deepEqual(
+    world.model.children.map(({ headers }) => headers["x-initiator"]),
+    ["agent", "user"],
+  );
+});

@@ -31,7 +31,7 @@ const BUILT_IN_TOOLS = new Map<string, (cwd: string) => Renderers>([
   ["read", pi.createReadToolDefinition],
   ["write", pi.createWriteToolDefinition],
 ]);
-const OUR_TOOLS = ["subagent", "subagent_control", "subagent_models", "workflow"];
+const OUR_TOOLS = ["subagent", "subagent_control", "subagent_models", "workflow", "subagent_workflow"];
 const CUT = "Part of this message is too long to show here. `pi-subagent-host show --transcript` prints all of it.";
 
 /** A message with the results of its tool calls, which Pi draws inside each call. */

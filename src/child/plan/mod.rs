@@ -6,6 +6,7 @@ mod nested;
 mod new_child;
 mod notes;
 pub mod offer;
+mod provenance;
 mod request;
 #[cfg(test)]
 mod restriction_tests;
@@ -198,6 +199,7 @@ impl Planner<'_> {
         blocking(move || {
             let mut launch = Launch::new(&agent_dir, &config, &parent, &cwd)?;
             launch.set_variables(&unattended::variables(&agent_dir, &parent.env)?);
+            launch.set_variables(&provenance::variables(&parent));
             Ok(launch)
         })
         .await

@@ -83,7 +83,7 @@ impl Planner<'_> {
     ) -> Result<Choice> {
         let choose = |level| self.policy.choose(meant.model.as_deref(), level, self.parent);
         let preferred = preferred.or(meant.thinking);
-        notes.extend(meant.substitution.clone());
+        notes.extend(meant.substitution.iter().chain(&meant.detour).cloned());
         match (choose(asked.or(preferred)), preferred) {
             (Err(_), Some(level)) if asked.is_none() && meant.substitution.is_some() => {
                 notes.add(format!("that model cannot have thinking {level}"));

@@ -111,7 +111,7 @@ impl<'a> Draft<'a> {
             (None, Start::Child(source)) => {
                 let Choice { model, thinking, .. } = self.planner.saved_choice(source).await?;
                 next_models.clone_from(&source.settings.next_models);
-                Meant { model, thinking, substitution: None }
+                Meant { model, thinking, ..Meant::default() }
             }
         };
         Ok((self.planner.choose_model(meant, asked, preferred, &mut self.notes)?, next_models))

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::Planner;
 use crate::budget::prefix;
 use crate::model::{Model, Thinking};
-use crate::settings::agents::{Agent, Agents};
+use crate::settings::agents::{Agent, Agents, described_within};
 use crate::settings::policy::Policy;
 use crate::text::one_line;
 
@@ -115,10 +115,12 @@ impl Offer {
                 format!("\nNo agent matches \"{query}\". Omit `query` for all names.")
             }
             Some(_) => section("\nMatching agents:", lines(), max_bytes / 2),
-            None if lines().map(|line| line.len() + 1).sum::<usize>() + 2 * REST_LINE_BYTES <= max_bytes / 3 => {
-                section("\nAgents:", lines(), max_bytes / 3)
-            }
             None => {
+                let texts: Vec<_> = self.agents.iter().map(|it| (it.name.as_str(), it.description.as_str())).collect();
+                let room = (max_bytes / 3).saturating_sub(2 * REST_LINE_BYTES);
+                if let Some(lines) = described_within(&texts, room, described, |line| line.len() + 1) {
+                    return section("\nAgents:", lines.into_iter(), max_bytes / 3);
+                }
                 let names = self.agents.iter().map(|agent| agent.name.clone());
                 section("\nAgents (`query` gives descriptions):", names, ALL_NAMES_BYTES)
             }

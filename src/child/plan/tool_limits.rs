@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::error::{Result, refusal};
 use crate::parent::Parent;
-use crate::settings::agents::is_among;
+use crate::settings::agents::{RENAMED_WORKFLOW, is_among};
 
 /// Holds a limit for each Pi above this process that denies anything, by that Pi's process id.
 pub(super) const VARIABLE: &str = "PI_SUBAGENT_TOOL_LIMITS";
@@ -31,6 +31,7 @@ impl ToolLimit {
     }
 
     pub fn allows(&self, name: &str) -> bool {
-        self.only.as_ref().is_none_or(|only| is_among(only, name)) && !is_among(&self.never, name)
+        let is_banned = is_among(&self.never, name) || name == RENAMED_WORKFLOW && is_among(&self.never, "workflow");
+        self.only.as_ref().is_none_or(|only| is_among(only, name)) && !is_banned
     }
 }

@@ -8,17 +8,25 @@ use crate::error::{Result, refuse};
 use crate::events::STRUCTURED_TOOL;
 use crate::parent::Parent;
 use crate::settings::agents::{
-    Agent, ExtensionTools, GIT_VIEW, OWN_TOOLS, Settings, is_among, is_built_in, is_meant_by, is_tool_name, overlap,
+    Agent, ExtensionTools, GIT_VIEW, OWN_TOOLS, RENAMED_WORKFLOW, Settings, is_among, is_built_in, is_meant_by,
+    is_tool_name, overlap,
 };
 use crate::store::Metadata;
 use crate::text::{one_line, some_of};
 
 pub(super) const SHELLS: [&str; 2] = ["bash", "powershell"];
 /// A ban on the first tool is a ban on its job, which the second does too.
-const BANS_THAT_SPREAD: [(&str, &str); 3] =
-    [("bash", "powershell"), ("subagent", "workflow"), ("web_fetch", "fetch_content")];
+const BANS_THAT_SPREAD: [(&str, &str); 5] = [
+    ("bash", "powershell"),
+    ("subagent", "workflow"),
+    ("subagent", RENAMED_WORKFLOW),
+    ("workflow", RENAMED_WORKFLOW),
+    ("web_fetch", "fetch_content"),
+];
 /// The one tool through which `pi-mcp-adapter` reaches every tool of every server.
 const MCP_PROXY: &str = "mcp";
+/// Either reaches the tools that are not declared, and in a child only those that it may use.
+const GATEWAYS: [&str; 2] = ["codemode", "tool_search"];
 const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
 /// They go on a command line, which cmd.exe ends at 8,191 characters.
 const MAX_NAMED: usize = 256;
@@ -60,7 +68,7 @@ impl ToolSet {
     pub(super) fn adopt(&mut self, agent: &Agent, parent: &Parent, notes: &mut Notes) -> (Vec<String>, Settings) {
         let grant = agent.grant(&[&parent.active_tools[..], &parent.indirect_tools[..]].concat());
         notes.extend(grant.caveats);
-        let only_tools = grant.allowed.clone().filter(|_| agent.denies_unlisted_tools);
+        let mut only_tools = grant.allowed.clone().filter(|_| agent.denies_unlisted_tools);
         match grant.allowed {
             Some(allowed) => {
                 let (patterns, names): (Vec<_>, Vec<_>) = allowed.into_iter().partition(|name| name.ends_with('*'));
@@ -71,6 +79,12 @@ impl ToolSet {
                 // A file that both lists and denies a tool means to deny it, which needs no note.
                 self.expected = self.active.iter().filter(|name| !is_meant_by(&grant.denied, name)).cloned().collect();
                 self.doubtful = grant.unknown;
+                if let Some(gateway) = self.missing_gateway(&grant.denied, parent, notes) {
+                    only_tools.iter_mut().for_each(|only| only.push(gateway.to_owned()));
+                    // It is of no use alone, so it does not count as the agent's one tool.
+                    self.doubtful.push(gateway.to_owned());
+                    self.activate(gateway.to_owned());
+                }
             }
             None if agent.settings.is_read_only => {
                 *self = Self { active: READING_TOOLS.map(str::to_owned).into(), ..Self::default() };
@@ -82,6 +96,24 @@ impl ToolSet {
             None => {}
         }
         (grant.denied, Settings { only_tools, ..agent.settings.clone() })
+    }
+
+    /// The tool that these patterns need, because Pi does not declare what they stand for.
+    fn missing_gateway(&self, denied: &[String], parent: &Parent, notes: &mut Notes) -> Option<&'static str> {
+        let listed: Vec<_> = self.indirect.iter().filter(|name| !is_meant_by(denied, name)).cloned().collect();
+        let undeclared = overlap(&listed, &parent.indirect_tools);
+        // Nobody knows yet how a server that is still connecting will offer its tools, nor on the command line.
+        let is_unknown = undeclared.iter().any(|name| name.ends_with('*'))
+            || parent.process.is_none() && listed.iter().any(|name| name.starts_with("mcp__"));
+        if undeclared.is_empty() && !is_unknown || GATEWAYS.iter().any(|gateway| self.has(gateway)) {
+            return None;
+        }
+        let parents = GATEWAYS.into_iter().filter(|gateway| is_among(&parent.active_tools, gateway));
+        let gateway = parents.chain(GATEWAYS.into_iter().filter(|_| is_unknown)).find(|it| !is_meant_by(denied, it));
+        if gateway.is_none() {
+            notes.add(format!("it has no codemode or tool_search to reach {}", some_of(listed, NAMES_IN_AN_ERROR)));
+        }
+        gateway
     }
 
     /// Takes away what no call can give back, and says which of those had been asked for by name.

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::child::Milestone;
 use crate::delivery::UsageEntry;
 use crate::events::Dialog;
 use crate::runs::{Handle, Stats};
@@ -42,6 +43,11 @@ pub enum Outbound {
     /// A child is about to use this provider, whose key comes from a `!command`.
     KeyWanted {
         provider: String,
+    },
+    /// For other extensions.
+    Announcement {
+        milestone: Milestone,
+        data: Value,
     },
     /// The last line to a Pi that has gone: the host will not exit, since it has kept runs.
     Staying,

@@ -75,6 +75,14 @@ pub enum Request {
         action: Action,
         caller: Caller,
     },
+    /// This and the next come from another extension.
+    Spawn {
+        spawn: Value,
+        caller: Caller,
+    },
+    Stop {
+        run: String,
+    },
     Command {
         command: Command,
         text: String,

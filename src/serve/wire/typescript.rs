@@ -47,7 +47,7 @@ fn generate() -> String {
     types.visit::<crate::model::NextModel>();
     let replies = [
         ("tool", types.name::<ToolReply>()),
-        ("cancel spokenTo ping prestart turnEnded hold answer key keepAll", types.name::<()>()),
+        ("cancel spokenTo ping prestart turnEnded hold answer key keepAll stop", types.name::<()>()),
         ("worktreesLeft", types.name::<Vec<String>>()),
         ("deliveries", types.name::<Delivery>()),
         ("inherited", types.name::<Option<ToolReply>>()),
@@ -55,7 +55,7 @@ fn generate() -> String {
         ("suggest", types.name::<Vec<Suggestion>>()),
         ("leavingQuestion reminder", types.name::<Option<String>>()),
         ("inspect", types.name::<inspector::Answer>()),
-        ("act", types.name::<String>()),
+        ("act spawn", types.name::<String>()),
     ];
     let replies =
         replies.iter().flat_map(|(names, reply)| names.split(' ').map(move |name| format!("  {name}: {reply};\n")));

@@ -6,7 +6,9 @@ use super::values::squashed;
 use crate::text::{one_line, some_of};
 
 /// Never inherited, so that a child delegates only when it is told that it may.
-pub const OWN_TOOLS: [&str; 4] = ["subagent", "subagent_models", "subagent_control", "workflow"];
+pub const OWN_TOOLS: [&str; 5] = ["subagent", "subagent_models", "subagent_control", "workflow", RENAMED_WORKFLOW];
+/// What our `workflow` is called where another package has a tool of that name.
+pub const RENAMED_WORKFLOW: &str = "subagent_workflow";
 const BUILT_IN_TOOLS: [&str; 7] = ["read", "bash", "edit", "write", "grep", "find", "ls"];
 /// The read-only view of git that `extension/child/git-view.ts` gives a child.
 pub const GIT_VIEW: &str = "git_view";

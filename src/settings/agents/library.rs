@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::definition::Agent;
+use super::descriptions::described_within;
 use super::values::{self, Fields, Parsed, squashed};
-use super::{folders, frontmatter, keys};
+use super::{folders, frontmatter, keys, plugin};
 use crate::error::{Result, refuse};
 use crate::parent::Parent;
 use crate::settings::config::Config;
@@ -105,6 +106,9 @@ impl Agents {
         };
         let agent = base.and_then(|mut agent| {
             agent.path = path.to_owned();
+            if !body.is_empty() {
+                plugin::fill_placeholders(&mut agent);
+            }
             keys::apply(&mut agent, &fields).map(|()| agent).map_err(broken)
         });
         (name, agent)
@@ -199,23 +203,23 @@ impl Agents {
         ignored.map(String::as_str).filter(|key| keys::is_decoration(key)).collect()
     }
 
-    /// The agents, for the declaration of the `subagent` tool: with descriptions if they fit, or else the names that do.
+    /// The agents, for the declaration of the `subagent` tool: with as much of each description as fits, or else the names that do.
     pub fn declaration(&self) -> String {
         let (built_in, users): (Vec<_>, Vec<_>) = self.usable().partition(|(name, _)| is_built_in(name));
         let with = |more: &mut dyn Iterator<Item = String>| {
             built_in.iter().map(|(name, _)| (*name).to_owned()).chain(more).collect::<Vec<_>>().join(", ")
         };
         let limit = json_bytes(&with(&mut std::iter::empty())) + DECLARED_BYTES;
-        let described = with(&mut users.iter().map(|(name, agent)| match agent.description.as_str() {
-            "" => (*name).to_owned(),
-            description => format!("{name} ({description})"),
-        }));
+        let texts: Vec<_> = users.iter().map(|(name, agent)| (*name, agent.description.as_str())).collect();
+        // The quotes around an entry stand for the comma and the space before it.
+        let described = described_within(&texts, DECLARED_BYTES, |name, text| format!("{name} ({text})"), json_bytes);
+        let described = described.map(|entries| with(&mut entries.into_iter()));
         let first_names = |count: usize| {
             let rest = (count < users.len()).then(|| format!("and {} more in subagent_models", users.len() - count));
             with(&mut users[..count].iter().map(|(name, _)| (*name).to_owned()).chain(rest))
         };
         let shorter = (0..=users.len().min(DECLARED_BYTES / 3)).rev().map(first_names);
-        [described].into_iter().chain(shorter).find(|text| json_bytes(text) <= limit).unwrap_or_default()
+        described.into_iter().chain(shorter).find(|text| json_bytes(text) <= limit).unwrap_or_default()
     }
 }
 

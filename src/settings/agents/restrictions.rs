@@ -25,10 +25,11 @@ pub fn tools_behind(action: &str) -> Vec<String> {
 }
 
 pub fn tools(agent: &mut Agent, value: &Value) -> Parsed<()> {
-    if let Some(map) = value.as_object() {
-        check_names(&map.keys().cloned().collect::<Vec<_>>())?;
-        let switches = map.iter().map(|(name, on)| Ok((name.clone(), switch(on)?))).collect::<Parsed<Vec<_>>>();
-        switch_tools(agent, switches.map_err(|_| "a map of names to true or false")?);
+    let entries = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+    if entries.iter().any(Value::is_object) {
+        let switches = entries.iter().map(switches_in).collect::<Parsed<Vec<_>>>()?.concat();
+        check_names(&switches.iter().map(|(name, _)| name.clone()).collect::<Vec<_>>())?;
+        switch_tools(agent, switches, entries.iter().all(Value::is_object));
         return Ok(());
     }
     agent.tools = match value.as_bool() {
@@ -48,8 +49,23 @@ pub fn tools(agent: &mut Agent, value: &Value) -> Parsed<()> {
     Ok(())
 }
 
+/// A plain name is a switch that is on.
+fn switches_in(entry: &Value) -> Parsed<Vec<(String, bool)>> {
+    let Some(map) = entry.as_object() else {
+        let as_switch = |name: String| match name.strip_prefix(['-', '!']) {
+            Some(name) => (name.to_owned(), false),
+            None => (name, true),
+        };
+        return Ok(names(entry)?.into_iter().map(as_switch).collect());
+    };
+    let switches = map.iter().map(|(name, on)| Ok((name.clone(), switch(on)?))).collect::<Parsed<_>>();
+    switches.map_err(|_| "names, or a map of names to true or false".to_owned())
+}
+
 /// A map that only switches tools off keeps the inherited rest. One that switches some on gives those.
-fn switch_tools(agent: &mut Agent, switches: Vec<(String, bool)>) {
+fn switch_tools(agent: &mut Agent, mut switches: Vec<(String, bool)>, is_map: bool) {
+    // Where a list says both, off wins.
+    switches.sort_by_key(|(_, on)| *on);
     let state = |wanted: &str| switches.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, on)| *on);
     let named = |state: bool| {
         switches.iter().filter(move |(name, on)| *on == state && name != "*").map(|(name, _)| name.clone())
@@ -71,7 +87,7 @@ fn switch_tools(agent: &mut Agent, switches: Vec<(String, bool)>) {
         None if granted.is_empty() => {}
         None => {
             // Where such maps come from, a tool that is not mentioned stays on. Authors count on that for reading.
-            granted.extend(state("read").is_none().then(|| "read".to_owned()));
+            granted.extend((is_map && state("read").is_none()).then(|| "read".to_owned()));
             agent.tools = Some(granted);
         }
     }

@@ -289,3 +289,52 @@ fn every_way_of_saving_a_file_gives_the_same_agent() {
         assert_eq!(home.agent("auditor"), clean);
     }
 }
+
+#[test]
+fn a_dozen_agents_share_the_room_for_descriptions() {
+    let home = Home::with(&[("agent/agents/short.md", "---\ndescription: To be brief\n---\nA")]);
+    for number in 0..12 {
+        let text = format!("Use this agent when you need to audit area {number}. {}", "It \"knows\" more. ".repeat(20));
+        home.write(&format!("agent/agents/auditor-{number}.md"), &format!("---\ndescription: {text}\n---\nA"));
+    }
+    let declaration = home.load().declaration();
+    assert!((0..12).all(|number| declaration.contains(&format!("auditor-{number} (audit area {number}."))));
+    assert!(declaration.ends_with("short (To be brief)"), "{declaration}");
+}
+
+#[test]
+fn a_list_of_tools_may_hold_switches() {
+    for (list, tools, denied, is_closed) in [
+        ("[{'*': false}, read, grep]", Some("read grep"), "", true),
+        ("[read, {'*': true}, {'*': false}]", Some("read"), "", true),
+        ("[grep, {ls: true, bash: off}]", Some("grep ls"), "bash", false),
+        ("[{bash: false}, -find]", None, "bash find", false),
+        ("['*', {bash: false}]", None, "bash", false),
+    ] {
+        let agent = with_keys(&format!("tools: {list}"));
+        assert_eq!(agent.tools.map(|tools| tools.join(" ")).as_deref(), tools, "{list}");
+        assert_eq!((agent.denied_tools.join(" ").as_str(), agent.denies_unlisted_tools), (denied, is_closed), "{list}");
+    }
+    assert!(parse("---\ntools: [read, {bash: ask}]\n---\nBody").is_err());
+}
+
+#[test]
+fn a_plugins_folder_is_filled_in_or_noted() {
+    const TEXT: &str = "---\n---\n${CLAUDE_PLUGIN_ROOT}/a $CLAUDE_PLUGIN_ROOT/b";
+    let mut home = Home::with(&[
+        ("one/.claude-plugin/plugin.json", "{}"),
+        ("one/agents/deep/one.md", TEXT),
+        ("market/.claude-plugin/marketplace.json", "{}"),
+        ("market/two/agents/two.md", TEXT),
+        ("agent/agents/loose.md", TEXT),
+        ("agent/agents/other.md", "---\n---\n${CLAUDE_PLUGIN_DATA}"),
+    ]);
+    let root = dunce::canonicalize(home.root.path()).unwrap();
+    for (name, plugin) in [("one", root.join("one")), ("two", root.join("market").join("two"))] {
+        home.config.agent_folders = vec![plugin.join("agents")];
+        let (agent, plugin) = (home.agent(name), plugin.display());
+        assert_eq!((agent.prompt, agent.caveats), (format!("{plugin}/a {plugin}/b"), Vec::new()));
+    }
+    assert!(home.agent("loose").caveats[0].contains("CLAUDE_PLUGIN_ROOT is not filled"));
+    assert!(home.agent("other").caveats[0].contains("CLAUDE_PLUGIN_DATA"));
+}

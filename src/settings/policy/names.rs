@@ -29,6 +29,8 @@ pub struct Meant {
     pub thinking: Option<Thinking>,
     /// A clause that says so, when the model is not the one that was named.
     pub substitution: Option<String>,
+    /// A clause that says so, when a name with no provider has led away from the parent's provider or profile.
+    pub detour: Option<String>,
 }
 
 impl Meant {
@@ -63,7 +65,8 @@ impl Policy {
     fn nearest_model(&self, name: &str, parent: &Parent) -> Meant {
         let (provider, wanted) = (name.split_once('/').map(|(provider, _)| provider), id_words(name));
         let allowed = || parent.catalog.0.iter().filter(|model| self.allows(model));
-        let same = || allowed().filter(|model| undated(&id_words(&model.id)) == undated(&wanted));
+        let is_same = |id: &str| undated(&id_words(id)) == undated(&wanted);
+        let same = || allowed().filter(|model| is_same(&model.id) || is_same(without_vendor(&model.id)));
         let as_named = || same().filter(|model| provider.is_none_or(|provider| provider == model.provider));
         let family = FAMILIES.into_iter().find(|family| wanted.iter().any(|word| word == family));
         let kin = allowed().filter(|model| id_words(&model.id).iter().any(|word| Some(word.as_str()) == family));
@@ -73,19 +76,22 @@ impl Policy {
         }
         let to_the_day = as_named().filter(|model| id_words(&model.id) == wanted);
         if let Some(model) = newest(to_the_day, parent).or_else(|| newest(as_named(), parent)) {
-            return Meant::exactly(&model.name());
+            let detour = detour(name, model, parent).filter(|_| provider != Some(&model.provider));
+            return Meant { detour, ..Meant::exactly(&model.name()) };
         }
         if !is_alias(name) && self.leaves_to_pi(name, parent) {
             return Meant::exactly(name);
         }
-        let nearest = newest(same(), parent).or_else(|| newest(kin, parent)).map(Model::name);
+        let nearest = newest(same(), parent).or_else(|| newest(kin, parent));
+        let detour = nearest.filter(|_| is_alias(name)).and_then(|model| detour(name, model, parent));
+        let nearest = nearest.map(Model::name);
         let quoted = one_line(name, QUOTE_BYTES);
         let substitution = match &nearest {
             Some(_) if is_alias(name) => None,
             Some(model) => Some(format!("model {quoted} is not available, so {model} runs")),
             None => Some(format!("no model matches {quoted}, so the default runs (see modelAliases)")),
         };
-        Meant { model: nearest, thinking: None, substitution }
+        Meant { model: nearest, thinking: None, substitution, detour }
     }
 
     /// Pi takes an unlisted id of a provider that the user has, and any part of an id as a pattern.
@@ -126,15 +132,40 @@ fn undated(words: &[String]) -> &[String] {
     &words[..words.iter().position(is_date).unwrap_or(words.len())]
 }
 
-/// The catalog has no dates, so the version in the id decides: 4.5 is newer than 4 and than 3.7.
-/// Among equals, the parent's provider wins, then an id with no date, then the latest date, then the plainest id.
+/// Bedrock's ids are `[profile.]vendor.model`. A profile, such as `eu`, says where requests may be served.
+fn profile(model: &Model) -> Option<&str> {
+    let (profile, rest) = model.id.split_once('.')?;
+    let is_name = |part: &str| part.chars().all(|c| c.is_ascii_lowercase() || c == '-');
+    (is_name(profile) && is_name(rest.split_once('.')?.0)).then_some(profile)
+}
+
+fn without_vendor(id: &str) -> &str {
+    id.split_once("anthropic.").map_or(id, |(_, model)| model)
+}
+
+fn detour(name: &str, model: &Model, parent: &Parent) -> Option<String> {
+    let own = parent.model.as_ref()?;
+    let left = match profile(own) {
+        _ if own.provider != model.provider => "provider",
+        Some(own) if profile(model) != Some(own) => "inference profile",
+        _ => return None,
+    };
+    Some(format!("{} is {}, which is not on the parent's {left}", one_line(name, QUOTE_BYTES), model.name()))
+}
+
+/// The parent's provider comes first, and then its profile, since those decide who is paid and who sees the data.
+///
+/// The catalog has no dates, so then the version in the id decides: 4.5 is newer than 4 and than 3.7. Among equals,
+/// the global profile wins, as Bedrock refuses a newer model without one. Then an id with no date, then the latest
+/// date, then the plainest id.
 fn newest<'a>(models: impl Iterator<Item = &'a Model>, parent: &Parent) -> Option<&'a Model> {
     models.max_by_key(|model| {
         let words = id_words(model.id.split(':').next().unwrap_or(&model.id));
         let name = undated(&words);
         let version: Vec<u32> = name.iter().filter_map(|word| word.parse().ok()).collect();
-        let is_parents = parent.model.as_ref().is_some_and(|own| own.provider == model.provider);
-        let date = words.get(name.len()).cloned();
-        (version, is_parents, date.is_none(), date, std::cmp::Reverse(model.id.len()))
+        let own = parent.model.as_ref().filter(|own| own.provider == model.provider);
+        let has_own_profile = own.and_then(profile).is_some_and(|own| profile(model) == Some(own));
+        let (is_global, date) = (profile(model) == Some("global"), words.get(name.len()).cloned());
+        (own.is_some(), has_own_profile, version, is_global, date.is_none(), date, std::cmp::Reverse(model.id.len()))
     })
 }

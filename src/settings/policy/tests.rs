@@ -120,3 +120,30 @@ fn a_file_that_names_a_model_the_user_lacks_gets_the_nearest() {
         assert_eq!(interpret(&Policy::Open, name, Author::Call, CLAUDES), name);
     }
 }
+
+#[test]
+fn a_name_stays_with_the_parents_provider_and_profile_or_says_that_it_left() {
+    const MODELS: &str = "a/claude-sonnet-4-5 r/claude-sonnet-5 r/claude-haiku-4.5 b/anthropic.claude-sonnet-4-6 \
+        b/us.anthropic.claude-sonnet-4-6 b/global.anthropic.claude-sonnet-4-6 \
+        b/eu.anthropic.claude-sonnet-4-5-20250929-v1:0 b/us.anthropic.claude-sonnet-4-5-20250929-v1:0";
+    let model = |name: &str| {
+        let (provider, id) = name.split_once('/').unwrap();
+        Model { provider: provider.into(), id: id.into(), ..Model::default() }
+    };
+    let catalog = Catalog(MODELS.split_whitespace().map(model).collect());
+    for (own, name, expected, left) in [
+        ("a/gpt-5.4", "sonnet", "a/claude-sonnet-4-5", None),
+        ("a/gpt-5.4", "haiku", "r/claude-haiku-4.5", Some("provider")),
+        ("a/gpt-5.4", "claude-sonnet-5", "r/claude-sonnet-5", Some("provider")),
+        ("a/gpt-5.4", "r/claude-haiku-4-5", "r/claude-haiku-4.5", None),
+        ("b/eu.amazon.nova-pro", "sonnet", "b/eu.anthropic.claude-sonnet-4-5-20250929-v1:0", None),
+        ("b/us.meta.llama4", "claude-sonnet-4-6", "b/us.anthropic.claude-sonnet-4-6", None),
+        ("b/jp.amazon.nova-pro", "sonnet", "b/global.anthropic.claude-sonnet-4-6", Some("profile")),
+        ("b/amazon.nova-pro", "sonnet", "b/global.anthropic.claude-sonnet-4-6", None),
+    ] {
+        let parent = Parent { model: Some(model(own)), catalog: catalog.clone(), ..parent() };
+        let Meant { model, detour, .. } = Policy::Open.interpret(name, Author::AgentFile, &[].into(), &parent);
+        let said = detour.as_deref().and_then(|clause| clause.rsplit(' ').next());
+        assert_eq!((model.as_deref(), said), (Some(expected), left), "{own} {name}");
+    }
+}

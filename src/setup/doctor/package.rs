@@ -2,6 +2,7 @@
 
 use super::report::{Check, Level};
 use crate::parent::{Parent, Trust};
+use crate::settings::agents::RENAMED_WORKFLOW;
 use crate::setup::filter::{EXTENSION, surely_admits};
 use crate::setup::settings::{Listing, Settings};
 use crate::setup::source::{NAME, Source, manifest_field};
@@ -32,6 +33,10 @@ pub fn check(agent_dir: &AgentDir, parent: &Parent) -> Vec<Check> {
         let old = conflicts::in_packages(&settings, &format!("{program} switch{scope}"));
         let old = old.into_iter().chain(conflicts::outside_packages(&settings));
         checks.extend(old.map(|conflict| finding(Level::Problem, conflict.cause).fix(&conflict.remedy)));
+    }
+    if parent.active_tools.iter().any(|tool| tool == RENAMED_WORKFLOW) {
+        checks
+            .push(finding(Level::Ok, format!("Another extension has a workflow tool, so ours is {RENAMED_WORKFLOW}.")));
     }
     match (is_listed, &parent.process) {
         (true, _) => {}
