@@ -1,14 +1,18 @@
 // Our side of the events and requests that `@tintinweb/pi-subagents` has defined on `pi.events`.
 
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
-import type { Envoy } from "./envoy.ts";
 
 const PROTOCOL_VERSION = 2;
+
+interface Requests {
+  spawn(request: Record<string, unknown>): Promise<{ id: string }>;
+  stop(id: string): Promise<void>;
+}
 
 /** That package sets this as it loads. With both of us speaking, every request would be carried out twice. */
 export const isBusTaken = (): boolean => Symbol.for("pi-subagents:manager") in globalThis;
 
-export function answerRequests(pi: ExtensionAPI, envoy: () => Promise<Envoy>): void {
+export function answerRequests(pi: ExtensionAPI, envoy: () => Promise<Requests>): void {
   if (isBusTaken() || !pi.getAllTools().some(({ name }) => name === "subagent")) return;
   const methods: Record<string, (request: Record<string, unknown>) => unknown> = {
     ping: () => ({ version: PROTOCOL_VERSION }),
