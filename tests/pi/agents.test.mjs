@@ -65,7 +65,7 @@ sceneOnEachPi("a file shapes the system prompt, also on a resume and for the chi
 
   const HIDDEN = /PROJECT RULES|About listed/;
   assertIncludes(world.model.parents[0].system, "PROJECT RULES", "About listed", "inside pi");
-  assertIncludes(first.text, /Skills.*: absent/);
+  assertIncludes(first.text, /Note: skills.*: absent/);
   for (const { system } of [first.children[0], second.children[0]]) {
     assertIncludes(system, /^YOU ARE BARE/, "TEXT OF tidy", "You are a subagent");
     assert.doesNotMatch(system, HIDDEN);
