@@ -164,7 +164,9 @@ impl Finished {
     #[track_caller]
     pub fn body(&self) -> &str {
         let (_, body) = self.stdout.split_once('\n').expect("a receipt has a status line");
-        body.strip_suffix('\n').unwrap_or(body)
+        let body = body.strip_suffix('\n').unwrap_or(body);
+        // A last line that only says what the child did is left out.
+        body.rsplit_once('\n').filter(|(_, last)| last.starts_with("[Did: ")).map_or(body, |(rest, _)| rest)
     }
 
     /// The path in a receipt's status line.

@@ -81,7 +81,10 @@ sceneOnEachPi("a child that exits or is killed in the middle of a tool call fail
     exit: { text: "Partial text", tools: [tool("read", { path: "x" })] },
     kill: bash("kill -9 $PPID"),
   });
-  const [exited, killed] = (await world.call([subagent({ task: "exit" }), subagent({ task: "kill" })], child)).results;
+  // One after the other, since the kill takes the whole worker.
+  const pi = world.rpc();
+  const exited = await pi.delegate({ task: "exit" }, child);
+  const killed = await pi.delegate({ task: "kill" }, child);
   assertFailed(exited, /exit.*\b0\b/i, "Partial text");
   assertFailed(killed, /SIGKILL|signal 9/);
 });
