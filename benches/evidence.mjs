@@ -10,13 +10,21 @@ import { readArguments, refuse } from "./support/command.mjs";
 import { printMachine } from "./support/report.mjs";
 
 const USAGE =
-  "node benches/evidence.mjs [PROVIDER/MODEL] [--logs N] [--findings N] [--budget BYTES] [--seeds N] [--first-seed N]";
+  "node benches/evidence.mjs [PROVIDER/MODEL] [--logs N] [--findings N] [--copies N] [--budget BYTES] [--seeds N] [--first-seed N]";
 const LOGS = { least: 16, most: 64 };
 
-const { words, ...sizes } = readArguments(USAGE, { logs: 16, findings: 3, budget: 2560, seeds: 3, "first-seed": 1 });
+const { words, ...sizes } = readArguments(USAGE, {
+  logs: 16,
+  findings: 30,
+  copies: 6,
+  budget: 2560,
+  seeds: 3,
+  "first-seed": 1,
+});
 if (words.length > 1) refuse(`Name one model. \`pi --list-models\` lists them.\nUsage: ${USAGE}`);
 if (sizes.logs < LOGS.least || sizes.logs > LOGS.most) refuse(`--logs must be from ${LOGS.least} to ${LOGS.most}.`);
-if (sizes.findings > sizes.logs) refuse("--findings must be no more than --logs, so that most of the text is routine.");
+if (sizes.findings + sizes.copies > 3 * sizes.logs)
+  refuse("--findings and --copies may be three for each log at most.");
 installPackages();
 // The time goes to the model, so the build's profile does not matter.
 buildDebug();

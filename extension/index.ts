@@ -1,18 +1,19 @@
 // The entry point. Every Pi loads it, children too, so it only declares tools and listens.
 // All else loads when first needed, and no host starts until there is work for one.
 
+import { existsSync } from "node:fs";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { answerRequests } from "./parent/bus.ts";
-import { isOwedResults, unfinishedInFork } from "./parent/history.ts";
+import { isOwedResults, ledgersFolder, unfinishedInFork } from "./parent/history.ts";
 import type { Relay } from "./parent/relay.ts";
 import { parkedHosts } from "./parent/reload.ts";
 import { declareTools, drawHistory } from "./parent/tools.ts";
 import type { Command } from "./wire.ts";
 
 const COMMANDS: [Command, string][] = [
-  ["delegate", "Start a child in the background: [--fork] [--worktree] [AGENT] TASK"],
-  ["subagents", "Read, steer, stop or keep children. Also: background, doctor, help"],
-  ["workflows", "Inspect workflow runs, or start a saved one: run NAME [ARGS]"],
+  ["delegate", "Start a child in the background: [FLAGS] [AGENT] TASK"],
+  ["subagents", "Read, steer, stop or keep children. Also: agents, worktrees, doctor, help"],
+  ["workflows", "Inspect workflow runs, start one with run NAME [ARGS], or resume one"],
 ];
 
 /** A command line that the model starts there must know what this Pi denies. */
@@ -38,6 +39,9 @@ export default async function subagentHost(pi: ExtensionAPI): Promise<void> {
     await declareTools(pi, ctx, async (invocation) => (await relay(invocation.ctx)).call(invocation));
     answerRequests(pi, async () => (await relay(ctx)).envoy);
     if (hasUnfinishedRuns(ctx)) await (await relay(ctx)).catchUp();
+    if (ctx.hasUI && !process.env.PI_SUBAGENT_CHILD && existsSync(ledgersFolder())) {
+      import("./parent/waiting.ts").then((it) => it.tellOfWaitingResults(ctx, ledgersFolder())).catch(() => {});
+    }
   }
 
   pi.on("session_start", open);

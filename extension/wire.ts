@@ -2,6 +2,8 @@
 
 export const MAX_LINE_BYTES = 67108864;
 
+export const NOTE_STARTS = ["status=", "label=", "did:", "gate:", "stalled:", "model:", "cost:", "note:", "note on agent", "incomplete:", "truncated;", "truncated. exact", "exact answer", "no exact copy", "wrapped copy", "whole text:", "worktree:", "worktrees", "left running", "stopped:", "stopped by the user", "gaps:", "handoff inputs", "handoff to", "replayed ", "finished calls are", "pi quit", "the user st", "the user sent", "the user ended", "the child did not get", "the time limit passed", "the result could not", "the script was given", "an extension warned", "an extension showed", "the extension ", "the child's extensions", "it was stopped because", "this run "];
+
 export interface Replies {
   tool: ToolReply;
   cancel: null;
@@ -21,12 +23,13 @@ export interface Replies {
   suggest: Array<Suggestion>;
   leavingQuestion: string | null;
   reminder: string | null;
+  farewell: string | null;
   inspect: Answer;
   act: string;
   spawn: string;
 }
 
-export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "endCommand", call: string, } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "worktree", action: WorktreeAction, } | { "type": "saveScript", name: string, place: Place, };
+export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "endCommand", call: string, } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "worktree", action: WorktreeAction, } | { "type": "take" } | { "type": "sendFindings" } | { "type": "forecast" } | { "type": "resumeWorkflow" } | { "type": "saveScript", name: string, place: Place, };
 
 export type Answer = Overview | string | RunPage | Page | [Position, Position] | null;
 
@@ -54,7 +57,7 @@ replacementPrompt: string | null,
 /**
  * The names of skills whose text goes into the prompt.
  */
-skills: Array<string>, hidesSkillList: boolean, hidesContextFiles: boolean,
+skills: Array<string>, expandsTemplate: boolean, hidesSkillList: boolean, hidesContextFiles: boolean,
 /**
  * Those of the children that it works for, outermost first, and then its own.
  */
@@ -152,9 +155,13 @@ export type Model = { provider: string, id: string, contextWindow: number | null
 
 export type NextModel = { provider: string, id: string, thinking: Thinking | null, };
 
-export type Outbound = { "type": "reply", id: number, value: JsonValue, } | { "type": "refusal", id: number, message: string, } | { "type": "progress", id: number, progress: Progress, } | { "type": "live", live: Live, } | { "type": "resultWaiting" } | { "type": "dialog", id: number, label: string, dialog: Dialog, } | { "type": "dialogClosed" } | { "type": "keyWanted", provider: string, } | { "type": "announcement", milestone: Milestone, data: JsonValue, } | { "type": "staying" };
+export type Outbound = { "type": "reply", id: number, value: JsonValue, } | { "type": "refusal", id: number, message: string, } | { "type": "progress", id: number, progress: Progress, } | { "type": "live", live: Live, } | { "type": "remark", text: string, } | { "type": "resultWaiting" } | { "type": "dialog", id: number, label: string, dialog: Dialog, } | { "type": "dialogClosed" } | { "type": "keyWanted", provider: string, } | { "type": "staying" };
 
 export type Overview = {
+/**
+ * Dollars, of all that this session has started.
+ */
+sessionCost: number,
 /**
  * Of this project.
  */
@@ -222,7 +229,7 @@ ifLost: string, };
 
 export type Query = { "type": "overview", unfolded: Array<string>, } | { "type": "listing" } | { "type": "runPage", id: string, } | { "type": "page", session: string, position: Position, direction: Direction, } | { "type": "search", session: string, words: string, position: Position, direction: Direction, };
 
-export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "spokenTo", id: number, } | { "method": "ping" } | { "method": "reminder" } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "key", provider: string, key: string | null, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "spawn", spawn: JsonValue, caller: Caller, } | { "method": "stop", run: string, } | { "method": "command", command: Command, text: string, caller: Caller, } | { "method": "suggest", command: Command, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "keepAll", caller: Caller, } | { "method": "inspect", query: Query, project: string, };
+export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "spokenTo", id: number, } | { "method": "ping" } | { "method": "reminder" } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "key", provider: string, key: string | null, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "command", command: Command, text: string, caller: Caller, } | { "method": "suggest", command: Command, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "farewell" } | { "method": "keepAll", caller: Caller, } | { "method": "inspect", query: Query, project: string, };
 
 export type Role = { "type": "user" } | { "type": "assistant", thinking: string, calls: Array<ToolUse>, stopReason: string, error: string | null, } | { "type": "toolResult", callId: string, tool: string, isError: boolean, images: number, details: JsonValue, } | { "type": "note", title: string, };
 
@@ -234,7 +241,11 @@ key: string, state: string, actions: Array<RowAction>,
 /**
  * The names of the children whose work its worktree holds.
  */
-workOf: string | null, children: Array<Row>,
+workOf: string | null,
+/**
+ * Such as "gate passed, +3 -1, applied".
+ */
+outcome: string, children: Array<Row>,
 /**
  * That of a workflow's child is `<workflow id>/<number>`. A session of the first release has none.
  */
@@ -292,7 +303,7 @@ phase: string | null, inputs: Coverage | null,
  */
 phases: Array<Phase> | null, };
 
-export type RowAction = "steer" | "resume" | "stop" | "endCommand" | "restart" | "pause" | "unpause" | "background" | "keep" | "unkeep" | "diff" | "apply" | "undo" | "discard" | "saveScript";
+export type RowAction = "steer" | "resume" | "stop" | "endCommand" | "restart" | "pause" | "unpause" | "background" | "keep" | "unkeep" | "diff" | "apply" | "undo" | "discard" | "take" | "sendFindings" | "resumeWorkflow" | "saveScript";
 
 export type RunPage = { description: string, startedMs: number, args: string,
 /**
@@ -326,7 +337,7 @@ export type Seen = { messages: Array<string>,
  */
 results: Array<string>, };
 
-export type Stats = { status: Status, queued?: boolean, model?: string, thinking?: Thinking, elapsedMs: number, toolCalls: number, tokens: number, cost: number, tool?: string, retry?: string, truncated?: boolean, };
+export type Stats = { status: Status, queued?: boolean, agent?: string, model?: string, thinking?: Thinking, elapsedMs: number, toolCalls: number, tokens: number, cost: number, tool?: string, retry?: string, truncated?: boolean, };
 
 export type Status = "running" | "done" | "failed" | "timeout" | "aborted" | "interrupted" | "damaged";
 

@@ -86,10 +86,10 @@ pub fn without_our_framing(text: &str) -> String {
 
 /// How each of our lines begins, after its bracket. Debug builds check every note against this as they print it.
 #[rustfmt::skip]
-const OUR_STARTS: [&str; 41] = [
+pub const OUR_STARTS: &[&str] = &[
     "status=", "label=", "did:", "gate:", "stalled:", "model:", "cost:", "note:", "note on agent", "incomplete:",
     "truncated;", "truncated. exact", "exact answer", "no exact copy", "wrapped copy", "whole text:",
-    "worktree:", "worktrees", "left running", "stopped:", "stopped by the user", "stopped after keep",
+    "worktree:", "worktrees", "left running", "stopped:", "stopped by the user",
     "gaps:", "handoff inputs", "handoff to", "replayed ", "finished calls are", "pi quit",
     "the user st", "the user sent", "the user ended", "the child did not get", "the time limit passed",
     "the result could not", "the script was given", "an extension warned", "an extension showed", "the extension ", "the child's extensions",

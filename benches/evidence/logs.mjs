@@ -26,13 +26,17 @@ function shuffler(seed) {
 }
 
 /** Every line of every log is as likely as any other to be a finding. */
-export function plantFindings({ logs, findings }, seed) {
+export function plantFindings({ logs, findings, copies }, seed) {
   const shuffle = shuffler(seed);
   const sizes = shuffle(Array.from({ length: logs }, (_, index) => LINES_IN_A_LOG[index % LINES_IN_A_LOG.length]));
   const texts = sizes.map((size) => shuffle(ROUTINE).slice(0, size));
   const places = shuffle(texts.flatMap((lines) => lines.map((_, at) => ({ lines, at }))));
   const planted = shuffle(NUMBERS).slice(0, findings);
   for (const [index, number] of planted.entries()) places[index].lines[places[index].at] = `Pump ${number} failed.`;
+  for (const [index, number] of planted.slice(0, copies).entries()) {
+    const { lines, at } = places[findings + index];
+    lines[at] = `A breakdown stopped pump ${number}.`;
+  }
   return { texts: texts.map((lines) => lines.join("\n")), planted };
 }
 

@@ -54,6 +54,7 @@ function stage(agents, output, planted) {
   return {
     "Shown to some agent": score(agents.map(promptOf).join("\n"), planted).found,
     "In the output": found,
+    "Bytes of the output": bytes(output),
     Omissions: omissions,
     Duplicates: duplicates,
     Inventions: invented,

@@ -17,6 +17,10 @@ export async function scanAndReport({ scans, report, budget, calibrate }) {
     "Fair handoff": () => agent(prompt, { ...options, inputs: results }),
     "Groups of 8": () => rollup(results, prompt, { ...options, groupSize: 8 }),
     "Packed by size": () => rollup(results, prompt, options),
+    "Merged findings": async () => {
+      const { findings } = await mergeFindings(results, { ...options, agent_type: undefined });
+      return { ok: true, output: findings.map(({ text }) => text).join("\n") };
+    },
   };
   const reports = [];
   for (const [method, run] of Object.entries(methods)) {

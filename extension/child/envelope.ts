@@ -43,6 +43,13 @@ export function openEnvelopes(pi: ExtensionAPI): Child {
       if ((await runSteps(steps, enclosed, ctx)) === "refuse") return { action: "handled" };
     }
     const task = text.slice(headEnd + 1, -SEAL.length);
+    const template = enclosed?.expandsTemplate ? /^\/([^\s/]+)(?:\s|$)/.exec(task)?.[1] : undefined;
+    if (template) {
+      if (pi.getCommands().some(({ name, source }) => name === template && source !== "extension")) {
+        return { action: "transform", text: task };
+      }
+      report({ note: `the child has no prompt template /${template}, so it got the task as typed.` });
+    }
     // A leading slash would name a template or a skill. The seal stays on until Pi has looked.
     return { action: "transform", text: task.startsWith("/") ? SEAL + task : task };
   }

@@ -45,10 +45,12 @@ export function siblingsOf(callId: string, { sessionManager }: ExtensionContext)
   return calls.some((call) => call.id === callId) ? calls.map(({ name }) => name) : null;
 }
 
+export const ledgersFolder = (): string => join(getAgentDir(), NAME, "deliveries");
+
 /** Whether a background run of this session is going on, or its result has yet to arrive. */
 export function isOwedResults({ sessionManager }: ExtensionContext): boolean {
   try {
-    const pending = join(getAgentDir(), NAME, "deliveries", sessionManager.getSessionId(), "pending");
+    const pending = join(ledgersFolder(), sessionManager.getSessionId(), "pending");
     return readdirSync(pending).some((file) => file.endsWith(".json"));
   } catch (error) {
     // A folder that cannot be read may well hold a result.

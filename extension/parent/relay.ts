@@ -19,6 +19,8 @@ import { NAME, tell } from "./notify.ts";
 import { snapshot } from "./parent.ts";
 import type { Invocation } from "./tools.ts";
 
+const FAREWELL_SILENCE_MS = 2000;
+
 export class Relay {
   readonly commands: Commands;
   readonly envoy: Envoy;
@@ -61,10 +63,13 @@ export class Relay {
     const caller = await callerOf(this.#pi, ctx);
     caller.parent.isToolCall = true;
     const request = { method: "tool" as const, tool, args: Object(args), siblings: siblingsOf(id, ctx), caller };
+    // On the regular screen, a change to a line that has scrolled away makes Pi wipe the scrollback. The widget has it all.
+    const isRegular = ctx.mode === "tui" && Object(this.#pi.getSettings()).tuiMode === "regular";
+    const isDrawn = !isRegular || request.siblings?.length === 1;
     let latest: Progress | undefined;
     const onProgress = (progress: Progress): void => {
       latest = progress;
-      onUpdate?.({ content: contentOf([progress.text]), details: progress.details });
+      if (isDrawn) onUpdate?.({ content: contentOf([progress.text]), details: progress.details });
     };
     const options = {
       signal,
@@ -104,10 +109,19 @@ export class Relay {
   async close({ reason }: SessionShutdownEvent): Promise<void> {
     this.#isClosed = true;
     this.#courier.close();
+    if (reason === "quit") await this.#sayFarewell();
     this.#dialog?.open.abort();
     if (reason !== "reload" || !isOwedResults(this.#ctx)) return this.#host.close();
     if (this.#dialog) this.#host.tell({ method: "answer", id: this.#dialog.id, value: null });
     this.#host.park({ mayWake: this.#courier.mayWake });
+  }
+
+  async #sayFarewell(): Promise<void> {
+    if (!this.#host.isRunning || !this.#ctx.hasUI || process.env.PI_SUBAGENT_CHILD) return;
+    const text = await this.#host.request({ method: "farewell" }, { silenceMs: FAREWELL_SILENCE_MS }).catch(() => null);
+    // The terminal UI is about to be taken down, and its last frame with it.
+    if (text && this.#ctx.mode === "tui") process.once("exit", () => process.stderr.write(`${text}\n`));
+    else if (text) tell(this.#ctx, text);
   }
 
   #hear(news: News): void {
@@ -116,6 +130,8 @@ export class Relay {
     if (news.type === "keyWanted") this.#guard(this.#fetchKey(news.provider));
     if (news.type === "announcement") this.#guard(this.envoy.announce(news.milestone, news.data));
     if (news.type === "died") this.#guard(this.envoy.announceLoss());
+    if (news.type === "remark")
+      this.#pi.sendMessage({ customType: NAME, content: news.text, display: false }, { triggerTurn: false });
     if (news.type === "live") this.#guard(this.#show(news.live));
     if (news.type === "resultWaiting") this.#guard(this.#courier.deliver());
     if (news.type === "died") this.#guard(Promise.all([this.#show(undefined), this.#courier.recover()]));

@@ -9,16 +9,21 @@ const LEADING_JSON = /^[{[]\n[\s\S]*?(?:\n[}\]]|$)/;
 /** Indented JSON has one value to a line, so it can be read even when the budget has cut it short. */
 const JSON_LINE = /^\s*(?:"([^"\\]*)": )?(.*?),?$/;
 const ESCAPE = /\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g;
-/** The lists that end a workflow's result have no blank line between them, so Markdown would run them together. */
-const ITEM_BEFORE_LIST = /^- .*\n(?=[A-Z].*:\n- )/gm;
+const REPORT_FIELD = /^ {2}"(?:report|summary|output|answer|verdict|text)": "/;
 
 export function drawAnswer(pen: Pen, text: string): string[] {
   const json = LEADING_JSON.exec(text)?.[0] ?? "";
-  const rest = text.slice(json.length).replace(ITEM_BEFORE_LIST, "$&\n");
-  const holdsReport = unescaped(json).split("\n").length > json.split("\n").length;
-  if (holdsReport) return drawMarkdown(pen, `${json.split("\n").map(asMarkdown).join("")}\n${rest}`.trim());
+  const rest = text.slice(json.length).trim();
+  const lines = json.split("\n").filter((line) => !line.includes(`"(text below)"`));
+  const isReport = (line: string): boolean => unescaped(line).includes("\n") || REPORT_FIELD.test(line);
+  const reports = [...lines.filter(isReport).map(textOf), json ? rest.replace(/^## .*\n/, "") : rest].filter(Boolean);
+  const data = lines.filter((line) => !isReport(line)).join("\n");
   // Markdown would eat the backslashes of plain data.
-  return [...pen.wrapped("toolOutput", json), ...drawMarkdown(pen, rest)];
+  const hasData = reports.length === 0 || /[^\s[\]{}]/.test(data);
+  return [
+    ...drawMarkdown(pen, reports.join("\n\n")),
+    ...(hasData ? pen.wrapped(reports.length ? "dim" : "toolOutput", data) : []),
+  ];
 }
 
 export function drawMarkdown(pen: Pen, text: string): string[] {
@@ -28,10 +33,7 @@ export function drawMarkdown(pen: Pen, text: string): string[] {
 
 const unescaped = (text: string): string => text.replace(ESCAPE, (sequence) => JSON.parse(`"${sequence}"`));
 
-function asMarkdown(line: string): string {
-  const [, key, value = line] = JSON_LINE.exec(line) ?? [];
-  const heading = key ? `\n**${key}**\n\n` : "\n";
-  if (/^[[\]{}]$/.test(value)) return heading;
-  const text = unescaped(value.replace(/^"|"$/g, ""));
-  return text.includes("\n") ? `${heading}${text}\n\n` : `- ${key ? `${key}: ` : ""}${text}\n`;
+function textOf(line: string): string {
+  const [, , value = line] = JSON_LINE.exec(line) ?? [];
+  return unescaped(value.replace(/^"|"$/g, ""));
 }

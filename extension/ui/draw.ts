@@ -10,6 +10,7 @@ import type { Stats } from "../wire.ts";
 import { drawAnswer } from "./answer.ts";
 import { activity, dollars, figures, mark, mishaps, modelOf, plural, stateOf, stateWord, tally } from "./format.ts";
 import { type Column, clipName, drawing, joined, oneLine, type Pen, printable, type Span } from "./layout.ts";
+import { parts } from "./notes.ts";
 
 /** A tool result or a custom message, as a session holds it. */
 interface Shown {
@@ -27,6 +28,7 @@ interface Receipt {
   path: string;
   body: string;
   evidence: string[];
+  notes: string[];
   stats?: Stats;
 }
 
@@ -43,8 +45,6 @@ const EXPANDED_CALL_CHARS = 16_384;
 const STATUS_LINE = /^\[(?:label=(.*?) )?status=(\w+)(.*?)(?: (?:session|dir)=(.*))?\](?:\r?\n|$)/;
 /** Ends a workflow's result. Results that arrive together have no other figures. */
 const COST_LINE = /\n\[Cost: \$([\d.]+),.*/;
-/** What was observed. No answer can hold such a line, and a card shows them however long the answer is. */
-const EVIDENCE_LINE = /\n\[((?:Did|Gate|Stalled): .*)\](?=\n|$)/g;
 const SCRIPT_NAME = /\bmeta\s*=\s*\{\s*name\s*:\s*["'`]([^"'`\n]*)/;
 const RECEIPT_COLUMNS: Column[] = [
   {},
@@ -93,7 +93,7 @@ export function drawResult(
     return receipts.flatMap((receipt, index) => {
       const gap = index || expanded ? [""] : [];
       if (!receipt.state) return [...gap, ...plain(pen, receipt.body, isError, expanded)];
-      const body = expanded ? whole(pen, receipt) : preview(pen, receipt.body, PREVIEW_LINES, drawAnswer);
+      const body = expanded ? whole(pen, receipt) : brief(pen, receipt);
       const evidence = receipt.evidence.flatMap((text) => pen.wrapped("dim", text));
       return [...gap, statusLine(pen, receipt, note(receipt)), ...evidence, ...body];
     });
@@ -137,14 +137,20 @@ function parse(text: string, details: unknown): Receipt {
   const field = (name: string) => new RegExp(` ${name}=(\\S+)`).exec(fields)?.[1];
   const count = (name: string) => Number(field(name) ?? 0);
   const trouble = mishaps(count("failed") - count("stopped"), count("stopped"));
+  const {
+    text: body,
+    evidence,
+    notes,
+  } = line ? parts(text.slice(line.length)) : { text: text.trimEnd(), evidence: [], notes: [] };
   return {
     state: stats && status === "running" ? stateOf(stats) : status,
     name: typeof name === "string" ? name : (label ?? field("workflow") ?? field("id") ?? ""),
     agents: [trouble ? "warning" : "muted", [plural(count("agents"), "agent"), trouble].filter(Boolean).join(", ")],
     cost: stats?.cost ?? Number(COST_LINE.exec(text)?.[1]),
     path,
-    evidence: [...text.matchAll(EVIDENCE_LINE)].map(([, note]) => note ?? ""),
-    body: text.replace(COST_LINE, "").replace(EVIDENCE_LINE, "").slice(line.length).trimEnd(),
+    body,
+    evidence,
+    notes,
     stats,
   };
 }
@@ -152,7 +158,7 @@ function parse(text: string, details: unknown): Receipt {
 function statusLine(pen: Pen, { state, name, agents, cost, stats }: Receipt, note: string): string {
   const [tone, word] = stateWord(state);
   const shortName = clipName(oneLine(name), Math.max(Math.floor(pen.width / 2), NAME_COLUMNS));
-  const head = joined([mark(state), ["text", shortName], [tone, note || word]], " ");
+  const head = joined([mark(state), ["accent", stats?.agent ?? ""], ["text", shortName], [tone, note || word]], " ");
   if (note) return pen.fitting(head, [agents]);
   if (!stats) return pen.fitting(head, [agents, ["muted", dollars(cost)]]);
   const doing = activity(stats);
@@ -172,14 +178,27 @@ function preview(pen: Pen, text: string, limit: number, draw: (pen: Pen, text: s
   return rows.length > limit || text.length > PREVIEW_CHARS ? [...rows.slice(0, limit), more(pen, "more")] : rows;
 }
 
+/** Notes get what room the answer leaves. */
+function brief(pen: Pen, { body, notes }: Receipt): string[] {
+  const rows = preview(pen, body, PREVIEW_LINES, drawAnswer);
+  const isCut = rows.length > PREVIEW_LINES;
+  return isCut
+    ? rows
+    : [...rows, ...preview(pen, notes.join("\n"), PREVIEW_LINES, (pen, text) => pen.wrapped("dim", text))];
+}
+
 function plain(pen: Pen, text: string, isError: boolean, expanded: boolean): string[] {
   const draw = (pen: Pen, text: string) => pen.wrapped(isError ? "error" : "toolOutput", text);
   return expanded ? draw(pen, text) : preview(pen, text, isError ? ERROR_PREVIEW_LINES : PREVIEW_LINES, draw);
 }
 
-function whole(pen: Pen, { body, stats, path }: Receipt): string[] {
+function whole(pen: Pen, { body, notes, stats, path }: Receipt): string[] {
   const rows = drawAnswer(pen, body);
-  const footer = [...pen.wrapped("dim", stats ? modelOf(stats) : ""), ...pen.wrapped("dim", path)];
+  const footer = [
+    ...notes.flatMap((note) => pen.wrapped("muted", note)),
+    ...pen.wrapped("dim", stats ? modelOf(stats) : ""),
+    ...pen.wrapped("dim", path),
+  ];
   return [...rows, ...(rows.length && footer.length ? [""] : []), ...footer];
 }
 
@@ -188,12 +207,12 @@ function overview(pen: Pen, receipts: Receipt[]): string[] {
   const sorted = receipts.toSorted((a, b) => Number(a.state === "done") - Number(b.state === "done"));
   const rows = sorted
     .slice(0, PREVIEW_RECEIPTS)
-    .map(({ state, name, cost, body }): Span[] => [
+    .map(({ state, name, cost, body, notes }): Span[] => [
       mark(state),
       ["text", name],
       stateWord(state),
       ["dim", dollars(cost)],
-      ["toolOutput", body],
+      ["toolOutput", body || notes.join(" ")],
     ]);
   const rest = sorted.slice(PREVIEW_RECEIPTS).map(({ state }) => state);
   return [...pen.table(RECEIPT_COLUMNS, rows), more(pen, rest.length ? `and ${tally(rest)}` : "more")];

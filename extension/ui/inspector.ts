@@ -36,8 +36,9 @@ async function show(ctx: ExtensionContext, link: Link, place: Place): Promise<vo
 }
 
 async function listing(link: Link, place: Place): Promise<string> {
-  if (place === "subagents") return ask(link, { type: "listing" });
-  const { here, elsewhere } = await ask(link, { type: "overview", unfolded: [] });
+  const { here, elsewhere, sessionCost } = await ask(link, { type: "overview", unfolded: [] });
+  const total = sessionCost > 0 ? `\nThis session: $${sessionCost.toFixed(4)}.` : "";
+  if (place === "subagents") return (await ask(link, { type: "listing" })) + total;
   const workflows = [...here, ...elsewhere].filter(({ phases }) => phases);
   return workflows.map(summary).join("\n") || NO_WORKFLOWS;
 }

@@ -29,6 +29,27 @@ export function workRow(name: string, state: string, spent: Spent, remark: Span)
   ];
 }
 
+/** So much of a shared start is kept. */
+const START_CHARS = 10;
+
+/** Siblings often begin alike, and a column shows only the start. So what they share is cut, and twins are numbered. */
+export function namesApart(names: string[]): string[] {
+  const sorted = [...new Set(names)].sort();
+  const shared = (a: string, b = ""): number => a.split("").findIndex((letter, at) => letter !== b[at]);
+  const shortened = new Map(
+    sorted.map((name, at) => {
+      const from = name.lastIndexOf(" ", Math.max(shared(name, sorted[at - 1]), shared(name, sorted[at + 1]), 0));
+      return [name, from > 2 * START_CHARS ? `${name.slice(0, START_CHARS)}…${name.slice(from + 1)}` : name];
+    }),
+  );
+  const seen = new Map<string, number>();
+  return names.map((name) => {
+    const number = (seen.get(name) ?? 0) + 1;
+    seen.set(name, number);
+    return `${shortened.get(name)}${number > 1 ? ` #${number}` : ""}`;
+  });
+}
+
 export const isActive = (phase: Phase): boolean => phase.running + phase.queued > 0;
 
 export const callsOf = ({ queued, running, ok, failed, stopped }: Phase): number =>
@@ -55,14 +76,14 @@ export function progress(phases: Phase[]): Span {
 }
 
 /** What a run is doing, or what there is to say of its end. */
-export function remark({ state, phases, doing, error, inputs }: Row): Span {
+export function remark({ state, phases, doing, error, inputs, outcome }: Row): Span {
   if (phases && state !== "damaged") {
     const [tone, calls] = progress(phases);
     return [tone, [calls, doing].filter(Boolean).join(" · ")];
   }
-  if (error) return [mark(state)[0], error];
+  if (error) return [mark(state)[0], [outcome, error].filter(Boolean).join(" · ")];
   if (doing) return [state === "retrying" || state === "silent" ? "warning" : "muted", doing];
-  return inputs && hasGap(inputs) ? coverage(inputs) : ["muted", ""];
+  return inputs && hasGap(inputs) ? coverage(inputs) : ["muted", outcome ?? ""];
 }
 
 export const queued = ({ queuedMessages }: Row): string =>

@@ -5,7 +5,7 @@ import { Box } from "@earendil-works/pi-tui";
 import type { Live, Row } from "../wire.ts";
 import { dollars, plural, tally, tokens } from "./format.ts";
 import { drawing, joined, type Pen, type Span } from "./layout.ts";
-import { isActive, phaseState, progress, remark, WORK_COLUMNS, withKept, workRow } from "./rows.ts";
+import { isActive, namesApart, phaseState, progress, remark, WORK_COLUMNS, withKept, workRow } from "./rows.ts";
 
 const WIDGET_KEY = "pi-subagent-host";
 /** Below the heading, and counting the line that says what was left out. */
@@ -47,7 +47,9 @@ function heading(pen: Pen, runs: Row[]): string {
 
 function table(pen: Pen, runs: Row[]): string[] {
   // A phase stands for many children, so workflows come first. Whatever only waits comes last.
+  const names = namesApart(runs.map(({ name }) => name));
   const lines = runs
+    .map((run, at) => ({ ...run, name: names[at] }))
     .toSorted((a, b) => Number(!a.phases) - Number(!b.phases))
     .flatMap(linesOf)
     .toSorted((a, b) => Number(a.state === "queued") - Number(b.state === "queued"));

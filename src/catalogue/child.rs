@@ -52,6 +52,8 @@ fn add_last_run(record: &mut RunRecord, last_run: &LastRun) {
     record.project = Some(last_run.project.clone());
     (record.tokens, record.cost) = last_run.spent_in_all();
     record.elapsed_ms = last_run.elapsed_ms;
+    (record.gate_passed, record.size) = (last_run.gate_passed, last_run.size);
+    record.parent_session = Some(last_run.parent_session.clone());
     let stop = if let Some(Outcome::Stopped(stop)) = last_run.outcome { stop.cause() } else { None };
     record.error = stop.or(last_run.error.as_deref().map(|error| one_line(error, ERROR_BYTES)));
 }

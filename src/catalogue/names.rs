@@ -107,6 +107,16 @@ fn child_id_of_run(run_id: &str) -> &str {
 }
 
 impl Catalogue {
+    /// The newest child with this label that works in `folder`, if there are several. A job that runs again reuses its labels.
+    pub fn newest_of_several(&self, folder: &Path, label: &str) -> Option<PathBuf> {
+        let label = Some(Label::from(label.to_owned()));
+        let is_meant = |path: &PathBuf| {
+            Session::at(path).metadata().is_ok_and(|it| it.label == label && checkout_of(&it) == folder)
+        };
+        let mut found = sessions::all(&self.agent_dir).into_iter().map(|found| found.path).filter(is_meant);
+        found.next().filter(|_| found.next().is_some())
+    }
+
     /// `others` are runs that a ledger or another host knows, the latest first.
     pub fn resolve(&self, scope: &Scope, others: Vec<KnownRun>, name: &str) -> Result<Target> {
         let known: Vec<_> = self.running.iter().map(KnownRun::from).chain(others).collect();

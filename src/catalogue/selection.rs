@@ -16,6 +16,8 @@ pub struct Filter {
     pub project: Option<PathBuf>,
     /// Dollars.
     pub min_cost: Option<f64>,
+    /// Those at work at or after this time, in milliseconds since 1970.
+    pub since_ms: Option<u64>,
 }
 
 impl Filter {
@@ -27,6 +29,7 @@ impl Filter {
     pub(super) fn admits_at_a_glance(&self, run: &RunRecord) -> bool {
         self.project.as_ref().is_none_or(|wanted| run.project.as_ref().is_some_and(|own| own.starts_with(wanted)))
             && self.min_cost.is_none_or(|least| run.cost >= least)
+            && self.since_ms.is_none_or(|since| run.active_ms >= since)
     }
 }
 
@@ -42,6 +45,18 @@ const WORKFLOWS: Quota = Quota { here: 30, elsewhere: 10, looked_at: 200 };
 
 /// The stored runs that the inspector lists: many of this project's, and a few of the others'.
 pub struct Recent(pub Vec<RunRecord>);
+
+impl Recent {
+    /// Dollars, of the runs that this session started. Those in `live` count as they are there.
+    pub fn cost_of_session(&self, session: &str, live: &[RunRecord]) -> f64 {
+        let started_it = |run: &&RunRecord| {
+            let of_workflow = run.script.as_ref().and_then(|script| script.parent_session.as_deref());
+            of_workflow.or(run.parent_session.as_deref()) == Some(session)
+        };
+        let stored = self.0.iter().filter(started_it).filter(|run| live.iter().all(|live| live.path != run.path));
+        stored.chain(live).fold(0.0, |sum, run| sum + run.cost)
+    }
+}
 
 impl Catalogue {
     /// The children of a workflow are among its calls alone.

@@ -25,6 +25,7 @@ pub(super) fn assignment(parent: &Parent, plan: &Plan, structured: Option<&Struc
         system_prompt: prompts.into_iter().flatten().collect::<Vec<_>>().join("\n\n"),
         replacement_prompt: agent_prompt.filter(|_| plan.prompt.replaces).map(str::to_owned),
         skills: plan.prompt.skills.clone(),
+        expands_template: plan.expands_template,
         hides_skill_list: plan.prompt.hides_skill_list,
         hides_context_files: plan.prompt.hides_context_files,
         worktrees: plan.outer_worktrees.iter().cloned().chain(plan.worktree.as_ref().map(Into::into)).collect(),

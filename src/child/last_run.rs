@@ -13,6 +13,7 @@ use crate::runs::{Handle, Outcome, State};
 use crate::store::sessions::Session;
 use crate::store::{Bound, blocking, read_json, write_unsynced};
 use crate::usage::{Cost, Usage};
+use crate::worktree::Size;
 
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
 const VERSION: u32 = 1;
@@ -39,6 +40,11 @@ pub struct LastRun {
     pub cost: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     earlier: Option<Spent>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate_passed: Option<bool>,
+    /// Of the work in its worktree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<Size>,
 }
 
 /// What the earlier runs of a session used.
@@ -94,10 +100,12 @@ impl Recorder {
             elapsed_ms: 0,
             tokens: 0,
             cost: 0.0,
+            gate_passed: None,
+            size: None,
             earlier: earlier.map(|earlier| earlier.spent_in_all()).map(|(tokens, cost)| Spent { tokens, cost }),
         };
         let recorder = Self { run, session, last_run: Arc::new(Mutex::new(last_run)) };
-        recorder.write(None);
+        recorder.write();
         recorder
     }
 
@@ -107,17 +115,24 @@ impl Recorder {
             sleep(WRITE_INTERVAL).await;
             let (tokens, recorder) = (self.run.record().tokens, self.clone());
             if mem::replace(&mut written, tokens) != tokens {
-                blocking(move || recorder.write(None)).await;
+                blocking(move || recorder.write()).await;
             }
         }
     }
 
+    /// Blocks.
+    pub fn finish(&self, error: Option<String>, gate_passed: Option<bool>, size: Option<Size>) {
+        let mut last_run = self.last_run.lock().unwrap_or_else(PoisonError::into_inner);
+        (last_run.error, last_run.gate_passed, last_run.size) = (error, gate_passed, size);
+        drop(last_run);
+        self.write();
+    }
+
     /// A listing that knows less is no reason to fail a run. Blocks.
-    pub fn write(&self, error: Option<String>) {
+    fn write(&self) {
         let mut last_run = self.last_run.lock().unwrap_or_else(PoisonError::into_inner);
         let (record, state) = (self.run.record(), self.run.live_state().state);
         last_run.outcome = if let State::Ended(outcome) = state { Some(outcome) } else { None };
-        last_run.error = error.or(last_run.error.take());
         (last_run.elapsed_ms, last_run.tokens, last_run.cost) = (record.elapsed_ms, record.tokens, record.cost);
         let json = serde_json::to_vec(&*last_run).unwrap_or_default();
         if let Err(error) = write_unsynced(&self.session.last_run_path(), json.as_slice()) {

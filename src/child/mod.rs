@@ -1,8 +1,8 @@
 //! One delegation, from its request to its receipt.
 //!
 //! A [`Request`] becomes a [`Plan`] or is refused; nothing has started by then. [`run`] gives the
-//! plan a child and never fails: whatever happens is a [`ChildResult`]. A [`Receipt`] is that result
-//! cut to its share of the parent's context. Workflows use the same plan and the same run.
+//! plan a child and never fails: whatever happens is a [`ChildResult`]. Without its answer that is an [`Ending`],
+//! which a ledger can store. A [`Receipt`] is the two, cut to a share of the parent's context. Workflows use the same plan and the same run.
 
 mod announcements;
 mod assignment;

@@ -34,6 +34,9 @@ pub struct Ending {
     pub stderr: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub did: Option<String>,
+    /// Only the command line asks for one, and its runs are never stored.
+    #[serde(skip)]
+    pub structured: Option<Value>,
     pub notes: Vec<String>,
     pub usage: Usage,
     pub stats: Stats,
@@ -41,8 +44,8 @@ pub struct Ending {
 
 impl Ending {
     pub(super) fn of(result: ChildResult, label: Option<Label>, stats: Stats) -> (Self, Answer) {
-        let ChildResult { outcome, error, answer, stderr, did, notes, session, usage, .. } = result;
-        let mut ending = Self { label, session, error, stderr, did, notes, usage, stats };
+        let ChildResult { outcome, error, answer, stderr, did, structured, notes, session, usage, .. } = result;
+        let mut ending = Self { label, session, error, stderr, did, structured, notes, usage, stats };
         if outcome == Outcome::Stopped(Stop::Shutdown) {
             ending.interrupt();
         }
@@ -178,9 +181,9 @@ impl Receipt {
     pub fn for_program(&mut self) -> Result<Value> {
         let output =
             self.answer.excerpt(PROGRAM_OUTPUT_BYTES)?.project(Limit::bytes(PROGRAM_OUTPUT_BYTES), Keep::Both).text;
-        let Ending { label, session, error, did, stats, .. } = &self.ending;
+        let Ending { label, session, error, did, structured, stats, .. } = &self.ending;
         let session = session.as_ref().map(|path| path.to_string_lossy());
-        let mut value = json!({ "status": stats.status, "output": output, "error": error, "did": did, "label": label, "session": session });
+        let mut value = json!({ "status": stats.status, "output": output, "error": error, "did": did, "structured": structured, "label": label, "session": session });
         if let Some(fields) = value.as_object_mut() {
             fields.retain(|_, field| !field.is_null());
         }

@@ -23,6 +23,8 @@ pub struct ChildResult {
     pub reset: Option<Reset>,
     /// What it was seen to do. `None` if it never had its task, or had no tools.
     pub did: Option<String>,
+    /// `None` unless a gate ran.
+    pub gate_passed: Option<bool>,
     /// Only text that the child wrote for this task.
     pub answer: Answer,
     /// The tail of stderr, when a child failed without any such text.

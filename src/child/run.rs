@@ -26,13 +26,14 @@ use crate::model::Model;
 use crate::parent::Mode;
 use crate::pi::{ChildSession, Closing, Failure, Opening};
 use crate::runs::admission::{Applicant, Spending, Ticket};
-use crate::runs::{Kind, Limit, NewRun, Outcome, Run, State, Stop, Waiter};
+use crate::runs::{Kind, Limit, NewRun, Outcome, Run, State, Stats, Stop, Waiter};
 use crate::store::{Answer, Lock, Metadata, blocking, new_id};
 use crate::text::{one_line, some_of};
 use crate::tree::Process;
 
 const LEFTOVERS_IN_A_NOTE: usize = 8;
 const PROCESS_NAME_BYTES: usize = 32;
+const AGENT_NAME_BYTES: usize = 32;
 const MODEL_NAME_BYTES: usize = 100;
 
 pub struct Job {
@@ -50,12 +51,19 @@ impl Plan {
 }
 
 /// A `subagent` call, whose ending is ready for a receipt.
-pub async fn delegate(call: &Call, plan: Plan, task: Task, run: &Run) -> (Ending, Answer) {
+pub async fn delegate(
+    call: &Call,
+    plan: Plan,
+    task: Task,
+    structured: Option<Structured>,
+    run: &Run,
+) -> (Ending, Answer) {
     let (label, agent) = (plan.label.clone(), plan.agent.clone());
-    let job = Job { plan, structured: None, spending: None };
+    let shown_agent = agent.as_deref().map(|name| one_line(name, AGENT_NAME_BYTES));
+    let job = Job { plan, structured, spending: None };
     let work = async {
         let result = self::run(call, run, job, |_| Ok(task.into_string())).await;
-        Ending::of(result, label, run.record().stats())
+        Ending::of(result, label, Stats { agent: shown_agent, ..run.record().stats() })
     };
     call.host.announcements.follow(run, agent, call.parent.is_tool_call, Box::pin(work)).await
 }
@@ -262,6 +270,7 @@ impl<'a> Delegation<'a> {
 
         let (session, error) =
             (plan.session.clone(), result.error.as_deref().map(|error| one_line(error, error.len())));
+        let (gate_passed, size) = (result.gate_passed, result.worktree.as_ref().and_then(|work| work.size));
         let (has_transcript, lock) = blocking(move || {
             let has_transcript = session.make_private();
             if !has_transcript {
@@ -270,7 +279,7 @@ impl<'a> Delegation<'a> {
                 return (false, None);
             }
             if let Some(recorder) = recorder {
-                recorder.write(error);
+                recorder.finish(error, gate_passed, size);
             }
             (true, lock.inspect(Lock::announce_release))
         })

@@ -7,15 +7,16 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::output::{print, print_exact, print_json};
+use super::output::{print, print_exact, print_json, print_note};
 use super::standalone::Standalone;
 use crate::catalogue::names::Scope;
 use crate::catalogue::{Catalogue, Filter, conversation};
 use crate::child::offer::Offer;
 use crate::error::{FileContext, Result, refusal};
-use crate::runs::{Detail, Status};
+use crate::runs::{Detail, RunRecord, Status, millis, now};
+use crate::settings::agents::Agents;
 use crate::store::{expand_home, transcript};
-use crate::tools::listing;
+use crate::tools::{agents, listing};
 
 #[derive(clap::Args)]
 pub struct ListArgs {
@@ -34,6 +35,9 @@ pub struct ListArgs {
     /// Only those that have cost at least this many dollars
     #[arg(long, value_name = "DOLLARS")]
     min_cost: Option<f64>,
+    /// Only those that were at work since then: an age such as 7d, or a date in UTC such as 2026-01-31
+    #[arg(long, value_name = "AGE|DATE", value_parser = parse_since)]
+    since: Option<u64>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -45,8 +49,38 @@ impl ListArgs {
             statuses: self.status.iter().copied().chain(self.running.then_some(Status::Running)).collect(),
             project: self.project.as_deref().map(project_folder).transpose()?,
             min_cost: self.min_cost,
+            since_ms: self.since,
         })
     }
+
+    /// The first `limit` runs. A program that reads the plain list by its lines gets the total on stderr.
+    fn take_and_total(
+        &self,
+        runs: impl Iterator<Item = RunRecord>,
+        print_runs: impl FnOnce(Vec<RunRecord>) -> Result<()>,
+    ) -> Result<ExitCode> {
+        // With a start, the total is of all that match. Otherwise a glance at the newest stays quick.
+        let mut runs: Vec<_> = runs.take(if self.since.is_some() { usize::MAX } else { self.limit }).collect();
+        let (count, cost) = (runs.len(), runs.iter().fold(0.0, |sum, run| sum + run.cost));
+        runs.truncate(self.limit);
+        let shown = if runs.len() < count { format!(", of which {} are shown", runs.len()) } else { String::new() };
+        print_runs(runs)?;
+        let total = format!("Total: ${cost:.4} for {count}{shown}.");
+        match self.since {
+            _ if self.json || count == 0 => {}
+            Some(_) => print(total)?,
+            None => print_note(total),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn parse_since(given: &str) -> Result<u64, &'static str> {
+    let by_age = || Some(now().saturating_sub(humantime::parse_duration(given).ok()?.as_millis().try_into().ok()?));
+    let by_date = [given.to_owned(), format!("{given} 00:00:00")]
+        .into_iter()
+        .find_map(|it| humantime::parse_rfc3339_weak(&it).ok());
+    by_date.map(millis).or_else(by_age).ok_or("give an age such as 7d, or a date such as 2026-01-31")
 }
 
 fn parse_status(word: &str) -> Result<Status, serde_json::Error> {
@@ -55,27 +89,24 @@ fn parse_status(word: &str) -> Result<Status, serde_json::Error> {
 
 pub fn list(args: &ListArgs, catalogue: &Catalogue) -> Result<ExitCode> {
     let filter = args.filter()?;
-    let children: Vec<_> = catalogue.children(&filter).take(args.limit).collect();
-    let printed = match children.as_slice() {
+    args.take_and_total(catalogue.children(&filter), |children| match children.as_slice() {
         _ if args.json => print_json(&Vec::from_iter(children.iter().map(listing::child_as_json))),
         [] if filter != Filter::default() => print("No child session matches."),
         _ => print(listing::children_as_text(&children)),
-    };
-    printed.map(|()| ExitCode::SUCCESS)
+    })
 }
 
 pub fn list_workflows(args: &ListArgs, catalogue: &Catalogue) -> Result<ExitCode> {
     let filter = args.filter()?;
-    let mut runs: Vec<_> =
-        catalogue.workflows(Detail::Summary)?.filter(|run| filter.admits(run)).take(args.limit).collect();
-    runs.sort_by_key(|run| Reverse(listing::started_at(run)));
-    let printed = match runs.as_slice() {
-        _ if args.json => print_json(&Vec::from_iter(runs.iter().map(listing::workflow_as_json))),
-        [] if filter == Filter::default() => print("No workflow runs yet."),
-        [] => print("No workflow run matches."),
-        _ => print(listing::workflows_as_text(&runs)),
-    };
-    printed.map(|()| ExitCode::SUCCESS)
+    args.take_and_total(catalogue.workflows(Detail::Summary)?.filter(|run| filter.admits(run)), |mut runs| {
+        runs.sort_by_key(|run| Reverse(listing::started_at(run)));
+        match runs.as_slice() {
+            _ if args.json => print_json(&Vec::from_iter(runs.iter().map(listing::workflow_as_json))),
+            [] if filter == Filter::default() => print("No workflow runs yet."),
+            [] => print("No workflow run matches."),
+            _ => print(listing::workflows_as_text(&runs)),
+        }
+    })
 }
 
 /// As Pi would have recorded it. A project that has been deleted still has its sessions.
@@ -122,6 +153,19 @@ pub struct ModelsArgs {
 }
 
 pub async fn models(args: &ModelsArgs, standalone: &Standalone) -> Result<ExitCode> {
-    let offer = Offer::load(&standalone.call_with_models().await?.planner(), None).await;
-    if args.json { print_json(&offer) } else { print(offer.render(usize::MAX)) }.map(|()| ExitCode::SUCCESS)
+    let call = standalone.call_with_models().await?;
+    let offer = Offer::load(&call.planner(), None).await;
+    let all = Agents::gather(&call.host.agent_dir, &call.config, &call.parent).await;
+    if args.json {
+        let mut json = json!(offer);
+        agents::add_to_json(&mut json["agents"], &all, &call.parent);
+        print_json(&json)?;
+    } else {
+        print(format!(
+            "{}\nAgents:\n{}",
+            offer.without_agents().render(usize::MAX),
+            agents::as_text(&all, &call.parent)
+        ))?;
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -8,6 +8,7 @@ mod progress;
 mod run;
 mod setup;
 mod standalone;
+mod stdin;
 mod workflow;
 
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ use self::output::{print, print_error};
 use self::standalone::Standalone;
 use crate::error::{Result, refusal};
 use crate::store::AgentDir;
+use crate::tools::waiting;
 use crate::tools::worktrees::WorktreeAction;
 
 const LOG_VARIABLE: &str = "PI_SUBAGENT_LOG";
@@ -45,6 +47,9 @@ enum Command {
     /// Tell the extension what to put in the declarations of its tools
     #[command(hide = true)]
     Declarations,
+    /// Tell the extension of results that wait in this project, for sessions other than this one
+    #[command(hide = true)]
+    Waiting { project: std::path::PathBuf, session: String },
     #[command(hide = true)]
     Collect(collect::Args),
     #[cfg(unix)]
@@ -71,7 +76,7 @@ enum Hosted {
     Run(run::Args),
     /// Run a script that fans work out to many children, and print its completion
     ///
-    /// Exits with 0 when done, 1 when failed, 2 when refused and 130 when aborted.
+    /// Exits with 0 when done, 1 when failed, 2 when refused, 124 on timeout and 130 when aborted.
     Workflow(workflow::RunArgs),
     /// List recent workflow runs, newest first
     WorkflowList(inspect::ListArgs),
@@ -122,6 +127,9 @@ pub fn main() -> ExitCode {
         Command::Declarations => {
             AgentDir::from_env().and_then(|dir| print(crate::serve::declarations(&dir)?)).map(|()| ExitCode::SUCCESS)
         }
+        Command::Waiting { project, session } => AgentDir::from_env()
+            .and_then(|dir| print(waiting::notice(&dir, &project, &session)?))
+            .map(|()| ExitCode::SUCCESS),
         Command::Sandbox => Ok(crate::workflow::sandbox_main()),
         #[cfg(unix)]
         Command::Keep { command } => Ok(crate::tree::keep(command)),

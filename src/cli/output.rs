@@ -29,6 +29,11 @@ pub fn print_exact(mut content: impl Read) -> Result<()> {
     }
 }
 
+/// For the person, apart from what a program reads.
+pub fn print_note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
 pub fn print_error(error: &Error) {
-    let _ = writeln!(io::stderr(), "error: {}", printable(&error.to_string()));
+    print_note(format!("error: {error}"));
 }

@@ -1,23 +1,23 @@
 //! `run`: one delegation.
 
-use std::io::{self, Read};
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::output::{print, print_json};
-use super::progress;
+use super::output::{print, print_json, print_note};
 use super::standalone::Standalone;
+use super::{progress, stdin};
 use crate::child::Task;
 use crate::delivery::RunResult;
-use crate::error::{FileContext, Result, refuse};
-use crate::store::blocking;
+use crate::error::{Result, refusal};
+use crate::store::{blocking, read_edited_json};
 use crate::tools::{PendingRun, subagent};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What the child should do. With `-` or none, it is read from stdin
+    /// What the child should do. With `-` or none, it is read from stdin. Otherwise piped text follows it
     task: Option<String>,
     /// A short tag, shown in the receipt and the listing
     #[arg(long)]
@@ -52,6 +52,21 @@ pub struct Args {
     /// A shell command that must succeed once the child has answered
     #[arg(long, value_name = "COMMAND")]
     gate: Option<String>,
+    /// A JSON Schema that the answer must match, as text or as a file
+    #[arg(long, value_name = "JSON|FILE")]
+    schema: Option<String>,
+    /// Stop the child once it has cost this much
+    #[arg(long, value_name = "DOLLARS")]
+    max_cost: Option<f64>,
+    /// Stop the child after this many replies
+    #[arg(long, value_name = "N")]
+    max_turns: Option<u32>,
+    /// Wait for stdin however long it takes, and add it to the task
+    #[arg(long)]
+    stdin: bool,
+    /// Leave stdin alone, as in a `while read` loop
+    #[arg(long, conflicts_with = "stdin")]
+    no_stdin: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -75,9 +90,15 @@ pub async fn run(args: Args, standalone: &Standalone) -> Result<ExitCode> {
         gate,
         json,
         progress,
+        ..
     } = args;
-    let task = blocking(|| task.filter(|task| task != "-").map_or_else(read_task, Ok)).await?;
+    let task = stdin::task_with_input(task, (args.stdin || args.no_stdin).then_some(args.stdin)).await?;
+    let schema = blocking(move || args.schema.as_deref().map(read_schema).transpose()).await?;
     let task = Task::new(task, "TASK")?.into_string();
+    let resume = match resume {
+        Some(name) => Some(newest_if_several(name, standalone).await?),
+        None => None,
+    };
     let tools = tools.map(|list| list.split(',').filter(|name| !name.trim().is_empty()).map(str::to_owned).collect());
     let timeout_ms = timeout_ms.map(f64::from);
     let args = subagent::Args {
@@ -93,9 +114,14 @@ pub async fn run(args: Args, standalone: &Standalone) -> Result<ExitCode> {
         fork,
         isolation,
         gate,
-        background: false,
+        schema,
+        max_cost: args.max_cost,
+        max_turns: args.max_turns,
+        ..subagent::Args::default()
     };
-    let child = subagent::plan(standalone.call().await?, args, |name| standalone.resolve(name, Vec::new())).await?;
+    let child =
+        subagent::plan(Arc::new(standalone.load_call().await?), args, |name| standalone.resolve(name, Vec::new()))
+            .await?;
     let report = progress::follow(PendingRun::child(child), &standalone.cancel_on_signal(), &progress).await;
     let code = report.stats().status.exit_code();
     blocking(move || if json { print_as_json(report) } else { print({ report }.render(usize::MAX)) }).await?;
@@ -110,16 +136,20 @@ fn print_as_json(mut report: RunResult) -> Result<()> {
     print_json(&result)
 }
 
-fn read_task() -> Result<String> {
-    // UTF-16 takes up to twice the bytes of the text that it holds.
-    let (mut bytes, most) = (Vec::new(), 2 * Task::MAX_BYTES as u64 + 4);
-    let was_cut = io::stdin().take(most).read_to_end(&mut bytes).during("read", Path::new("stdin"))? as u64 == most;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed && !was_cut {
-        refuse!(
-            Invalid,
-            "The task on stdin is not UTF-8 text, nor UTF-16 with a byte order mark. Convert it to UTF-8."
-        );
+fn read_schema(given: &str) -> Result<Value> {
+    if given.trim_start().starts_with('{') {
+        return serde_json::from_str(given).map_err(|error| refusal!(Invalid, "--schema is not JSON: {error}."));
     }
-    Ok(text.into_owned())
+    read_edited_json(Path::new(given))?
+        .ok_or_else(|| refusal!(NotFound, "There is no schema at {given}. Give a file, or the JSON itself."))
+}
+
+async fn newest_if_several(name: String, standalone: &Standalone) -> Result<String> {
+    let (catalogue, folder) = (standalone.catalogue(), standalone.parent()?.cwd);
+    blocking(move || {
+        let Some(session) = catalogue.newest_of_several(&folder, &name) else { return Ok(name) };
+        print_note(format!("Several children here are called {name}. The newest goes on: {}", session.display()));
+        Ok(session.to_string_lossy().into_owned())
+    })
+    .await
 }

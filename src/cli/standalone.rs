@@ -28,15 +28,15 @@ impl Standalone {
     }
 
     /// Asking Pi for its models costs a start, so it is done only for a policy to check against.
-    pub async fn call(&self) -> Result<Arc<Call>> {
+    pub async fn load_call(&self) -> Result<Call> {
         self.call_asking_if(|policy| matches!(policy, Policy::Restricted(_))).await
     }
 
-    pub async fn call_with_models(&self) -> Result<Arc<Call>> {
+    pub async fn call_with_models(&self) -> Result<Call> {
         self.call_asking_if(|_| true).await
     }
 
-    async fn call_asking_if(&self, needs_models: fn(&Policy) -> bool) -> Result<Arc<Call>> {
+    async fn call_asking_if(&self, needs_models: fn(&Policy) -> bool) -> Result<Call> {
         let (agent_dir, trust) = (self.host.agent_dir.clone(), self.trust);
         let parent = Parent { trust, ..blocking(move || Parent::standalone(&agent_dir)).await? };
         let mut call = Call::load(&self.host, parent).await?;
@@ -44,7 +44,7 @@ impl Standalone {
             let launch = Launch::new(&self.host.agent_dir, &call.config, &call.parent, &call.parent.cwd)?;
             call.parent.catalog = available_models(&launch).await?;
         }
-        Ok(Arc::new(call))
+        Ok(call)
     }
 
     /// What a name means here. `known` are the runs that are going on.

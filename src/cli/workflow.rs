@@ -2,22 +2,30 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
 
-use super::output::{print, print_json};
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::output::{print, print_json, print_note};
 use super::progress;
 use super::standalone::Standalone;
-use crate::error::Result;
-use crate::runs::{Detail, RunRecord};
+use crate::error::{Result, refuse};
+use crate::runs::{Detail, RunRecord, Status, Stop};
 use crate::settings::config::Config;
 use crate::store::AgentDir;
-use crate::tools::PendingRun;
-use crate::workflow::{self, Completion, Params, Workflow};
+use crate::tools::{self, PendingRun};
+use crate::workflow::{self, Completion, Params};
 
 #[derive(clap::Args)]
 pub struct RunArgs {
     /// A script's file, or the name of a saved one. With --resume it defaults to that run's script
     #[arg(value_name = "FILE.js|NAME", required_unless_present = "resume")]
     script: Option<PathBuf>,
+    /// The script's `args` as plain words, as in `workflow audit src`
+    #[arg(conflicts_with = "args")]
+    words: Vec<String>,
     /// The script's `args`. A text that is not JSON stays a string
     #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
     args: Option<String>,
@@ -27,6 +35,18 @@ pub struct RunArgs {
     /// Reuse the finished calls of this run
     #[arg(long, value_name = "RUN")]
     resume: Option<String>,
+    /// The model of every call that is still to run. Finished calls are kept
+    #[arg(long)]
+    model: Option<String>,
+    /// Stop the run after this long
+    #[arg(long)]
+    timeout_ms: Option<u32>,
+    /// Stop the children once they have cost this much together
+    #[arg(long, value_name = "DOLLARS")]
+    max_cost: Option<f64>,
+    /// Exit with 1 if a call failed, an item was dropped or a result reached no report
+    #[arg(long)]
+    fail_on_gaps: bool,
     /// Print the run's record and its exact return value as JSON
     #[arg(long)]
     json: bool,
@@ -47,24 +67,46 @@ pub struct ShowArgs {
 }
 
 pub async fn run(
-    RunArgs { script, args, dialect, resume, json, progress }: RunArgs,
+    RunArgs { script, words, args, dialect, resume, model, timeout_ms, max_cost, fail_on_gaps, json, progress }: RunArgs,
     standalone: &Standalone,
 ) -> Result<ExitCode> {
     let name = script.as_deref().filter(|given| is_a_name(given)).map(|name| name.to_string_lossy().into_owned());
     let file = script.filter(|_| name.is_none());
-    let call = standalone.call().await?;
+    let mut call = standalone.load_call().await?;
+    if let Some(dollars) = max_cost {
+        if dollars <= 0.0 || dollars.is_nan() {
+            refuse!(Invalid, "--max-cost must be a positive number of dollars.");
+        }
+        call.config.workflow_max_cost = Some(dollars);
+    }
+    let call = Arc::new(call);
+    if let Some(id) = &resume {
+        print_note(workflow::forecast(&call.host.agent_dir, id).await?.text);
+    }
     let cancel = standalone.cancel_on_signal();
-    let args = args.filter(|args| !args.is_empty());
-    let params = Params { name, file, args, dialect, resume_from_run_id: resume, ..Params::default() };
-    let workflow = Workflow::prepare(call.clone(), params).await?;
+    let args = args.or_else(|| Some(words.join(" "))).filter(|args| !args.is_empty());
+    let params = Params { name, file, args, dialect, resume_from_run_id: resume, model, script: None };
+    let workflow = tools::workflow::open(call.clone(), params).await?;
     let (monitor, dir) = (workflow.monitor(), workflow.dir().to_owned());
-    let mut report = progress::follow(PendingRun::workflow(call.clone(), workflow), &cancel, &progress).await;
+    let work = PendingRun::workflow(call.clone(), workflow);
+    let run = work.handle();
+    let _timer = timeout_ms.filter(|ms| *ms > 0).map(|ms| {
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            sleep(Duration::from_millis(ms.into())).await;
+            run.stop(Stop::Timeout);
+        }))
+    });
+    let mut report = progress::follow(work, &cancel, &progress).await;
     if json {
         print_json(&monitor.record().export(&dir)?)?;
     } else {
         print(report.render(call.config.batch_bytes))?;
     }
-    Ok(report.stats().status.exit_code().into())
+    let status = match report.stats().status {
+        Status::Done if fail_on_gaps && workflow::has_gaps(&monitor.record()) => Status::Failed,
+        status => status,
+    };
+    Ok(status.exit_code().into())
 }
 
 /// A file that exists wins, as it did before scripts had names.

@@ -14,6 +14,6 @@ mod status;
 
 pub use handover::{Deliveries, Handover, Seen, UsageEntry};
 pub use inherited::inherited;
-pub use ledger::{Ledger, LedgerEntry, Stage, Wakes, stored};
+pub use ledger::{Ledger, LedgerEntry, Stage, Wakes, owed_runs, stored};
 pub use result::RunResult;
 pub use status::{status, status_of};

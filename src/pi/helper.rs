@@ -37,6 +37,7 @@ pub struct Assignment {
     pub replacement_prompt: Option<String>,
     /// The names of skills whose text goes into the prompt.
     pub skills: Vec<String>,
+    pub expands_template: bool,
     pub hides_skill_list: bool,
     pub hides_context_files: bool,
     /// Those of the children that it works for, outermost first, and then its own.

@@ -13,6 +13,7 @@ use super::stats::Stats;
 use crate::model::Thinking;
 use crate::text::Label;
 use crate::usage::Usage;
+use crate::worktree::Size;
 
 /// Times are milliseconds since 1970. The extension is not sent what no screen shows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -62,6 +63,14 @@ pub struct RunRecord {
     pub path: Option<PathBuf>,
     #[serde(skip)]
     pub worktree: Option<PathBuf>,
+    /// These two are of its last run.
+    #[serde(skip)]
+    pub gate_passed: Option<bool>,
+    #[serde(skip)]
+    pub size: Option<Size>,
+    /// The id of the session that started a stored child.
+    #[serde(skip)]
+    pub parent_session: Option<String>,
     /// These two are of a workflow's child.
     pub phase: Option<String>,
     pub inputs: Option<Coverage>,
@@ -168,6 +177,12 @@ impl RunRecord {
         self.script.as_ref().map_or(&[], |script| &script.calls)
     }
 
+    /// Whether it is a workflow that has ended with something left to do.
+    pub fn can_be_resumed(&self) -> bool {
+        let has_gaps = self.status != Status::Done || self.tally().ok < self.tally().total();
+        self.script.is_some() && has_gaps && !matches!(self.status, Status::Running | Status::Damaged)
+    }
+
     pub fn tally(&self) -> Tally {
         self.phases.iter().flatten().map(|phase| phase.calls).sum()
     }
@@ -176,6 +191,7 @@ impl RunRecord {
         Stats {
             status: self.status,
             queued: (self.pace == Some(Pace::Queued)).then_some(true),
+            agent: None,
             model: self.model.clone(),
             thinking: self.thinking,
             elapsed_ms: self.elapsed_ms,

@@ -28,6 +28,8 @@ pub struct Stats {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thinking: Option<Thinking>,

@@ -65,6 +65,9 @@ impl Server {
                 Ok(value) => Outbound::Reply { id, value },
                 Err(error) => Outbound::Refusal { id, message: text::printable(&error.to_string()) },
             };
+            for text in server.tools.take_remarks() {
+                server.outbox.send(Outbound::Remark { text }).await;
+            }
             server.outbox.send(message).await;
         });
     }
@@ -96,6 +99,7 @@ impl Server {
                 self.in_flight().get(&id).inspect(|request| request.spoken_to.cancel());
                 reply(())
             }
+            Request::Farewell => reply(tools.farewell()),
             Request::Ping => reply(()),
             Request::Reminder => reply(tools.reminder()),
             Request::Prestart { parent } => reply(Call::load(&tools.host, parent).await?.prepare_child().await?),

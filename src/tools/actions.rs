@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::context::{Caller, Tools};
 use super::lifecycle::{Starter, can_keep};
 use super::pending::PendingRun;
+use super::reply::Reply;
 use super::subagent;
 use super::worktrees::WorktreeAction;
 use crate::catalogue::names::Target;
@@ -17,6 +18,7 @@ use crate::runs::{Actor, Handle, Stop, Waiter};
 use crate::store::blocking;
 use crate::text::{one_line, some_of};
 use crate::workflow::saved::{self, Place};
+use crate::workflow::{Params, forecast};
 
 const NAMES_IN_A_QUESTION: usize = 3;
 const NAME_BYTES: usize = 40;
@@ -47,6 +49,13 @@ pub enum Action {
     Worktree {
         action: WorktreeAction,
     },
+    /// Applies one child of a workflow, and discards the others.
+    Take,
+    /// Gives a reviewer's answer to the child whose work it read.
+    SendFindings,
+    /// Says what a resume of a workflow would keep and run.
+    Forecast,
+    ResumeWorkflow,
     SaveScript {
         name: String,
         place: Place,
@@ -69,8 +78,14 @@ impl Tools {
         let said = match action {
             Action::Steer { message } => return self.steer(&target, message, Actor::Person).await,
             Action::Resume { message } => return self.resume(target, message, caller).await,
-            Action::Worktree { action } => {
-                return self.worktree_named(name, &caller.parent).await?.perform(action, cancel).await;
+            Action::Worktree { action } => return self.act_on_worktree(action, name, caller, cancel).await,
+            Action::Take => return self.take_attempt(name, caller, cancel).await,
+            Action::SendFindings => return self.send_findings(name, caller).await,
+            Action::Forecast => return Ok(forecast(&self.host.agent_dir, name).await?.text),
+            Action::ResumeWorkflow => {
+                let params = Params { resume_from_run_id: target.run, ..Params::default() };
+                self.start_workflow_for_person(params, caller).await?;
+                "Resumed in the background."
             }
             Action::SaveScript { name, place } => return self.save_script(target, name, place, caller).await,
             Action::Stop if self.stop(&target, Actor::Person).await? => "Stopping.",
@@ -100,11 +115,10 @@ impl Tools {
         Ok("Resumed in the background.".to_owned())
     }
 
-    pub(super) async fn start_for_person(self: &Arc<Self>, args: subagent::Args, caller: &Caller) -> Result<String> {
+    pub(super) async fn start_for_person(self: &Arc<Self>, args: subagent::Args, caller: &Caller) -> Result<Reply> {
         let starter = Starter::Person(args.task.clone());
         let call = Arc::new(Call::load(&self.host, caller.parent.clone()).await?);
-        let reply = self.in_background(PendingRun::child(self.plan_child(call, args).await?), caller, starter).await?;
-        Ok(reply.texts.concat())
+        self.in_background(PendingRun::child(self.plan_child(call, args).await?), caller, starter).await
     }
 
     async fn save_script(&self, target: Target, name: String, place: Place, caller: &Caller) -> Result<String> {
@@ -137,6 +151,19 @@ impl Tools {
         let count = if runs.len() == 1 { "1 run".to_owned() } else { format!("{} runs", runs.len()) };
         (can_keep(caller) && !runs.is_empty())
             .then(|| format!("Leaving this session ends {count}: {}", names_of(&runs)))
+    }
+
+    /// What to say as Pi quits, if anything is running.
+    pub fn farewell(&self) -> Option<String> {
+        let groups = [
+            (self.unkept_runs(), "Ended with Pi", "Open this session again to resume them."),
+            (self.runs_of(Waiter::Kept), "Kept running", "Their results wait in this session."),
+        ];
+        let lines = groups
+            .iter()
+            .filter(|(runs, ..)| !runs.is_empty())
+            .map(|(runs, what, next)| format!("{what}: {}. {next}", names_of(runs)));
+        Some(lines.collect::<Vec<_>>().join("\n")).filter(|text| !text.is_empty())
     }
 
     pub async fn keep_all(&self, caller: &Caller) -> Result<()> {

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::agents;
 use super::context::{Caller, Tools};
-use super::delegation::{self, TypedTask, first_word};
-use super::lifecycle::Starter;
-use super::workflow;
+use super::lifecycle::can_keep;
+use super::subagent::Args;
+use super::typed_task::{self, ClearTask, FLAGS, TypedTask, USAGE, first_word, takes_a_value};
 use super::worktrees::{self, WorktreeAction};
-use crate::child::Call;
 use crate::error::{Result, refuse};
 use crate::parent::Parent;
 use crate::runs::Waiter;
@@ -19,32 +20,28 @@ use crate::settings::config::Config;
 use crate::setup;
 use crate::store::{AgentDir, blocking};
 use crate::text::{one_line, printable};
-use crate::workflow::{Params, saved};
+use crate::workflow::{Params, forecast, saved};
 use crate::worktree;
 
 const DESCRIPTION_BYTES: usize = 120;
-const HELP: &str = "\
-/delegate [--fork] [--worktree] [--in CHILD] [AGENT] TASK   Start a child in the background
+const COMMANDS: &str = "\
 /subagents              Read, steer, stop, resume or keep children
 /subagents background   Stop waiting for the calls that are running (ctrl+alt+b)
 /subagents diff|apply|undo|discard CHILD   Act on the work in a child's worktree
 /subagents worktrees [--clean]   List worktrees, or discard the empty and the applied
+/subagents agents       List the agents, each with its model, tools and file
 /subagents doctor       Check the set-up
 /workflows              Inspect workflow runs
-/workflows run NAME [ARGS]   Start a saved workflow in the background";
-const FLAGS: [(&str, &str); 4] = [
-    ("--fork", "Start from this conversation"),
-    ("--worktree", "Work in a git worktree, from HEAD"),
-    ("--snapshot", "Work in a git worktree, from the files as they are now"),
-    ("--in", "Work in the worktree of the child that you name next"),
-];
-const SUBAGENTS_WORDS: [(&str, &str); 8] = [
+/workflows run NAME [ARGS]   Start a saved workflow in the background, such as review or audit
+/workflows resume [RUN] [--model MODEL] [--yes]   Go on with a run. --yes pays again for outdated calls without asking";
+const SUBAGENTS_WORDS: [(&str, &str); 9] = [
     ("background", "Stop waiting for the calls that are running"),
     ("diff", "Show the work in a child's worktree"),
     ("apply", "Merge a child's work into your files"),
     ("undo", "Take back the last apply of a child's work"),
     ("discard", "Delete a child's worktree"),
     ("worktrees", "List worktrees"),
+    ("agents", "List the agents"),
     ("doctor", "Check the set-up"),
     ("help", "List the commands"),
 ];
@@ -108,20 +105,22 @@ impl Tools {
             (Command::Subagents, ("doctor", "")) => {
                 Ok(Said::Text(setup::doctor(agent_dir, &caller.parent).await.to_string()))
             }
+            (Command::Subagents, ("agents" | "models", "")) => {
+                let (agent_dir, parent) = (agent_dir.clone(), caller.parent.clone());
+                Ok(Said::Text(blocking(move || agents::as_text(&load_agents(&agent_dir, &parent), &parent)).await))
+            }
             (Command::Workflows, ("run", rest)) => self.run_saved(rest, caller).await.map(Said::Started),
-            (_, ("help", "")) => Ok(Said::Text(HELP.to_owned())),
-            _ => refuse!(Invalid, "That is not one of these commands:\n{HELP}"),
+            (Command::Workflows, ("resume", rest)) => self.resume_workflow(rest, caller).await,
+            (_, ("help", "")) => Ok(Said::Text(help())),
+            _ => refuse!(Invalid, "That is not one of these commands:\n{}", help()),
         }
     }
 
     async fn delegate(self: &Arc<Self>, text: &str, caller: &Caller) -> Result<Said> {
         let (agent_dir, parent) = (self.host.agent_dir.clone(), caller.parent.clone());
         let agents = blocking(move || load_agents(&agent_dir, &parent)).await;
-        match delegation::parse(text, &agents)? {
-            TypedTask::Clear(args) => {
-                let who = args.agent.clone().unwrap_or_else(|| "a child".to_owned());
-                Ok(Said::Started(started(&who, &self.start_for_person(*args, caller).await?)))
-            }
+        match typed_task::parse(text, &agents)? {
+            TypedTask::Clear(delegation) => self.start_delegation(*delegation, caller).await.map(Said::Started),
             TypedTask::Unclear { word, agent, .. } if !caller.parent.has_ui() => {
                 refuse!(
                     NotFound,
@@ -138,6 +137,56 @@ impl Tools {
         }
     }
 
+    async fn start_delegation(
+        self: &Arc<Self>,
+        ClearTask { args, attempts, is_kept }: ClearTask,
+        caller: &Caller,
+    ) -> Result<String> {
+        if is_kept && !can_keep(caller) {
+            refuse!(
+                Unsupported,
+                "This session cannot be opened again, so a kept run's result would have nowhere to go. Omit --keep."
+            );
+        }
+        let (who, reply) = match attempts {
+            Some(count) => {
+                (format!("{count} attempts"), self.start_workflow_for_person(best_of(args, count)?, caller).await?)
+            }
+            None => {
+                (args.agent.clone().unwrap_or_else(|| "a child".to_owned()), self.start_for_person(args, caller).await?)
+            }
+        };
+        if let Some(run) = reply.started.as_ref().filter(|_| is_kept).and_then(|id| self.host.runs.find_running(id)) {
+            self.keep(&run, caller).await?;
+        }
+        Ok(started(&who, &reply.texts.concat()))
+    }
+
+    async fn resume_workflow(self: &Arc<Self>, text: &str, caller: &Caller) -> Result<Said> {
+        let (mut words, mut id, mut model, mut is_agreed) = (text.split_whitespace(), None, None, false);
+        while let Some(word) = words.next() {
+            match word {
+                "--yes" => is_agreed = true,
+                "--model" if let Some(name) = words.next() => model = Some(name.to_owned()),
+                _ if id.is_none() && !word.starts_with('-') => id = Some(word.to_owned()),
+                _ => refuse!(Invalid, "Use /workflows resume [RUN] [--model MODEL] [--yes]."),
+            }
+        }
+        let id = match id {
+            Some(id) => id,
+            None => self.latest_unfinished_workflow(caller).await?,
+        };
+        let forecast = forecast(&self.host.agent_dir, &id).await?;
+        if forecast.pays_again && !is_agreed && caller.parent.has_ui() {
+            let again =
+                format!("resume {id} --yes{}", model.map(|name| format!(" --model {name}")).unwrap_or_default());
+            return Ok(Said::Question { question: forecast.text, answers: vec![("Resume".to_owned(), again)] });
+        }
+        let params = Params { resume_from_run_id: Some(id.clone()), model, ..Params::default() };
+        let reply = self.start_workflow_for_person(params, caller).await?;
+        Ok(Said::Started(format!("{} {}", forecast.text, started(&format!("the rest of {id}"), &reply.texts.concat()))))
+    }
+
     async fn on_worktree(
         &self,
         action: WorktreeAction,
@@ -148,7 +197,7 @@ impl Tools {
         if name.is_empty() {
             refuse!(Invalid, "Name a child, or a worktree. `/subagents worktrees` lists them.");
         }
-        self.worktree_named(name, &caller.parent).await?.perform(action, cancel).await.map(Said::Text)
+        self.act_on_worktree(action, name, caller, cancel).await.map(Said::Text)
     }
 
     async fn run_saved(self: &Arc<Self>, text: &str, caller: &Caller) -> Result<String> {
@@ -156,11 +205,10 @@ impl Tools {
         if name.is_empty() {
             refuse!(Invalid, "Name a saved workflow or a script's path: /workflows run NAME [ARGS]");
         }
-        let call = Arc::new(Call::load(&self.host, caller.parent.clone()).await?);
-        self.check_ledger().await?;
         let args = (!args.is_empty()).then(|| args.to_owned());
-        let work = workflow::prepare(call, Params { name: Some(name.to_owned()), args, ..Params::default() }).await?;
-        let reply = self.in_background(work, caller, Starter::Person(text.to_owned())).await?;
+        let reply = self
+            .start_workflow_for_person(Params { name: Some(name.to_owned()), args, ..Params::default() }, caller)
+            .await?;
         Ok(started(name, &reply.texts.concat()))
     }
 
@@ -168,6 +216,30 @@ impl Tools {
         let agent_dir = self.host.agent_dir.clone();
         blocking(move || suggest(command, &typed, &agent_dir, &parent)).await
     }
+}
+
+fn help() -> String {
+    let flags = FLAGS.map(|(flag, value, meaning)| format!("\n  {:<21} {meaning}", format!("{flag} {value}")));
+    format!("{USAGE}   Start a child in the background{}\n{COMMANDS}", flags.concat())
+}
+
+fn best_of(args: Args, attempts: u32) -> Result<Params> {
+    let Args { task, gate, agent, model, .. } = args;
+    if args.fork.is_some()
+        || args.cwd.is_some()
+        || args.label.is_some()
+        || args.isolation.is_some_and(|kind| kind != "snapshot")
+    {
+        refuse!(
+            Invalid,
+            "--best-of makes its own snapshots and labels. It takes only an agent, --gate, --model and --keep."
+        );
+    }
+    if task.strip_prefix('/').is_some_and(|rest| !first_word(rest).0.contains('/')) {
+        refuse!(Unsupported, "--best-of cannot expand a prompt template. Write the task out.");
+    }
+    let args = json!({ "task": task, "attempts": attempts, "gate": gate, "agent": agent, "model": model });
+    Ok(Params { name: Some("best-of".to_owned()), args: Some(args.to_string()), ..Params::default() })
 }
 
 /// The reply's status line is for the model. What follows it is a warning.
@@ -189,14 +261,17 @@ fn suggest(command: Command, typed: &str, agent_dir: &AgentDir, parent: &Parent)
     let owned = |words: &[(&str, &str)]| words.iter().map(|&(word, text)| (word.to_owned(), text.to_owned())).collect();
     let (words, ending): (Vec<(String, String)>, _) = match (command, &earlier[..]) {
         (Command::Subagents, []) => (owned(&SUBAGENTS_WORDS), ""),
-        (Command::Workflows, []) => (owned(&[("run", "Start a saved workflow")]), " "),
+        (Command::Workflows, []) => (
+            owned(&[("run", "Start a saved workflow"), ("resume", "Go on with a run that failed or was stopped")]),
+            " ",
+        ),
         (Command::Workflows, ["run"]) => {
             (saved::list(agent_dir, parent).into_iter().map(|saved| (saved.name, saved.description)).collect(), " ")
         }
         (Command::Delegate, _) if is_before_the_task(&earlier) => {
             let agents = load_agents(agent_dir, parent);
             let agents = agents.usable().map(|(name, agent)| (name.to_string(), agent.description.clone()));
-            (agents.chain(owned(&FLAGS)).collect(), " ")
+            (agents.chain(owned(&FLAGS.map(|(flag, _, meaning)| (flag, meaning)))).collect(), " ")
         }
         _ => return Vec::new(),
     };
@@ -212,8 +287,10 @@ fn suggest(command: Command, typed: &str, agent_dir: &AgentDir, parent: &Parent)
 fn is_before_the_task(words: &[&str]) -> bool {
     match words {
         [] => true,
-        ["--in", _child, rest @ ..] => is_before_the_task(rest),
-        [word, rest @ ..] => *word != "--in" && FLAGS.iter().any(|(flag, _)| flag == word) && is_before_the_task(rest),
+        [flag, _value, rest @ ..] if takes_a_value(flag) => is_before_the_task(rest),
+        [word, rest @ ..] => {
+            !takes_a_value(word) && FLAGS.iter().any(|(flag, ..)| flag == word) && is_before_the_task(rest)
+        }
     }
 }
 

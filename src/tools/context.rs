@@ -28,7 +28,7 @@ const CAUSE_BYTES: usize = 400;
 
 pub struct Tools {
     pub host: Arc<Host>,
-    session_id: String,
+    pub session_id: String,
     /// `None` when the session's id cannot name a folder.
     ledger: Option<Ledger>,
     pub(super) listener: Listener,
@@ -47,6 +47,8 @@ pub(super) struct State {
     batch: Option<Batch>,
     /// Runs whose usage a reply has carried. Two calls of one message may collect the same run.
     pub counted: HashSet<String>,
+    /// What the person has done that the parent's model has yet to be told.
+    pub remarks: Vec<String>,
 }
 
 /// The parent at the time of one request.
@@ -116,6 +118,10 @@ impl Tools {
         let Some(siblings) = &invocation.siblings else { return Batch::new(1, config, parent).join() };
         let size = siblings.iter().filter(|tool| SHARING_TOOLS.contains(&tool.as_str())).count();
         self.state().batch.get_or_insert_with(|| Batch::new(size, config, parent)).join()
+    }
+
+    pub fn take_remarks(&self) -> Vec<String> {
+        std::mem::take(&mut self.state().remarks)
     }
 
     /// The calls of the parent's message are over.

@@ -4,11 +4,13 @@
 //! `lifecycle` carries that out, whoever waits for it. [`Tools`] is what all the calls of one parent session share.
 
 mod actions;
+pub mod agents;
+mod attempts;
+mod background;
 mod bus;
 mod commands;
 mod context;
 mod control;
-mod delegation;
 pub mod kept;
 mod lifecycle;
 pub mod listing;
@@ -17,18 +19,19 @@ mod patience;
 mod pending;
 pub mod progress;
 mod reply;
-mod results;
 pub mod subagent;
 #[cfg(test)]
 mod tests;
-mod workflow;
+mod typed_task;
+pub mod waiting;
+pub mod workflow;
 pub mod worktrees;
 
 pub use actions::Action;
+pub use background::Delivery;
 #[cfg(test)]
 pub use commands::Suggestion;
 pub use commands::{Command, Said};
 pub use context::{Caller, Invocation, Tools};
 pub use pending::PendingRun;
 pub use reply::Reply;
-pub use results::Delivery;

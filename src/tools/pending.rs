@@ -7,11 +7,11 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::child::{Call, Ending, Plan, Receipt, Task, delegate};
+use crate::child::{Call, Ending, Plan, Receipt, Structured, Task, delegate};
 use crate::delivery::RunResult;
 use crate::runs::{Handle, NewRun, Registry, Run, Waiter};
 use crate::store::{Answer, blocking};
-use crate::workflow::{Completion, Workflow};
+use crate::workflow::{Completion, Contract, Workflow};
 
 pub struct PendingRun {
     pub(super) call: Arc<Call>,
@@ -28,6 +28,7 @@ pub struct PlannedChild {
     pub(super) id: String,
     pub(super) plan: Plan,
     pub(super) task: Task,
+    pub(super) schema: Option<(Contract, Structured)>,
 }
 
 pub(super) enum Finished {
@@ -36,13 +37,20 @@ pub(super) enum Finished {
 }
 
 impl PendingRun {
-    pub fn child(PlannedChild { call, id, plan, task }: PlannedChild) -> Self {
+    pub fn child(PlannedChild { call, id, plan, task, schema }: PlannedChild) -> Self {
         let run = call.host.runs.register(NewRun { id, ..plan.new_run(&task, Waiter::Foreground) });
         let session = Some(plan.session.path().to_owned());
         let child = Ending { label: plan.label.clone(), session, ..Ending::default() };
         let (handle, span, shared) = (run.handle(), run.span(), Arc::clone(&call));
         let future = async move {
-            let (ending, answer) = delegate(&shared, plan, task, &run).await;
+            let (contract, structured) = schema.unzip();
+            let (mut ending, mut answer) = delegate(&shared, plan, task, structured, &run).await;
+            if let Some(contract) = contract {
+                let (findings, _) = contract.read(answer, ending.structured.take());
+                answer =
+                    findings.structured.as_ref().map_or(findings.answer, |value| format!("{value:#}").as_str().into());
+                ending.structured = findings.structured;
+            }
             (run, Finished::Child(Box::new(ending), answer))
         };
         Self { call, handle, child: Some(child), future: future.instrument(span).boxed() }

@@ -11,9 +11,10 @@ use super::pending::{PendingRun, PlannedChild};
 use super::reply::Reply;
 use super::worktrees::Named;
 use crate::catalogue::names::{self, Target};
-use crate::child::{Call, Request, Task};
+use crate::child::{Call, Request, Structured, Task};
 use crate::error::{Error, Result, refusal};
 use crate::store::blocking;
+use crate::workflow::Contract;
 
 /// What `fork` is given to start from the parent's conversation.
 pub const PARENT: &str = "parent";
@@ -34,6 +35,15 @@ pub struct Args {
     pub isolation: Option<String>,
     pub gate: Option<String>,
     pub background: bool,
+    /// The rest are for a person, and no part of the tool.
+    #[serde(skip)]
+    pub max_turns: Option<u32>,
+    #[serde(skip)]
+    pub max_cost: Option<f64>,
+    #[serde(skip)]
+    pub schema: Option<Value>,
+    #[serde(skip)]
+    pub expands_template: bool,
 }
 
 /// `resolve` says which child a name in `resume` or `fork` means.
@@ -43,6 +53,8 @@ pub async fn plan<F: Future<Output = Result<Target>>>(
     resolve: impl Fn(String) -> F,
 ) -> Result<PlannedChild> {
     let Args { task, label, agent, model, thinking, tools, cwd, timeout_ms, resume, fork, isolation, gate, .. } = args;
+    let contract = args.schema.map(|schema| Contract::new(Some(schema), None)).transpose()?;
+    let structured = contract.as_ref().and_then(Contract::tool_schema).map(Structured::new).transpose()?;
     let task = Task::new(task, "task")?;
     call.planner().check_depth()?;
     let [mut resume, mut fork] = [resume, fork].map(|name| given(name).map(|name| name.trim().to_owned()));
@@ -68,11 +80,13 @@ pub async fn plan<F: Future<Output = Result<Target>>>(
         isolation,
         agent,
         gate,
+        max_turns: args.max_turns,
+        max_cost: args.max_cost,
+        expands_template: args.expands_template,
         may_delegate: true,
-        ..Request::default()
     };
     let plan = call.planner().plan(request).await?;
-    Ok(PlannedChild { call, id: id_of(plan.session.path()), plan, task })
+    Ok(PlannedChild { call, id: id_of(plan.session.path()), plan, task, schema: contract.zip(structured) })
 }
 
 /// Where no folder has this name, it may be that of a child or a worktree.

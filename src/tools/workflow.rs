@@ -5,15 +5,20 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::context::{Invocation, Tools, arguments, given};
+use super::context::{Caller, Invocation, Tools, arguments, given};
 use super::lifecycle::Starter;
 use super::pending::PendingRun;
 use super::reply::Reply;
+use super::worktrees::Named;
+use crate::catalogue::Catalogue;
+use crate::catalogue::names::Scope;
 use crate::child::Call;
-use crate::error::Result;
+use crate::error::{Result, refusal};
 use crate::parent::Mode;
+use crate::runs::Detail;
 use crate::store::blocking;
 use crate::workflow::{Params, Workflow, guide_with, saved};
+use crate::worktree::Worktree;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -54,6 +59,46 @@ impl Tools {
 
 pub(super) async fn prepare(call: Arc<Call>, params: Params) -> Result<PendingRun> {
     call.planner().check_depth()?;
-    let workflow = Workflow::prepare(Arc::clone(&call), params).await?;
-    Ok(PendingRun::workflow(call, workflow))
+    Ok(PendingRun::workflow(Arc::clone(&call), open(call, params).await?))
+}
+
+pub async fn open(call: Arc<Call>, params: Params) -> Result<Workflow> {
+    let caller = Arc::clone(&call);
+    Workflow::prepare(call, params, Box::new(move |name| Box::pin(find_worktree(Arc::clone(&caller), name)))).await
+}
+
+async fn find_worktree(call: Arc<Call>, name: String) -> Result<Worktree> {
+    let (catalogue, child) = (Catalogue::new(&call.host.agent_dir, &call.host.runs), name.clone());
+    let scope = match call.parent.session_id.as_str() {
+        "" => Scope::command_line(),
+        id => Scope::Session(id.to_owned()),
+    };
+    let child = blocking(move || catalogue.resolve(&scope, Vec::new(), &child));
+    Ok(Named::find(&call.host.agent_dir, &call.parent.cwd, &name, child).await?.worktree)
+}
+
+impl Tools {
+    pub(super) async fn start_workflow_for_person(self: &Arc<Self>, params: Params, caller: &Caller) -> Result<Reply> {
+        let call = Arc::new(Call::load(&self.host, caller.parent.clone()).await?);
+        self.check_ledger().await?;
+        let typed = params.name.clone().or(params.resume_from_run_id.clone()).unwrap_or_default();
+        self.in_background(prepare(call, params).await?, caller, Starter::Person(typed)).await
+    }
+
+    /// The newest run of this project that has a call left to make.
+    pub(super) async fn latest_unfinished_workflow(&self, caller: &Caller) -> Result<String> {
+        let (catalogue, project) = (self.catalogue(), Some(caller.parent.cwd.clone()));
+        let newest = blocking(move || {
+            catalogue
+                .workflows(Detail::Summary)
+                .map(|mut all| all.find(|run| run.project == project && run.can_be_resumed()))
+        });
+        let none = || {
+            refusal!(
+                NotFound,
+                "No workflow run of this project has failed or been stopped. To resume another, give its id."
+            )
+        };
+        Ok(newest.await?.ok_or_else(none)?.id)
+    }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::context::Tools;
+use super::context::{Caller, Tools};
 use crate::catalogue::names::Target;
 use crate::child::isolation;
 use crate::error::{Result, refusal, refuse};
@@ -14,7 +14,10 @@ use crate::parent::Parent;
 use crate::runs::Detail;
 use crate::store::sessions::Session;
 use crate::store::{AgentDir, blocking};
+use crate::text::one_line;
 use crate::worktree::{self, Listed, Worktree, WorktreeRecord, listed};
+
+const REMARK_BYTES: usize = 400;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -143,6 +146,28 @@ fn age(ms: u64) -> String {
 impl Tools {
     pub(super) async fn worktree_named(&self, name: &str, parent: &Parent) -> Result<Named> {
         Named::find(&self.host.agent_dir, &parent.cwd, name, self.resolve(name)).await
+    }
+
+    /// For the person. The parent's model is told too, since the files that it knows have changed.
+    pub(super) async fn act_on_worktree(
+        &self,
+        action: WorktreeAction,
+        name: &str,
+        caller: &Caller,
+        cancel: &CancellationToken,
+    ) -> Result<String> {
+        let named = self.worktree_named(name, &caller.parent).await?;
+        let whose = WorktreeRecord::load(&named.worktree).await.ok().and_then(|record| record.whose());
+        let reply = named.perform(action, cancel).await?;
+        let deed = match action {
+            WorktreeAction::Diff => return Ok(reply),
+            WorktreeAction::Apply => "applied",
+            WorktreeAction::Undo => "undid the last apply of",
+            WorktreeAction::Discard => "discarded",
+        };
+        let (whose, said) = (whose.unwrap_or_else(|| "a child".to_owned()), one_line(&reply, REMARK_BYTES));
+        self.state().remarks.push(format!("The user {deed} the work of {whose}. They were told: {said}"));
+        Ok(reply)
     }
 
     /// A line for each worktree that a run has left, after its host has died.

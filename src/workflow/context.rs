@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use futures_util::future::BoxFuture;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
@@ -19,13 +20,20 @@ use crate::error::{Result, refusal, refuse};
 use crate::runs::admission::Spending;
 use crate::runs::{Handle, Kind, NewRun, Outcome, Run, Waiter};
 use crate::text::{Label, one_line};
+use crate::worktree::Worktree;
 
 /// This many children in a row that fail on a spent quota or a refused login end the run.
 const MAX_LOCKOUTS: usize = 3;
 const PROVIDERS_WORDS_BYTES: usize = 400;
 
+/// The worktree of a child or of that name. Names are known only above this module.
+pub type FindWorktree = Box<dyn Fn(String) -> BoxFuture<'static, Result<Worktree>> + Send + Sync>;
+
 pub struct RunContext {
     pub call: Arc<Call>,
+    /// Takes the place of the model of every new child. It is no part of a replay key.
+    pub model: Option<String>,
+    find_worktree: FindWorktree,
     pub folder: Folder,
     pub journal: Arc<Journal>,
     pub monitor: Monitor,
@@ -51,6 +59,8 @@ pub struct RunContext {
 /// What a run has before it is registered.
 pub struct Prepared {
     pub call: Arc<Call>,
+    pub model: Option<String>,
+    pub find_worktree: FindWorktree,
     pub folder: Folder,
     pub journal: Journal,
     pub monitor: Monitor,
@@ -58,8 +68,13 @@ pub struct Prepared {
 }
 
 impl RunContext {
-    pub fn new(Prepared { call, folder, journal, monitor, earlier }: Prepared, run: Handle) -> Self {
+    pub fn new(
+        Prepared { call, model, find_worktree, folder, journal, monitor, earlier }: Prepared,
+        run: Handle,
+    ) -> Self {
         Self {
+            model,
+            find_worktree,
             folder,
             journal: Arc::new(journal),
             monitor,
@@ -118,6 +133,32 @@ impl RunContext {
         }
     }
 
+    pub fn on_its_model(&self, request: Request) -> Request {
+        let model = self.model.clone().filter(|_| request.resume.is_none()).or(request.model.clone());
+        Request { model, ..request }
+    }
+
+    /// A label of this run comes before any other name.
+    pub async fn worktree_named(&self, name: &str) -> Result<Worktree> {
+        let label = Label::from(name.to_owned());
+        let own = self
+            .monitor
+            .live()
+            .record
+            .agents
+            .iter()
+            .rfind(|call| call.label == label && call.worktree.is_some())
+            .cloned();
+        let session = own.and_then(|call| call.session).map(|path| path.to_string_lossy().into_owned());
+        (self.find_worktree)(session.unwrap_or_else(|| name.to_owned())).await
+    }
+
+    /// Ends the run whatever its script does.
+    pub fn fail(&self, cause: String) {
+        let _ = self.fatal_error.set(cause);
+        self.closing.cancel();
+    }
+
     pub fn job(&self, plan: Plan) -> Job {
         Job { plan, structured: None, spending: self.spending.clone() }
     }
@@ -140,10 +181,9 @@ impl RunContext {
     /// `cause` ends with when to go on.
     fn end_early(&self, cause: &str) {
         let id = &self.folder.id;
-        let _ = self.fatal_error.set(format!(
+        self.fail(format!(
             "{cause}, pass resume_from_run_id: \"{id}\", or run `pi-subagent-host workflow --resume {id}`."
         ));
-        self.closing.cancel();
     }
 
     /// The repository around `cwd`, with no fingerprint. Git is asked once for each folder.
@@ -167,7 +207,7 @@ impl RunContext {
     /// so if no child of the run has had that model, one is started for that and given no task.
     pub async fn receiver(&self, setup: &ChildOptions) -> Result<Receiver> {
         let setup = ChildOptions { isolation: Some(Isolation::None), fork: None, ..setup.clone() };
-        let plan = self.call.planner().plan(setup.request(Request::default())).await?;
+        let plan = self.call.planner().plan(self.on_its_model(setup.request(Request::default()))).await?;
         let can_read = plan.tools.has("read");
         let model = plan.choice.model.clone();
         if !self.windows().contains_key(&model) {

@@ -95,6 +95,8 @@ fn of_call(run: &WorkflowRecord, call: &CallRecord, child: Option<&RunRecord>) -
         error: error.map(str::to_owned),
         project: run.project.clone(),
         worktree: call.kept_work().map(|work| work.path.clone()),
+        gate_passed: call.gate_passed,
+        size: call.kept_work().and_then(|work| work.size),
         phase: call.phase.clone(),
         inputs: call.handoff.as_ref().map(|report| report.coverage),
         ..own

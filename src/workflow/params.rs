@@ -24,6 +24,8 @@ pub struct Params {
     pub args: Option<String>,
     pub dialect: Option<String>,
     pub resume_from_run_id: Option<String>,
+    /// For every call that is not replayed.
+    pub model: Option<String>,
 }
 
 pub struct Resolved {
@@ -31,6 +33,7 @@ pub struct Resolved {
     pub text: String,
     pub script: Script,
     pub rule: DialectRule,
+    pub warning: Option<String>,
     /// For a script whose `meta` gives none.
     pub name: String,
     /// JSON text.
@@ -48,10 +51,15 @@ impl Params {
         let earlier = resumed.as_ref().map(|(_, record)| record);
         let inherited_rule = earlier.map(|record| record.dialect_rule).unwrap_or_default();
 
+        let mut warning = None;
         let (text, rule) = match (script, &name, &self.file, &resumed) {
             (Some(_), Some(_), ..) => refuse!(Invalid, "Give `script` or `name`, not both."),
             (Some(text), ..) => (text, inherited_rule),
-            (_, Some(name), ..) => (saved::read(agent_dir, parent, name)?, DialectRule::Saved),
+            (_, Some(name), ..) => {
+                let found = saved::read(agent_dir, parent, name)?;
+                warning = found.warning;
+                (found.text, DialectRule::Saved)
+            }
             (_, _, Some(file), _) if saved::is_in_a_saved_folder(agent_dir, file) => {
                 (saved::read_file(file)?, DialectRule::Saved)
             }
@@ -82,7 +90,7 @@ impl Params {
             );
         }
         let name = name.or(earlier.map(|record| record.name.clone())).unwrap_or_default();
-        Ok(Resolved { text, script, rule, name, args, resumed })
+        Ok(Resolved { text, script, rule, warning, name, args, resumed })
     }
 }
 

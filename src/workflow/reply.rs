@@ -28,6 +28,8 @@ pub struct Reply {
     partial: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     did: Option<String>,
+    /// Dollars. A replayed call costs nothing.
+    cost: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     structured: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,7 +69,20 @@ impl Reply {
     /// Adds the part that comes from the record.
     pub fn about(self, call: CallRecord, reference: Option<String>) -> Self {
         let ok = call.is_ok();
-        let CallRecord { label, error, session, handoff, worktree, notes, did, is_partial: partial, .. } = call;
-        Self { ok, label: Some(label), reference, error, session, handoff, worktree, notes, did, partial, ..self }
+        let CallRecord { label, error, session, handoff, worktree, notes, did, is_partial: partial, usage, .. } = call;
+        Self {
+            ok,
+            label: Some(label),
+            reference,
+            error,
+            session,
+            handoff,
+            worktree,
+            notes,
+            did,
+            partial,
+            cost: usage.cost.total,
+            ..self
+        }
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use super::completion::Completion;
-use super::context::{Prepared, RunContext};
+use super::context::{FindWorktree, Prepared, RunContext};
 use super::folder::{Folder, ResultFiles, WorkflowRecord};
 use super::monitor::Monitor;
 use super::params::{Params, Resolved};
@@ -18,7 +18,7 @@ use super::replay::{Earlier, note_end_state};
 use super::sandbox::{Command, Limits, Sandbox};
 use super::script::Script;
 use super::serving::{Finished, ScriptEnd, Server};
-use crate::child::Call;
+use crate::child::{Call, Request};
 use crate::error::{Result, refuse};
 use crate::parent::Parent;
 use crate::runs::now;
@@ -43,11 +43,14 @@ pub struct Workflow {
 
 impl Workflow {
     /// A refusal leaves nothing behind.
-    pub async fn prepare(call: Arc<Call>, params: Params) -> Result<Self> {
+    pub async fn prepare(call: Arc<Call>, params: Params, find_worktree: FindWorktree) -> Result<Self> {
         if !call.config.workflows {
             refuse!(Denied, "Workflows are turned off by `workflows: false` in the config.");
         }
-        let caller = Arc::clone(&call);
+        let (caller, model) = (Arc::clone(&call), params.model.clone());
+        if model.is_some() {
+            call.planner().plan(Request { model: model.clone(), ..Request::default() }).await?;
+        }
         let (folder, record, resolved) = blocking(move || {
             let folder = Folder::new(&caller.host.agent_dir);
             params
@@ -64,7 +67,13 @@ impl Workflow {
         blocking(move || {
             let (lock, journal) = folder.create(&text, &args, &record)?;
             let monitor = Monitor::new(folder.path.clone(), record);
-            Ok(Self { prepared: Prepared { call, folder, journal, monitor, earlier }, script, sandbox, args, lock })
+            Ok(Self {
+                prepared: Prepared { call, model, find_worktree, folder, journal, monitor, earlier },
+                script,
+                sandbox,
+                args,
+                lock,
+            })
         })
         .await
     }
@@ -130,6 +139,7 @@ fn first_record(parent: &Parent, folder: &Folder, resolved: &Resolved) -> Workfl
     let mut record = WorkflowRecord {
         dialect: resolved.script.dialect,
         dialect_rule: resolved.rule,
+        warning: resolved.warning.clone(),
         project: Some(parent.cwd.clone()),
         parent_session: Some(parent.session_id.clone()).filter(|id| !id.is_empty()),
         args_preview: if resolved.args == "null" {

@@ -11,7 +11,7 @@ use super::folder::{CallRecord, DialectRule, Returned};
 use super::reply::Reply;
 use super::sandbox::{AgentCall, Command, Message, Meta, Sandbox};
 use super::script::{Script, saved};
-use super::{call, rollup};
+use super::{call, lookups, rollup};
 use crate::error::Result;
 use crate::runs::{Status, Stop};
 use crate::store::blocking;
@@ -82,6 +82,9 @@ impl Server<'_> {
             Message::Load { question, name } => self.answer(question, load(Arc::clone(self.context), name)),
             Message::PlanLayer { question, request } => {
                 self.answer(question, rollup::plan_layer(Arc::clone(self.context), request))
+            }
+            Message::LookUp { question, lookup } => {
+                self.answer(question, lookups::answer(Arc::clone(self.context), lookup))
             }
             Message::Compiled => {}
             Message::Phase(title) => monitor.live().record.announce_phase(&title, ""),
@@ -157,7 +160,7 @@ impl Server<'_> {
 async fn load(context: Arc<RunContext>, name: String) -> Value {
     let script = blocking(move || {
         let call = &context.call;
-        Script::new(&saved::read(&call.host.agent_dir, &call.parent, &name)?, None, DialectRule::Saved)
+        Script::new(&saved::read(&call.host.agent_dir, &call.parent, &name)?.text, None, DialectRule::Saved)
     });
     script.await.map_or_else(|error| json!({ "error": error.to_string() }), |script| json!(script))
 }

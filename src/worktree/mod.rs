@@ -33,7 +33,8 @@ mod users;
 mod version;
 mod work;
 
-pub use apply::{apply, has_been_applied, undo};
+pub use apply::{apply, has_been_applied, last_applied, undo};
+pub use changes::Size;
 pub use command::Git;
 pub use discard::{discard, expired, is_work_lost};
 pub use environment::Environment;

@@ -43,7 +43,7 @@ fn coverage(included: usize, partial: usize, failed: usize) -> Value {
 #[test]
 fn every_finding_reaches_one_agent_and_reports_that_only_repeat_them_do_not_loop() {
     let scratch = scratch(128);
-    let record = run(&scratch, &format!("{SCANS} return await rollup(scans, '<<echo>>');"));
+    let record = run(&scratch, &format!("{SCANS} return await rollup(scans, '<<quote>>');"));
     let (last, first_layer) = reports(&record).split_last().unwrap();
     assert!(first_layer.iter().all(|report| text(&report["label"]).starts_with("rollup:1.")));
     assert!((5..=6).contains(&first_layer.len()), "{}", first_layer.len());
@@ -148,7 +148,7 @@ fn coverage_counts_a_part_whose_report_failed_and_results_that_no_call_had_room_
     // The long result spells out a directive in its first line, which fails the report that reads that part.
     let script = "const long = await agent('<<say <>><<say <fail no>><<echo>> >><<bytes 12000>>');
         const split = await rollup([long], '<<say merged>>');
-        const crowded = await rollup([split, ...Array(70).fill(null)], '<<echo>>');
+        const crowded = await rollup([split, ...Array(70).fill(null)], '<<quote>>');
         return [split.coverage, crowded.coverage, crowded.output];";
     let result = &run(&scratch(5), script)["result"];
     assert_eq!([&result[0], &result[1]], [&coverage(0, 1, 0), &coverage(1, 0, 70)]);

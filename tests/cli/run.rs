@@ -24,7 +24,10 @@ fn an_answer_comes_in_a_receipt_that_names_its_session() {
     let scratch = Scratch::new();
     let receipt = scratch.host(&["run", "--label", "first try", "<<say Hello, 世界>>"]).expect_code(0);
     let session = receipt.session();
-    assert_eq!(receipt.stdout, format!("[label=first-try status=done session={session}]\nHello, 世界\n"));
+    assert_eq!(
+        receipt.stdout,
+        format!("[label=first-try status=done session={session}]\nHello, 世界\n[Did: no tool call.]\n")
+    );
     assert_eq!(receipt.stderr, "");
     assert!(fs::read_to_string(session).unwrap().contains("Hello, 世界"));
 }
@@ -78,7 +81,7 @@ fn a_task_reaches_the_child_intact_and_never_on_its_command_line() {
     let receipt = run_from_stdin(&scratch, format!("{task}<<echo>>").as_bytes()).expect_code(0);
     assert_eq!(receipt.body(), task);
 
-    let state: Value = serde_json::from_str(scratch.host(&["run", "secret <<state>>"]).body()).unwrap();
+    let state: Value = serde_json::from_str(&scratch.host(&["run", "secret <<state>>"]).body()).unwrap();
     assert!(!state["arguments"].as_array().unwrap().is_empty() && !state["arguments"].to_string().contains("secret"));
 }
 
@@ -92,7 +95,7 @@ fn a_run_that_timed_out_resumes_with_its_model_and_directory() {
 
     let resumed = scratch.host(&["run", "--resume", stopped.session(), "<<state>>"]).expect_code(0);
     assert_eq!(resumed.session(), stopped.session());
-    let state: Value = serde_json::from_str(resumed.body()).unwrap();
+    let state: Value = serde_json::from_str(&resumed.body()).unwrap();
     assert_eq!([&state["model"], &state["thinking"]], ["fake/large", "low"]);
     assert_eq!(Path::new(state["cwd"].as_str().unwrap()), scratch.path("elsewhere"));
 }
@@ -123,7 +126,8 @@ fn list_has_the_newest_session_first_and_show_gives_its_exact_answer() {
     assert!(places.is_sorted(), "{listing}");
     assert_eq!(scratch.host(&["list", "--json"]).json().as_array().unwrap().len(), 2);
 
-    let (_, named) = newer.body().split_once("[Exact answer: ").unwrap();
+    let body = newer.body();
+    let (_, named) = body.split_once("[Exact answer: ").unwrap();
     let exact = fs::read_to_string(named.split_once(" (100000 bytes").unwrap().0).unwrap();
     assert_eq!(exact.len(), 100_000);
     assert!(scratch.host(&["show", newer.session()]).expect_code(0).stdout == exact);
@@ -143,10 +147,9 @@ fn a_child_that_dies_without_a_word_leaves_the_tail_of_its_stderr() {
 }
 
 #[test]
-fn an_empty_answer_and_one_that_hit_the_output_limit_say_so() {
+fn an_empty_answer_says_so_and_one_that_hit_the_output_limit_goes_on() {
     assert_eq!(run("<<say>>").expect_code(0).body(), "(no output)");
-    let receipt = run("<<say unfinis>> <<length>>").expect_code(0);
-    assert!(receipt.body().starts_with("unfinis\n") && receipt.body().contains("output limit"), "{receipt:#?}");
+    assert_eq!(run("<<say unfinis>> <<length>>").expect_code(0).body(), "unfinisok");
 }
 
 #[test]

@@ -160,13 +160,12 @@ impl Finished {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
     }
 
-    /// A receipt, less its status line and the last line end.
+    /// A receipt, less its status line, its note on what the child did, and the last line end.
     #[track_caller]
-    pub fn body(&self) -> &str {
+    pub fn body(&self) -> String {
         let (_, body) = self.stdout.split_once('\n').expect("a receipt has a status line");
-        let body = body.strip_suffix('\n').unwrap_or(body);
-        // A last line that only says what the child did is left out.
-        body.rsplit_once('\n').filter(|(_, last)| last.starts_with("[Did: ")).map_or(body, |(rest, _)| rest)
+        let body: String = body.split_inclusive('\n').filter(|line| !line.starts_with("[Did: ")).collect();
+        body.strip_suffix('\n').unwrap_or(&body).to_owned()
     }
 
     /// The path in a receipt's status line.

@@ -120,7 +120,11 @@ fn a_rollup_of_880_leaves_accounts_for_every_one() {
         return (await rollup(leaves, '<<say merged>>', { groupSize: 8 })).coverage;";
     let record = start(&scratch, script, &["--json"]).finish_within(LONG_RUN).expect_code(0).json();
     assert_eq!(record["result"], json!({ "leaves": 880, "included": 851, "partial": 0, "omitted": 7, "failed": 22 }));
-    assert_eq!(record["agents"].as_array().unwrap().len(), 880 + 110 + 14 + 2 + 1);
+    assert_eq!(
+        record["agents"].as_array().unwrap().len(),
+        880 + 110 + 14 + 2 + 1 + 1,
+        "the failed report has a second try"
+    );
 }
 
 #[test]
@@ -321,7 +325,7 @@ fn a_saved_script_runs_by_name_or_from_another_and_a_file_from_elsewhere_keeps_r
         let record = scratch.host(&["workflow", name, "--args", "hi", "--json"]).expect_code(0).json();
         assert_eq!([&record["result"], &record["dialect"]], ["HI", "answers"]);
     }
-    assert_has(&scratch.host(&["workflow", "whisper"]).expect_code(2).stderr, "Saved workflows: shout.");
+    assert_has(&scratch.host(&["workflow", "whisper"]).expect_code(2).stderr, "Saved workflows: shout, audit");
     assert_has(&start(&scratch, WITH_ANSWERS, &[]).finish().expect_code(1).stdout, "used .toUpperCase on a result");
 
     let first = run(&scratch, "return [await workflow('shout', 'a'), (await agent('<<say b>>')).output]");

@@ -32,8 +32,8 @@ const CHILDREN = {
   "is the worst": (request) => `Asked before: ${request.users[0]}`,
   "Fix the parser": writes("src/parser.js"),
   "Update the changelog": writes("CHANGELOG.md"),
-  "source files in src.": tool("structured_output", { value: ["src/a.js", "src/parser.js"] }),
-  "Merge these": (request) => request.task.match(/^Bug in .*/gm).join(" "),
+  "numbered findings": "high: 1",
+  "error ignored": tool("structured_output", { value: [{ file: "src/a.js", line: 1, fault: "Ignored." }] }),
   "Find bugs": (request) => `Bug in ${/src\S+js/.exec(request.task)}`,
   "Spend a lot": steps(COSTLY, "So far, nothing."),
   "the login code": (request) => `${/You audit security/.exec(request.system)} with ${request.tools.join(" ")}.`,
@@ -92,10 +92,11 @@ test("every example in the guide does what the guide says", async (t) => {
   await shell({ ID: changelog });
   await world.cli(["apply", parser]);
 
-  world.write(join(world.agentDir, "workflows/audit.js"), left.shift());
+  assert.match(await run(), /status=done.*- src\/a.js:1: Ignored. \(high\)/s);
+  world.write(join(world.agentDir, "workflows/bugs.js"), left.shift());
   const audit = await run();
-  assert.match(audit, /status=done.*"included": 2.*Bug in src\/a.js Bug in src\/parser.js/s);
-  assert.match(await shell({ RUN: /wf_\w+/.exec(audit)[0] }), /Replayed 4 of 4 calls/);
+  assert.match(audit, /status=done.*Bug in src\/a.js.*Bug in src\/parser.js.*"included": 2/s);
+  assert.match(await shell({ RUN: /wf_\w+/.exec(audit)[0] }), /Replayed 3 of 3 calls/);
 
   world.config(left.shift());
   assert.match(await run("/delegate explorer Spend a lot"), /status=aborted.*maxCost/s);

@@ -175,7 +175,7 @@ class World {
   }
 
   startCli(args, options) {
-    return this.start(this.bin, args, options);
+    return this.start(this.bin, args, args[0] === "run" ? { input: "", ...options } : options);
   }
 
   cli(args, options) {

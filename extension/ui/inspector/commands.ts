@@ -72,6 +72,20 @@ export function commandsFor(
       "discard",
       confirm(`Discard the changes of ${whose}?`, actOnFiles({ type: "worktree", action: "discard" })),
     ],
+    take: ["t", "take", confirm(`Apply ${name}, and discard the other attempts?`, actOnFiles({ type: "take" }))],
+    sendFindings: [
+      "shift+s",
+      "send findings",
+      confirm(`Have ${whose} act on this answer?`, act({ type: "sendFindings" })),
+    ],
+    resumeWorkflow: [
+      "r",
+      "resume",
+      () =>
+        footer.report(async () =>
+          confirm(`${await link.act(run.id, { type: "forecast" })} Resume?`, act({ type: "resumeWorkflow" }))(),
+        ),
+    ],
     saveScript: ["w", "save script", () => footer.ask("Save the script under which name?", saveAs)],
   };
   const offered = run.actions.map((action) => commands[action]).filter((command) => command !== undefined);

@@ -6,7 +6,7 @@ import type { Link } from "../../parent/link.ts";
 import type { Overview, Row } from "../../wire.ts";
 import { age, dollars, duration, hasGap, mark, stateWord } from "../format.ts";
 import { clipName, joined, oneLine, type Pen, padded, type Span } from "../layout.ts";
-import { remark, withKept } from "../rows.ts";
+import { namesApart, remark, withKept } from "../rows.ts";
 import { ask } from "./queries.ts";
 
 interface Item {
@@ -16,6 +16,7 @@ interface Item {
   /** Above the first run of each group. */
   heading?: string;
   isElsewhere?: boolean;
+  name?: string;
 }
 
 const NAME_COLUMNS = { min: 14, share: 0.36 };
@@ -27,7 +28,7 @@ const ROOM_FOR = { time: 34, cost: 42 };
 export class RunList {
   readonly #link: Link;
   readonly #isUnfolded = new Map<string, boolean>();
-  #overview: Overview = { here: [], elsewhere: [] };
+  #overview: Overview = { sessionCost: 0, here: [], elsewhere: [] };
   #items: Item[] = [];
   #index = 0;
   #top = 0;
@@ -47,6 +48,10 @@ export class RunList {
   /** Without the children of workflows. */
   get runs(): Row[] {
     return [...this.#overview.here, ...this.#overview.elsewhere];
+  }
+
+  get sessionCost(): number {
+    return this.#overview.sessionCost;
   }
 
   get position(): string {
@@ -108,7 +113,7 @@ export class RunList {
       ...this.#group("This project", here),
       ...this.#group("Other projects", elsewhere).map((item) => ({ ...item, isElsewhere: true })),
     ];
-    const widthOf = ({ run }: Item) => visibleWidth(oneLine(run.name)) + LEAD_COLUMNS;
+    const widthOf = ({ run, name = run.name }: Item) => visibleWidth(oneLine(name)) + LEAD_COLUMNS;
     this.#widestName = this.#items.reduce((widest, item) => Math.max(widest, widthOf(item)), this.#widestName);
     // A child that is resumed gets a new key, and keeps its session.
     const places = [
@@ -126,6 +131,9 @@ export class RunList {
       const children = this.#isUnfolded.get(run.id) ? run.children.filter(isShown) : [];
       return run.phases || isShown(run) ? [{ run }, ...children.map((child) => ({ run: child, parent: run }))] : [];
     });
+    // From the oldest, so that a twin keeps its number when another starts.
+    const own = items.filter(({ parent, run }) => !parent && !run.phases).reverse();
+    for (const [at, name] of namesApart(own.map(({ run }) => run.name)).entries()) own[at].name = name;
     return items.map((item, index) => (index ? item : { ...item, heading }));
   }
 
@@ -153,7 +161,7 @@ export class RunList {
     });
   }
 
-  #cells({ width }: Pen, { run, parent, isElsewhere }: Item, nameColumns: number): Span[] {
+  #cells({ width }: Pen, { run, parent, isElsewhere, name = run.name }: Item, nameColumns: number): Span[] {
     const indent = parent ? "  " : "";
     const fold = run.phases ? (this.#isUnfolded.get(run.id) ? "▾ " : "▸ ") : "";
     const nameWidth = nameColumns - indent.length - fold.length;
@@ -162,7 +170,7 @@ export class RunList {
       ["dim", indent],
       mark(run.state),
       ["dim", ` ${fold}`],
-      [run.state === "queued" ? "muted" : "text", padded(clipName(oneLine(run.name), nameWidth), nameWidth)],
+      [run.state === "queued" ? "muted" : "text", padded(clipName(oneLine(name), nameWidth), nameWidth)],
       ["muted", width >= ROOM_FOR.time ? time.padStart(8) : ""],
       ["dim", width >= ROOM_FOR.cost ? dollars(run.cost).padStart(7) : ""],
       ["dim", "  "],

@@ -110,7 +110,7 @@ export class Screen implements Component, Focusable {
       [["title", "Subagents and workflows"]],
       [
         ["muted", tally(running.map(({ state }) => state))],
-        ["muted", dollars(running.reduce((sum, { cost }) => sum + cost, 0))],
+        ["muted", this.#list.sessionCost > 0 ? `${dollars(this.#list.sessionCost)} in this session` : ""],
       ],
     );
   }

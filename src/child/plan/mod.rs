@@ -57,6 +57,7 @@ pub struct Plan {
     pub session: Session,
     pub limits: Limits,
     pub gate: Option<String>,
+    pub expands_template: bool,
     /// Whole bracketed lines for the receipt: where the child differs from what was asked.
     pub notes: Vec<String>,
     pub(super) ruled: Option<RuledTools>,
@@ -101,6 +102,7 @@ impl Plan {
             session,
             limits: Limits::default(),
             gate: None,
+            expands_template: false,
             notes: Vec::new(),
             ruled: None,
             outer_worktrees: Vec::new(),
@@ -167,7 +169,7 @@ impl Planner<'_> {
         // The policy may have changed since a session saved them.
         let still_allowed = |next: &NextModel| self.next_model(Some(&next.name()), next.thinking);
         plan.next_models = plan.settings.next_models.iter().filter_map(still_allowed).collect();
-        plan.gate = request.gate;
+        (plan.gate, plan.expands_template) = (request.gate, request.expands_template);
         // The gate runs through the child's own shell tool, which need not be offered to its model.
         plan.launch.tools.extend(gate_shell.filter(|shell| !plan.tools.has(shell)).map(str::to_owned));
         // A workflow's labels name children within their run.

@@ -13,7 +13,7 @@ use super::{Plan, Request, RuledTools, ToolSet};
 use crate::child::fork::Fork;
 use crate::error::{Result, refuse};
 use crate::model::NextModel;
-use crate::settings::agents::{Agent, Agents, Chosen, Settings};
+use crate::settings::agents::{Agent, Agents, Chosen, Settings, Skipped};
 use crate::settings::policy::{Choice, Meant};
 use crate::store::blocking;
 use crate::store::sessions::Session;
@@ -69,11 +69,15 @@ impl Planner<'_> {
 
 impl<'a> Draft<'a> {
     async fn new(planner: &'a Planner<'a>, request: &'a Request) -> Result<Self> {
-        let chosen = match &request.agent {
-            Some(name) => Some(Agents::gather(planner.agent_dir, planner.config, planner.parent).await.choose(name)?),
-            None => None,
-        };
-        let mut notes = Notes::default();
+        let (&Planner { agent_dir, config, parent, .. }, mut notes, mut chosen) = (planner, Notes::default(), None);
+        if let Some(name) = &request.agent {
+            let skipped = Skipped::find(agent_dir, config, parent, name).await;
+            chosen = match (Agents::gather(agent_dir, config, parent).await.choose(name), &skipped) {
+                (Err(error), Some(skipped)) => refuse!(Denied, "{error} {skipped}."),
+                (chosen, _) => Some(chosen?),
+            };
+            notes.extend(skipped.map(|skipped| skipped.to_string()));
+        }
         notes.extend(chosen.iter().flat_map(|chosen| chosen.agent.differences()));
         let start = match request.fork.as_deref() {
             Some("parent") => Start::Parent,

@@ -83,6 +83,10 @@ impl Offer {
         offer
     }
 
+    pub fn without_agents(self) -> Self {
+        Self { agents: Vec::new(), ..self }
+    }
+
     /// The models get the room that the other parts leave, and at least half.
     pub fn render(&self, max_bytes: usize) -> String {
         let opening = match self.policy {

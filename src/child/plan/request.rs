@@ -23,6 +23,8 @@ pub struct Request {
     pub max_cost: Option<f64>,
     /// A shell command that must succeed once the child has answered.
     pub gate: Option<String>,
+    /// Whether the child's Pi expands a prompt template that the task begins with, as it would for a person.
+    pub expands_template: bool,
     /// Whether this package's own tools may be named in `tools`.
     pub may_delegate: bool,
 }

@@ -115,3 +115,21 @@ pub fn stored(agent_dir: &AgentDir) -> Result<Stored> {
     }
     Ok(stored)
 }
+
+/// A run whose result its session has yet to get.
+pub struct OwedRun {
+    pub id: String,
+    pub parent_session: String,
+    /// `None` for a workflow.
+    pub child_session: Option<PathBuf>,
+}
+
+/// Of every session. It takes no lock, and so claims nothing.
+pub fn owed_runs(agent_dir: &AgentDir) -> Result<Vec<OwedRun>> {
+    let read = |path: &PathBuf| {
+        let file = RecordFile::read(Some(path).filter(|path| path.extension() == Some("json".as_ref()))?).ok()?;
+        let parent_session = path.ancestors().nth(2)?.file_name()?.to_str()?.to_owned();
+        Some(OwedRun { id: file.id, parent_session, child_session: file.child.and_then(|ending| ending.session) })
+    };
+    Ok(stored(agent_dir)?.owed.iter().filter_map(read).collect())
+}

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use self::files::{DELIVERED, ID_BYTES, PENDING, RecordFile, entries, ids_in, is_file_name, record_in};
-pub use self::files::{Wakes, stored};
+pub use self::files::{Wakes, owed_runs, stored};
 use crate::budget::{Keep, Limit};
 use crate::catalogue::names::KnownRun;
 use crate::child::Ending;

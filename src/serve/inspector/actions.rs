@@ -8,7 +8,7 @@ use self::RowAction::*;
 use crate::runs::{Pace, RunRecord, Status, Waiter};
 use crate::worktree::{WorktreeRecord, has_been_applied};
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub enum RowAction {
@@ -26,6 +26,9 @@ pub enum RowAction {
     Apply,
     Undo,
     Discard,
+    Take,
+    SendFindings,
+    ResumeWorkflow,
     SaveScript,
 }
 
@@ -40,6 +43,7 @@ pub fn of(run: &RunRecord) -> (Vec<RowAction>, Option<String>) {
         (true, ..) if run.command.is_some() => &[Steer, Stop, EndCommand],
         // In another process these reach a kept run. For any other, the refusal says so.
         (true, ..) => &[Steer, Stop],
+        _ if run.can_be_resumed() => &[ResumeWorkflow, SaveScript],
         _ if is_workflow => &[SaveScript],
         (_, None, Some(session)) => return after_end(session, run.worktree.as_deref()),
         _ => &[],
@@ -60,6 +64,7 @@ fn after_end(session: &Path, worktree: Option<&Path>) -> (Vec<RowAction>, Option
     let (is_its_work, is_there) = (record.is_work_of(session), worktree.is_dir());
     let offers = [
         (Resume, true),
+        (SendFindings, is_there && record.owner().is_some_and(|owner| owner.session != session)),
         (Diff, is_there),
         (Apply, is_there && is_its_work),
         (Undo, is_its_work && has_been_applied(worktree)),

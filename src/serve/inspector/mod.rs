@@ -73,7 +73,9 @@ impl Inspector {
     pub async fn answer(&self, tools: &Tools, project: &Path, query: Query) -> Result<Answer> {
         let catalogue = tools.catalogue();
         Ok(match query {
-            Query::Overview { unfolded } => Answer::Overview(self.overviews.of(catalogue, project, unfolded).await),
+            Query::Overview { unfolded } => {
+                Answer::Overview(self.overviews.of(catalogue, project, tools.session_id.clone(), unfolded).await)
+            }
             Query::Listing => {
                 let all = Filter::default();
                 let list = move || {

@@ -9,6 +9,7 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::actions::RowAction;
 use super::row::Row;
 use crate::catalogue::{Catalogue, Recent};
 use crate::runs::{Detail, RunRecord};
@@ -20,7 +21,10 @@ const REST: u32 = 20;
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct Overview {
+    /// Dollars, of all that this session has started.
+    pub session_cost: f64,
     /// Of this project.
     here: Vec<Row>,
     elsewhere: Vec<Row>,
@@ -38,9 +42,9 @@ struct Reading {
 }
 
 impl Overviews {
-    pub async fn of(&self, catalogue: Catalogue, project: &Path, unfolded: Vec<String>) -> Overview {
+    pub async fn of(&self, catalogue: Catalogue, project: &Path, session: String, unfolded: Vec<String>) -> Overview {
         let (recent, project) = (self.recent(&catalogue, project).await, project.to_owned());
-        blocking(move || Overview::new(&catalogue, &recent, &project, &unfolded)).await
+        blocking(move || Overview::new(&catalogue, &recent, &project, &session, &unfolded)).await
     }
 
     async fn recent(&self, catalogue: &Catalogue, project: &Path) -> Arc<Recent> {
@@ -58,23 +62,28 @@ impl Overviews {
 }
 
 impl Overview {
-    fn new(catalogue: &Catalogue, Recent(stored): &Recent, project: &Path, unfolded: &[String]) -> Self {
+    fn new(catalogue: &Catalogue, recent: &Recent, project: &Path, session: &str, unfolded: &[String]) -> Self {
         let detail = |id: &str| if unfolded.iter().any(|it| it == id) { Detail::WithCalls } else { Detail::Summary };
         let here = |run| RunRecord { project: Some(project.to_owned()), ..run };
         let mut live: Vec<_> = catalogue.running().map(|run| here(run.record_with(detail(run.id())))).collect();
         // A workflow's many children would push a single child out of view.
         live.sort_by_key(|run| run.script.is_some());
-        let mut stored: Vec<_> = stored.iter().filter(|run| live.iter().all(|live| live.path != run.path)).collect();
+        let mut stored: Vec<_> = recent.0.iter().filter(|run| live.iter().all(|live| live.path != run.path)).collect();
         stored.sort_by_key(|run| Reverse(run.active_ms));
 
         let row = |run: &RunRecord| {
             let calls = if detail(&run.id) == Detail::WithCalls { run.calls() } else { &[] };
-            let children = calls.iter().map(|call| call_row(catalogue, call)).collect();
+            let mut children: Vec<_> = calls.iter().map(|call| call_row(catalogue, call)).collect();
+            // The children of any other workflow may each hold a part of the work.
+            if run.name == "best-of" && run.waiter.is_none() {
+                let attempts = children.iter_mut().filter(|row| row.actions.contains(&RowAction::Apply));
+                attempts.for_each(|row| row.actions.push(RowAction::Take));
+            }
             Row { children, ..run.clone().into() }
         };
         let rows = live.iter().chain(stored).map(row);
         let (here, elsewhere) = rows.partition(|row| row.run.project.as_deref() == Some(project));
-        Self { here, elsewhere }
+        Self { session_cost: recent.cost_of_session(session, &live), here, elsewhere }
     }
 }
 

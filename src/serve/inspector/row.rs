@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use super::actions::{self, RowAction};
-use crate::runs::RunRecord;
+use crate::runs::{RunRecord, millis};
+use crate::worktree::last_applied;
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -18,6 +19,8 @@ pub struct Row {
     pub actions: Vec<RowAction>,
     /// The names of the children whose work its worktree holds.
     pub work_of: Option<String>,
+    /// Such as "gate passed, +3 -1, applied".
+    pub outcome: String,
     pub children: Vec<Row>,
 }
 
@@ -31,6 +34,21 @@ impl From<RunRecord> for Row {
         if key.is_empty() {
             key.clone_from(&run.id);
         }
-        Self { state: run.state(), run, key, actions, work_of, children: Vec::new() }
+        Self { state: run.state(), outcome: outcome(&run), run, key, actions, work_of, children: Vec::new() }
     }
+}
+
+/// Blocks, for a child that left work in a worktree.
+fn outcome(run: &RunRecord) -> String {
+    let mut parts =
+        Vec::from_iter(run.gate_passed.map(|passed| if passed { "gate passed" } else { "gate failed" }.to_owned()));
+    if let (Some(size), Some(worktree)) = (run.size.filter(|size| size.files > 0), &run.worktree) {
+        let fate = match last_applied(worktree) {
+            Some(time) if millis(time) >= run.active_ms => "applied",
+            _ if worktree.is_dir() => "not applied",
+            _ => "discarded",
+        };
+        parts.push(format!("+{} -{}, {fate}", size.added, size.removed));
+    }
+    parts.join(", ")
 }

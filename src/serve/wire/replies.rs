@@ -31,6 +31,10 @@ pub enum Outbound {
     Live {
         live: Live,
     },
+    /// For the parent's model, which is not woken for it.
+    Remark {
+        text: String,
+    },
     /// A background run has ended.
     ResultWaiting,
     Dialog {

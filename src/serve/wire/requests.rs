@@ -97,6 +97,8 @@ pub enum Request {
     LeavingQuestion {
         caller: Caller,
     },
+    /// Pi is about to quit.
+    Farewell,
     KeepAll {
         caller: Caller,
     },

@@ -53,7 +53,7 @@ fn generate() -> String {
         ("inherited", types.name::<Option<ToolReply>>()),
         ("command", types.name::<Said>()),
         ("suggest", types.name::<Vec<Suggestion>>()),
-        ("leavingQuestion reminder", types.name::<Option<String>>()),
+        ("leavingQuestion reminder farewell", types.name::<Option<String>>()),
         ("inspect", types.name::<inspector::Answer>()),
         ("act spawn", types.name::<String>()),
     ];
@@ -62,6 +62,7 @@ fn generate() -> String {
 
     let mut text = format!("// Generated from src/serve/wire/ by `{UPDATE}=1 cargo test --lib wire`. Do not edit.\n\n");
     text += &format!("export const MAX_LINE_BYTES = {MAX_LINE_BYTES};\n\n");
+    text += &format!("export const NOTE_STARTS = {:?};\n\n", crate::text::OUR_STARTS);
     text += &format!("export interface Replies {{\n{}}}\n", replies.collect::<String>());
     text.extend(types.by_name.values().map(|declaration| format!("\nexport {declaration}\n")));
     text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect()

@@ -16,6 +16,7 @@ mod plugin;
 mod project;
 mod restrictions;
 mod settings;
+mod skipped;
 mod suspect;
 mod values;
 
@@ -27,6 +28,7 @@ pub use patterns::{is_among, is_meant_by, overlap};
 pub use permission_system::{AgentRules, rules_for};
 pub use project::{is_saved_as_trusted, trusted_folders};
 pub use settings::{ExtensionTools, PromptSettings, Settings};
+pub use skipped::{Skipped, trust_remedy};
 
 #[cfg(test)]
 mod tests;

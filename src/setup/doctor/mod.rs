@@ -28,6 +28,7 @@ pub async fn doctor(agent_dir: &AgentDir, parent: &Parent) -> Diagnosis {
     blocking(move || {
         checks.extend(package::check(&agent_dir, &parent));
         checks.push(config_check);
+        checks.extend(projects_config(&parent));
         checks.extend(policy(&agent_dir, &parent, catalog.as_ref()));
         checks.extend(agents::check(&agent_dir, &config, &parent, catalog));
         checks.extend([Session::fresh(&agent_dir).path(), &agent_dir.workflows()].map(usable));
@@ -42,6 +43,14 @@ fn config(agent_dir: &AgentDir) -> (Config, Check) {
         Ok(config) => (config, Check::new("config", Level::Ok, config_in_use(agent_dir))),
         Err(error) => (Config::default(), Check::new("config", Level::Problem, error)),
     }
+}
+
+fn projects_config(parent: &Parent) -> Option<Check> {
+    let path = parent.cwd.join(".pi").join(env!("CARGO_PKG_NAME")).join("config.json");
+    let unread = || format!("{} is not read: a project has no config of its own.", path.display());
+    path.exists().then(|| {
+        Check::new("config", Level::Warning, unread()).fix("Move its keys to the config in your agent folder.")
+    })
 }
 
 fn config_in_use(agent_dir: &AgentDir) -> String {

@@ -45,7 +45,7 @@ pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &CallSpec
         }
         set_aside(context, &mut line.call, child);
         run = register(context, &line.call);
-        plan = context.call.planner().plan(task.request.clone()).await?;
+        plan = context.call.planner().plan(context.on_its_model(task.request.clone())).await?;
     }
 }
 
@@ -82,7 +82,9 @@ async fn work(
         let mut prompt = task.prompt.clone() + &task.contract.instructions();
         if !inputs.is_empty() {
             let budget = Budget::new(context.call.config.handoff_bytes, window, prompt.len());
-            let (text, report) = handoff::compose(&inputs, budget, readable)?;
+            let (mut text, mut report) = handoff::compose(&inputs, budget, readable)?;
+            text += &budget.reminder(&task.prompt);
+            report.projected_bytes = text.len();
             prompt += &text;
             call.handoff = Some(report);
             context.monitor.live().update(call);
@@ -135,7 +137,7 @@ async fn conclude(
     let call = &mut line.call;
     let has_report = !child.answer.is_empty() || child.structured.is_some();
     call.is_partial = has_report && matches!(child.outcome, Outcome::Stopped(Stop::Limit(_)));
-    call.did = child.did;
+    (call.did, call.gate_passed) = (child.did, child.gate_passed);
     let (mut findings, objection) = task.contract.read(child.answer, child.structured);
     call.session = child.session;
     call.worktree = child.worktree;

@@ -20,9 +20,10 @@ use super::options::{Continues, Options};
 use super::reply::Reply;
 use super::sandbox::AgentCall;
 use crate::child::Plan;
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result, refuse};
 use crate::runs::Status;
 use crate::runs::now;
+use crate::settings::agents::Skipped;
 use crate::store::blocking;
 
 /// The only error is a journal that cannot be written, which ends the run, since no further work could be kept.
@@ -64,14 +65,17 @@ async fn settle(context: &RunContext, line: &mut JournalLine, request: AgentCall
     }
 
     let in_order = context.planning.lock().await;
-    let Some(planned) = context.closing.run_until_cancelled(plan(context, line, &task)).await else {
+    // Boxed, so that the hundreds of calls that only wait stay small.
+    Box::pin(name_folder(context, &mut task)).await?;
+    let Some(planned) = context.closing.run_until_cancelled(Box::pin(plan(context, line, &task))).await else {
         line.call.fail(Status::Aborted, RUN_ENDED);
         return Ok(Reply::default());
     };
+    Box::pin(check_trust(context, &task, planned.as_ref().ok(), conversation.as_ref())).await?;
     let (plan, cwd) = planned?;
     line.key = match continues {
         Some(Continues::Operator(_)) => None,
-        _ => task.key(context, &plan, &cwd, conversation.as_ref()),
+        _ => task.key(context, &plan, plan.agent_identity.as_ref(), &cwd, conversation.as_ref()),
     };
     drop(in_order);
 
@@ -88,9 +92,45 @@ async fn settle(context: &RunContext, line: &mut JournalLine, request: AgentCall
     reply
 }
 
+/// Where no folder has the name in `cwd`, it may be that of a child or a worktree.
+async fn name_folder(context: &RunContext, task: &mut CallSpec) -> Result<()> {
+    let Some(name) = task.request.cwd.clone() else { return Ok(()) };
+    let Err(no_folder) = context.call.planner().find_folder(Some(&name)).await else { return Ok(()) };
+    let found = context.worktree_named(&name).await;
+    let worktree = found.map_err(|error| if matches!(error, Error::NotFound(_)) { no_folder } else { error })?;
+    task.request.cwd = Some(worktree.path.to_string_lossy().into_owned());
+    task.setup.cwd.clone_from(&task.request.cwd);
+    Ok(())
+}
+
+/// A resume that cannot read the project's agent file would pay for the call again, with another agent.
+async fn check_trust(
+    context: &RunContext,
+    task: &CallSpec,
+    planned: Option<&(Plan, PathBuf)>,
+    after: Option<&SessionChain>,
+) -> Result<()> {
+    let (Some(earlier), Some(name)) = (&context.earlier, &task.setup.agent) else { return Ok(()) };
+    let call = &context.call;
+    let Some(skipped) = Skipped::find(&call.host.agent_dir, &call.config, &call.parent, name).await else {
+        return Ok(());
+    };
+    let ran_with_it = |(plan, cwd): &(Plan, PathBuf)| {
+        let theirs = skipped.agent.identity();
+        let is_known = |identity| task.key(context, plan, identity, cwd, after).is_some_and(|key| earlier.knows(&key));
+        is_known(Some(&theirs)) && !is_known(plan.agent_identity.as_ref())
+    };
+    if planned.is_none_or(ran_with_it) {
+        let cause = format!("The resume would not use the agent of the earlier run: {skipped}.");
+        context.fail(cause.clone());
+        refuse!(Denied, "{cause}");
+    }
+    Ok(())
+}
+
 /// Also gives the folder that the call names. An isolated child's own is in a worktree of that.
 async fn plan(context: &RunContext, line: &mut JournalLine, task: &CallSpec) -> Result<(Plan, PathBuf)> {
-    let plan = context.call.planner().plan(task.request.clone()).await?;
+    let plan = context.call.planner().plan(context.on_its_model(task.request.clone())).await?;
     let cwd = context.call.planner().find_folder(task.setup.cwd.as_deref()).await?;
     line.repository = context.repository_around(&cwd).await;
     Ok((plan, cwd))

@@ -24,9 +24,10 @@ pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &CallSpec
         line.call.replay = Some(Verdict::WorkGone);
         return None;
     };
-    let CallRecord { session, did, notes, handoff, worktree, .. } = before.call;
+    let CallRecord { session, did, gate_passed, notes, handoff, worktree, .. } = before.call;
     let handoff = handoff.map(|report| in_new_order(report, &before.input_digests, &task.inputs));
-    line.call = CallRecord { status: Status::Done, session, did, notes, handoff, worktree, ..line.call.clone() };
+    line.call =
+        CallRecord { status: Status::Done, session, did, gate_passed, notes, handoff, worktree, ..line.call.clone() };
     line.stored = Some(stored);
     line.can_write = before.can_write;
     line.basis = Some(basis);

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use crate::child::{Plan, Request, Structured};
 use crate::error::Result;
 use crate::workflow::context::RunContext;
@@ -55,14 +57,21 @@ impl CallSpec {
 
     /// Takes the options as given, not as resolved, so that a parent with another model or other tools can
     /// resume. The dialect is no part of it, so a run that guessed wrong is not paid for again.
-    pub fn key(&self, context: &RunContext, plan: &Plan, cwd: &Path, after: Option<&SessionChain>) -> Option<Digest> {
+    pub fn key(
+        &self,
+        context: &RunContext,
+        plan: &Plan,
+        agent: Option<&Value>,
+        cwd: &Path,
+        after: Option<&SessionChain>,
+    ) -> Option<Digest> {
         let mut inputs: Vec<_> = self.inputs.iter().map(Upstream::digest).collect();
         inputs.sort();
         let is_parents_fork = plan.fork.is_some() && self.setup.fork.as_deref().is_none_or(|fork| fork == "parent");
         let key = Key {
             prompt: &self.prompt,
             setup: ChildOptions { cwd: Some(cwd.to_string_lossy().into_owned()), ..self.setup.clone() },
-            agent: plan.agent_identity.as_ref().map(Digest::of),
+            agent: agent.map(Digest::of),
             contract: &self.contract,
             inputs,
             gate: self.request.gate.as_deref(),

@@ -10,7 +10,7 @@ use crate::pi::fake::{self, Fake, seconds};
 use crate::runs::{Actor, Describe, Detail, Handle, Kind, NewRun, Run, RunRecord, Stop, Waiter};
 use crate::settings::config::Config;
 use crate::store::Lock;
-use crate::workflow::context::Prepared;
+use crate::workflow::context::{FindWorktree, Prepared};
 use crate::workflow::folder::{Folder, WorkflowRecord};
 use crate::workflow::monitor::Monitor;
 use crate::workflow::replay::Earlier;
@@ -62,7 +62,12 @@ impl Stage {
         let (id, kind) = (folder.id.clone(), Kind::Workflow(Arc::new(monitor.clone())));
         let new = NewRun { id, kind, label: None, name: String::new(), parent: None, waiter: Waiter::Foreground };
         let run = call.host.runs.register(new);
-        let context = RunContext::new(Prepared { call, folder, journal, monitor, earlier }, run.handle());
+        let find_worktree: FindWorktree =
+            Box::new(|name| Box::pin(async move { refuse!(NotFound, "There is no {name}.") }));
+        let context = RunContext::new(
+            Prepared { call, model: None, find_worktree, folder, journal, monitor, earlier },
+            run.handle(),
+        );
         // Asked now, since the paused clock would run on while git works.
         context.repository_around(scratch.path()).await;
         Self { context, fake, run, lock, scratch }
@@ -85,7 +90,7 @@ impl Stage {
             record.agents.last().unwrap().clone()
         };
         let request = json!({ "id": call.id, "label": label, "prompt": prompt, "options": options.to_string() });
-        json!(perform(&self.context, call, serde_json::from_value(request).unwrap()).await.unwrap())
+        json!(Box::pin(perform(&self.context, call, serde_json::from_value(request).unwrap())).await.unwrap())
     }
 
     async fn fan_out(&self, prompts: &[&str]) -> Vec<Value> {

@@ -9,6 +9,7 @@ mod summary;
 use std::path::PathBuf;
 
 use summary::Summary;
+pub use summary::has_gaps;
 
 use super::describe::describe;
 use super::folder::{Folder, Projection, RESULT_JSON, ResultFiles, WorkflowRecord, stored_record};

@@ -61,9 +61,9 @@ fn way_on(record: &WorkflowRecord) -> Option<String> {
         _ if record.stopped_by == Some(Stop::Person) => {
             Some("Stopped by the user. Do not start it again unless they ask.".to_owned())
         }
-        _ if record.stopped_by == Some(Stop::Timeout) => {
-            Some(format!("Stopped after keepRunningHours. To go on, pass resume_from_run_id: \"{id}\"."))
-        }
+        _ if record.stopped_by == Some(Stop::Timeout) => Some(format!(
+            "Stopped: its time ran out (--timeout-ms or keepRunningHours). To go on, pass resume_from_run_id: \"{id}\"."
+        )),
         Status::Done | Status::Running => None,
         _ if record.agents.iter().any(CallRecord::is_ok) => {
             Some(format!("Finished calls are kept. To go on, pass resume_from_run_id: \"{id}\"."))
@@ -76,6 +76,12 @@ fn way_on(record: &WorkflowRecord) -> Option<String> {
 fn tally<'a>(counts: impl IntoIterator<Item = (usize, &'a str)>) -> Option<String> {
     let parts: Vec<_> = counts.into_iter().filter(|&(n, _)| n > 0).map(|(n, what)| format!("{n} {what}")).collect();
     (!parts.is_empty()).then(|| parts.join("; "))
+}
+
+/// Whether any call or item gave nothing, or any result reached no report.
+pub fn has_gaps(record: &WorkflowRecord) -> bool {
+    let shares = record.agents.iter().flat_map(|agent| &agent.handoff).flat_map(|report| &report.refs);
+    gaps(record).is_some() || Coverage::of(shares).omitted > 0
 }
 
 fn gaps(record: &WorkflowRecord) -> Option<String> {

@@ -43,6 +43,8 @@ pub struct CallRecord {
     pub is_partial: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub did: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate_passed: Option<bool>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     /// The ids of the agents whose results it was given.
@@ -77,6 +79,7 @@ impl CallRecord {
             error: None,
             is_partial: false,
             did: None,
+            gate_passed: None,
             notes: Vec::new(),
             inputs: Vec::new(),
             handoff: None,

@@ -36,7 +36,7 @@ pub struct WorkflowRecord {
     /// Who or what stopped a run that was aborted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped_by: Option<Stop>,
-    /// That the script may have been run in the wrong dialect. Only earlier releases let such a run go on.
+    /// That another script may have been meant, or in earlier releases another dialect.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
     /// The parent's folder and session. Runs of the first release have neither.

@@ -21,11 +21,14 @@ pub use input::{Evidence, Input, MAX_INPUTS, Part, Portion, Source};
 pub use warnings::warnings;
 
 use super::folder::Digest;
-use crate::budget::tokens_to_bytes;
+use crate::budget::{prefix, tokens_to_bytes};
 use crate::error::{Result, refuse};
 
 /// Set aside in the receiving model's window for its system prompt and tools.
 const RESERVE_TOKENS: u64 = 2048;
+const REPEATED_BYTES: usize = 1024;
+const AGAIN: &str = "\n\nYour task, again:\n";
+const AS_ABOVE: &str = "... (as above)";
 
 pub const LAYER_ADVICE: &str =
     "Merge in layers: give groups of results to local report agents and hand on their reports. rollup() does that.";
@@ -42,22 +45,34 @@ pub struct Receiver {
 pub struct Budget {
     pub bytes: usize,
     pub source: BudgetSource,
+    /// The part of `bytes` that is set aside for [`Self::reminder`].
+    pub reminder_bytes: usize,
 }
 
 impl Budget {
     /// `configured`, or half of what the window has left after the prompt, if that is less.
     pub fn new(configured: usize, window_tokens: Option<u64>, prompt_bytes: usize) -> Self {
         let room = |tokens: u64| tokens_to_bytes(tokens.saturating_sub(RESERVE_TOKENS)).saturating_sub(prompt_bytes);
-        match window_tokens.filter(|&tokens| tokens > 0).map(|tokens| room(tokens) / 2) {
-            Some(bytes) if bytes < configured => Self { bytes, source: BudgetSource::Window },
-            _ => Self { bytes: configured, source: BudgetSource::Static },
+        let (bytes, source) = match window_tokens.filter(|&tokens| tokens > 0).map(|tokens| room(tokens) / 2) {
+            Some(bytes) if bytes < configured => (bytes, BudgetSource::Window),
+            _ => (configured, BudgetSource::Static),
+        };
+        Self { bytes, source, reminder_bytes: AGAIN.len() + prompt_bytes.min(REPEATED_BYTES).min(bytes / 8) }
+    }
+
+    /// Follows the handoff, since a model that has read much data tends to answer the data and not its task.
+    pub fn reminder(self, prompt: &str) -> String {
+        let room = self.reminder_bytes.saturating_sub(AGAIN.len());
+        match prompt.len() <= room {
+            true => format!("{AGAIN}{prompt}"),
+            false => format!("{AGAIN}{}{AS_ABOVE}", prefix(prompt, room.saturating_sub(AS_ABOVE.len()))),
         }
     }
 }
 
 /// The text to append to the prompt. `folder` is given only for a child that can read it.
 pub fn compose(inputs: &[Input], budget: Budget, folder: Option<&Path>) -> Result<(String, HandoffReport)> {
-    let frame = Frame::new(budget.bytes, folder);
+    let frame = Frame::new(budget, folder);
     let shares = shares::divide(inputs, room_for_text(inputs, &frame, budget)?);
     let cuts: Vec<_> = inputs.iter().zip(&shares).map(|(input, &share)| Some(shares::cut(input, share?))).collect();
     let shown_bytes = |at: usize| cuts[at].map_or(0, Cut::shown_bytes).min(inputs[at].bytes());
@@ -97,8 +112,11 @@ pub fn compose(inputs: &[Input], budget: Budget, folder: Option<&Path>) -> Resul
 /// What the frame leaves of the budget. It pays for the notices of cuts and omissions only if it may need them.
 fn room_for_text(inputs: &[Input], frame: &Frame, budget: Budget) -> Result<usize> {
     let count = inputs.len();
-    let headings: usize = inputs.iter().map(|input| frame.bytes_around(&input.source, input.bytes())).sum();
-    let room = |coverage| frame.room(contents(inputs, coverage)).checked_sub(headings);
+    let room = |coverage: Coverage| {
+        let worst = if coverage.partial > 0 { Shown::Partial } else { Shown::Included };
+        let headings = inputs.iter().map(|input| frame.bytes_around(&input.source, worst, input.bytes())).sum();
+        frame.room(contents(inputs, coverage)).checked_sub(headings)
+    };
     let holds = |coverage, need: usize| room(coverage).filter(|&room| room >= need);
 
     let failed = inputs.iter().filter(|input| input.is_failure()).count();

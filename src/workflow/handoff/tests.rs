@@ -7,7 +7,7 @@ use super::*;
 use crate::budget::seeded;
 use crate::text::Label;
 
-const DEFAULT: Budget = Budget { bytes: 49152, source: BudgetSource::Static };
+const DEFAULT: Budget = Budget { bytes: 49152, source: BudgetSource::Static, reminder_bytes: 0 };
 
 fn input(id: usize, evidence: Result<Evidence, String>, text: &str) -> Input {
     let source = Source { label: format!("scan:{id}").into(), evidence, is_unfinished: false, portion: None };
@@ -85,7 +85,7 @@ proptest! {
         prop_assert_eq!(text.contains("/runs/results") || text.contains("file="), can_read);
         prop_assert_eq!(headings(&text).len(), sizes.len());
         for (id, (heading, share)) in headings(&text).into_iter().zip(&report.refs).enumerate() {
-            let identity = format!("label=scan:{id} status={} ", share.status);
+            let identity = format!("label=scan:{id} status={}", share.status);
             prop_assert!(heading.contains(&identity));
             prop_assert!(other.refs.contains(share));
             let is_shown = matches!(share.status, Shown::Included | Shown::Partial);
@@ -144,12 +144,12 @@ fn the_frame_of_sixteen_cut_inputs_takes_under_a_third_of_four_kibibytes() {
 
 #[test]
 fn the_fewest_possible_are_omitted_and_the_longest_go_first() {
-    let (text, report) = compose(&of_sizes([5000, 20].repeat(32)), Budget { bytes: 8000, ..DEFAULT }, None).unwrap();
+    let (text, report) = compose(&of_sizes([5000, 20].repeat(32)), Budget { bytes: 7000, ..DEFAULT }, None).unwrap();
     let Coverage { included, partial, omitted, .. } = report.coverage;
     assert!(included == 32 && partial > 0 && omitted > 0, "{}", report.coverage);
     // The headings are charged at their longest, which is up to 5 bytes more each.
-    assert!(text.len() + FLOOR_BYTES + 5 * 64 > 8000);
-    assert!(text.contains(&format!("64 inputs, budget 8000 bytes; 32 included, {partial} partial, {omitted} omitted")));
+    assert!(text.len() + FLOOR_BYTES + 5 * 64 > 7000);
+    assert!(text.contains(&format!("64 inputs, budget 7000 bytes; 32 included, {partial} partial, {omitted} omitted")));
 }
 
 #[test]
@@ -202,6 +202,11 @@ fn only_a_handoff_that_shows_under_half_is_warned_of() {
 fn only_a_small_known_window_narrows_the_budget() {
     assert_eq!(Budget::new(DEFAULT.bytes, None, 1 << 20), DEFAULT);
     assert_eq!(Budget::new(DEFAULT.bytes, Some(200_000), 1000), DEFAULT);
-    assert_eq!(Budget::new(DEFAULT.bytes, Some(8192), 432), Budget { bytes: 9000, source: BudgetSource::Window });
+    assert_eq!(
+        Budget::new(DEFAULT.bytes, Some(8192), 432),
+        Budget { bytes: 9000, source: BudgetSource::Window, reminder_bytes: 452 }
+    );
+    let small = Budget::new(800, None, 5000);
+    assert_eq!(small.reminder(&"x".repeat(5000)).len(), small.reminder_bytes);
     assert_eq!(Budget::new(DEFAULT.bytes, Some(8192), 1 << 20).bytes, 0);
 }

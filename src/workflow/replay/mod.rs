@@ -6,6 +6,7 @@
 //! 3. Before a resume starts any child, `judge` finds the calls whose dependencies someone else has changed.
 
 mod end_state;
+mod forecast;
 mod judge;
 mod key;
 mod recording;
@@ -19,6 +20,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 pub use self::end_state::note_end_state;
+pub use self::forecast::forecast;
 use self::judge::{Freshness, Judge, Shift};
 pub use self::key::Key;
 pub use self::recording::Setting;
@@ -148,6 +150,11 @@ impl Earlier {
         if calls.failures.remove(&old) {
             calls.failures.insert(Digest::of(key));
         }
+    }
+
+    pub fn knows(&self, key: &Digest) -> bool {
+        let calls = self.calls.lock().unwrap_or_else(PoisonError::into_inner);
+        calls.successes.contains_key(key) || calls.failures.contains(key)
     }
 
     /// Uses up the next line that has `key`, and returns it if it may be replayed.

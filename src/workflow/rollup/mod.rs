@@ -21,7 +21,7 @@ use self::pack::{Group, Packer, Size, Slice};
 use super::context::RunContext;
 use super::contract::Contract;
 use super::folder::Digest;
-use super::handoff::{Budget, Evidence, Frame, Grouping, HandoffReport, PackedGroup, Part, Portion, Source};
+use super::handoff::{Budget, Evidence, Frame, Grouping, HandoffReport, PackedGroup, Part, Portion, Shown, Source};
 use super::options::{Given, Options};
 use super::refs::Upstream;
 use crate::error::{Result, refusal};
@@ -99,7 +99,7 @@ async fn plan(context: Arc<RunContext>, request: &str) -> Result<RollupPlan> {
         let budget = Budget::new(configured, receiver.window, prompt_bytes);
         let folder = receiver.can_read.then(|| context.folder.results());
         blocking(move || {
-            let layer = decide(&inputs, &Frame::new(budget.bytes, folder.as_deref()), kept, bounds);
+            let layer = decide(&inputs, &Frame::new(budget, folder.as_deref()), kept, bounds);
             layer.map(|layer| (inputs, layer))
         })
         .await?
@@ -142,7 +142,7 @@ fn measure(upstreams: Vec<Upstream>, results: &Path) -> Result<Vec<Input>> {
 fn decide(inputs: &[Input], frame: &Frame, kept: Vec<Group>, bounds: Bounds) -> Result<Layer> {
     let size = |Input { source, bytes, .. }: &Input| {
         let reason = source.evidence.as_ref().err().map_or(0, String::len);
-        Size { bytes: *bytes, overhead: frame.bytes_around(source, *bytes) + reason }
+        Size { bytes: *bytes, overhead: frame.bytes_around(source, Shown::Included, *bytes) + reason }
     };
     let read = |slice: &Slice| match &inputs[slice.input].source.evidence {
         Ok(evidence) => evidence.read(slice.bytes.clone()),

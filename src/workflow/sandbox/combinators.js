@@ -1,7 +1,7 @@
 // `parallel` and `pipeline`.
 
-/** Work that throws becomes `null`, and `drop` hears of it. */
-export function combinators(drop) {
+/** Work that throws becomes `null`, and `drop` hears of it. Where a failed call gives `null`, that ends its item too. */
+export function combinators(drop, endsAtNull) {
   async function attempt(what, work) {
     try {
       return await work();
@@ -34,7 +34,10 @@ export function combinators(drop) {
     }
     async function pass(item, index) {
       let previous = item;
-      for (const stage of stages) previous = await stage(previous, item, index);
+      for (const stage of stages) {
+        previous = await stage(previous, item, index);
+        if (previous === null && endsAtNull) break;
+      }
       return previous;
     }
     return Promise.all(items.map((item, index) => attempt(`pipeline item ${index}`, () => pass(item, index))));

@@ -22,6 +22,7 @@ const MODULES: &[(&str, &str)] = &[
     ("calls.js", include_str!("calls.js")),
     ("combinators.js", include_str!("combinators.js")),
     ("dialects.js", include_str!("dialects.js")),
+    ("findings.js", include_str!("findings.js")),
     ("rollup.js", include_str!("rollup.js")),
 ];
 /// How stack traces tell the run's own script from those that it calls.

@@ -15,7 +15,7 @@ use std::process::Stdio;
 use tokio::process::{Child, ChildStdin, ChildStdout};
 
 pub use process::main;
-pub use protocol::{AgentCall, Command, Limits, Message, Meta};
+pub use protocol::{AgentCall, Command, Limits, Lookup, Message, Meta};
 
 use crate::error::{FileContext, Result, refuse};
 use crate::tree::{self, json_lines};

@@ -5,6 +5,7 @@
 import { Calls } from "calls.js";
 import { combinators } from "combinators.js";
 import { asAnswer, asResult, REMEDIES } from "dialects.js";
+import { mergeFindings } from "findings.js";
 import { rollup } from "rollup.js";
 import { countBytesWith, optionalLine, takeApart, toJson, toLine } from "values.js";
 
@@ -59,15 +60,27 @@ class Run {
     return this.ask("planLayer", { request: toJson(request) });
   }
 
+  /** Something that only the host can see. `lookups.rs` has the kinds. */
+  async lookUp(lookup) {
+    const { value, error } = await this.ask("lookUp", { lookup });
+    if (error) throw new Error(error);
+    return value;
+  }
+
+  log = (...values) => this.send({ log: toLine(values.map(toLine).join(" ")) });
+
+  drop = (what, error) => {
+    const isOutOfMemory = error === null || error?.message === "out of memory";
+    this.send({ dropped: `${what}: ${isOutOfMemory ? this.natives.outOfMemory : toLine(error)}` });
+  };
+
   /** The globals that are the same for every script of the run. */
   globals() {
-    const log = (...values) => this.send({ log: toLine(values.map(toLine).join(" ")) });
-    const drop = (what, error) => {
-      const isOutOfMemory = error === null || error?.message === "out of memory";
-      this.send({ dropped: `${what}: ${isOutOfMemory ? this.natives.outOfMemory : toLine(error)}` });
-    };
+    const { log } = this;
     return {
-      ...combinators(drop),
+      parallel: combinators(this.drop).parallel,
+      files: (folder) => this.lookUp({ files: toLine(folder ?? ".") }),
+      changes: (name) => this.lookUp({ changes: toLine(name ?? "") }),
       log,
       console: { log, info: log, warn: log, error: log, debug: log },
       usage: () => this.usage(),
@@ -92,6 +105,8 @@ class Scope {
       args,
       agent: (prompt, options) => this.#agent(prompt, options),
       rollup: (results, prompt, settings) => this.#rollup(results, prompt, settings),
+      mergeFindings: (results, settings) => mergeFindings(this.#host(), results, settings),
+      pipeline: combinators(this.run.drop, this.dialect === "answers").pipeline,
       workflow: (name, args) => this.#workflow(name, args),
       phase: (title) => {
         this.phase = this.phaseTitle(title) ?? this.name;
@@ -117,18 +132,28 @@ class Scope {
     });
   }
 
-  async #rollup(results, prompt, settings) {
-    if (this.dialect === "answers") this.#fail("called rollup(), which takes results");
+  /** What `rollup` and `mergeFindings` may do. */
+  #host() {
     const { run } = this;
-    // Its calls come after a wait, by which time the script may have gone on to another phase.
-    const caller = { dialect: this.dialect, phase: this.phase, phaseTitle: (title) => this.phaseTitle(title) };
-    const host = {
+    // Their calls come after a wait, by which time the script may have gone on to another phase.
+    const caller = { dialect: "results", phase: this.phase, phaseTitle: (title) => this.phaseTitle(title) };
+    return {
       agent: (prompt, options) => run.calls.make(prompt, options, caller),
       refuse: (reason, options) => run.calls.make("", options, caller, reason),
       planLayer: (prompt, options, layer) => run.planLayer(prompt, options, layer),
       callsRemaining: () => run.usage().limits.callsRemaining,
+      log: run.log,
+      byteLength: run.natives.byteLength,
+      isResult: (input) => run.calls.ids.has(input) || (this.dialect === "results" && typeof input?.ok === "boolean"),
+      wholeText: (reference) => run.lookUp({ wholeText: reference }).catch(() => undefined),
+      // A setup that cannot start fails the calls too, which say why.
+      room: (prompt, { phase: _phase, ...options }) => run.lookUp({ room: [prompt, toJson(options)] }).catch(() => 0),
     };
-    return asResult(await rollup(host, results, prompt, settings), settings?.schema, this.guard);
+  }
+
+  async #rollup(results, prompt, settings) {
+    if (this.dialect === "answers") this.#fail("called rollup(), which takes results");
+    return asResult(await rollup(this.#host(), results, prompt, settings), settings?.schema, this.guard);
   }
 
   async #workflow(reference, args) {

@@ -67,6 +67,12 @@ pub enum Message {
         question: usize,
         request: String,
     },
+    /// The answer has a `value` or an `error`.
+    #[serde(skip_serializing)]
+    LookUp {
+        question: usize,
+        lookup: Lookup,
+    },
     #[serde(skip_serializing)]
     Returned(Returned),
 }
@@ -75,6 +81,19 @@ impl Message {
     pub(super) fn to_line(&self) -> String {
         serde_json::to_string(self).expect("only the prelude sends the messages that are skipped")
     }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Lookup {
+    /// In this folder.
+    Files(String),
+    /// Of a child, a revision or, with no name, the checkout.
+    Changes(String),
+    /// The answer behind this ref.
+    WholeText(String),
+    /// The bytes of data that fit beside this prompt, in a child with these options.
+    Room(String, String),
 }
 
 #[derive(Debug, Deserialize)]

@@ -48,10 +48,38 @@ function gapNotice(nodes, leftOut) {
   return gaps.length > 0 ? `\n\n${gaps.join(" ")} Say so in your report.` : "";
 }
 
+/** Lines of a handoff's frame, which a model that only repeats its prompt gives back. */
+const FRAME = /^\[(?:handoff|input|end) [\da-f]{6,}[:\] ]/m;
+
+/** Why a report cannot stand for its inputs, if it cannot. */
+function flawOf({ ok, partial, output, structured }) {
+  if (!ok) return output && !partial ? "was cut off" : undefined;
+  if (structured !== undefined) return undefined;
+  if (!output.trim()) return "was empty";
+  return FRAME.test(output) ? "only repeated its prompt" : undefined;
+}
+
+/** A second try takes no call that a later layer needs. */
+async function callReporter(job, prompt, options) {
+  const first = await job.host.agent(prompt, options);
+  const promised = [...reserved.values()].reduce((sum, calls) => sum + calls, 0);
+  const mayRetry = flawOf(first) && job.host.callsRemaining() > promised;
+  const result = mayRetry ? await job.host.agent(prompt, { ...options, label: `${options.label}:again` }) : first;
+  const flaw = flawOf(result);
+  if (!flaw) return result;
+  const note = `The report ${options.label} ${flaw}, so its inputs do not count as included.`;
+  job.notes.add(note);
+  job.host.log(note);
+  return Object.assign(
+    result,
+    result.ok && result.output.trim() ? { partial: true } : { ok: false, error: result.error ?? note },
+  );
+}
+
 /** A node is a result with its leaves. `leftOut` are nodes for which no group had a place. */
-async function reportOn({ host, prompt, options }, label, nodes, leftOut) {
+async function reportOn(job, label, nodes, leftOut) {
   const inputs = nodes.map((node) => node.result);
-  const result = await host.agent(prompt + gapNotice(nodes, leftOut), { ...options, label, inputs });
+  const result = await callReporter(job, job.prompt + gapNotice(nodes, leftOut), { ...job.options, label, inputs });
   const statusAfter = (index) => {
     const shown = (result.ok || result.partial) && index < nodes.length ? result.handoff.refs[index].status : "omitted";
     return result.partial && shown === "included" ? "partial" : shown;
@@ -114,7 +142,7 @@ function check(results, prompt, groupSize, options) {
   }
 }
 
-/** `host` has `agent`, `refuse`, `planLayer` and `callsRemaining`. */
+/** `host` has `agent`, `refuse`, `planLayer`, `callsRemaining` and `log`. */
 export async function rollup(host, results, prompt, settings) {
   const { groupSize, label = "rollup", ...options } = settings ?? {};
   check(results, prompt, groupSize, options);

@@ -4,7 +4,7 @@ use crate::text::one_line;
 
 /// On the script's first line. The prelude passes the names that differ between a script and one that it
 /// calls, and then `$$`, whose `meta` setter tells the host.
-const OPENING: &str = "(({ agent, rollup, phase, workflow, args }) => async function ($$) {";
+const OPENING: &str = "(({ agent, rollup, mergeFindings, pipeline, phase, workflow, args }) => async function ($$) {";
 /// Takes the place of `export const meta`, which is just as long.
 const ASSIGNMENT: &str = "let meta= $$.meta";
 /// Each mention of those words costs a compilation, which must not add up on a large script.

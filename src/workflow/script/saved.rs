@@ -8,8 +8,8 @@ use super::meta::Meta;
 use super::tokens::Tokens;
 use super::{with_dialect, without_fence};
 use crate::error::{FileContext, Result, refusal, refuse};
-use crate::parent::Parent;
-use crate::settings::agents::trusted_folders;
+use crate::parent::{Parent, Trust};
+use crate::settings::agents::{trust_remedy, trusted_folders};
 use crate::store::{self, AgentDir};
 use crate::text::{one_line, some_of};
 use crate::workflow::folder::stored_record;
@@ -21,6 +21,18 @@ const EXTENSIONS: [&str; 2] = ["js", "mjs"];
 const NAME_BYTES: usize = 64;
 const DESCRIPTION_BYTES: usize = 200;
 const NAMES_IN_AN_ERROR: usize = 20;
+/// Found last, so that a script of the same name replaces one.
+const SHIPPED: [(&str, &str); 3] = [
+    ("audit", include_str!("../../../extension/workflows/audit.js")),
+    ("best-of", include_str!("../../../extension/workflows/best-of.js")),
+    ("review", include_str!("../../../extension/workflows/review.js")),
+];
+
+pub struct Found {
+    pub text: String,
+    /// That the project has a script of the same name, which was skipped.
+    pub warning: Option<String>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Saved {
@@ -28,7 +40,8 @@ pub struct Saved {
     pub name: String,
     /// One line. For a file that cannot be read, the reason.
     pub description: String,
-    pub path: PathBuf,
+    /// `None` for one that ships with the package.
+    pub path: Option<PathBuf>,
     /// `meta.name`, by which other tools know the script.
     alias: Option<String>,
 }
@@ -41,10 +54,14 @@ pub enum Place {
     User,
 }
 
-/// By name.
+/// The user's by name, and then those that ship.
 pub fn list(agent_dir: &AgentDir, parent: &Parent) -> Vec<Saved> {
     let folders = trusted_folders(agent_dir, parent).into_iter().rev().flat_map(|root| project_folders(&root));
-    list_in(folders.chain([user_folder(agent_dir)]))
+    let mut all = list_in(folders.chain([user_folder(agent_dir)]).chain(claudes_folder(parent)));
+    let shipped = SHIPPED.map(|(name, text)| Saved::describe(name.to_owned(), None, Ok(text.to_owned())));
+    let unreplaced: Vec<_> = shipped.into_iter().filter(|it| find(&all, &it.name).is_none()).collect();
+    all.extend(unreplaced);
+    all
 }
 
 /// A heading and a line for each script that fits in `max_bytes`. Empty when there are none.
@@ -65,32 +82,35 @@ pub fn listing(saved: &[Saved], max_bytes: usize) -> String {
 }
 
 /// The text of the script that `name` stands for: a saved one, or the path of a `.js` file.
-pub fn read(agent_dir: &AgentDir, parent: &Parent, name: &str) -> Result<String> {
+pub fn read(agent_dir: &AgentDir, parent: &Parent, name: &str) -> Result<Found> {
     let name = name.trim();
     let path = parent.cwd.join(store::expand_home(Path::new(name))?);
     if is_script(&path) {
-        return read_file(&path);
+        return Ok(Found { text: read_file(&path)?, warning: None });
     }
-    let saved = list(agent_dir, parent);
-    if let Some(found) = find(&saved, name) {
-        return read_file(&found.path);
-    }
-    let shown = one_line(name, DESCRIPTION_BYTES);
-    if let Some(untrusted) = find(&list_in(project_folders(&parent.cwd)), name) {
-        let path = untrusted.path.display();
-        refuse!(Denied, "{path} is in a project that is not trusted. Trust the project in Pi, or give that path.");
-    }
-    if saved.is_empty() {
-        let folder = user_folder(agent_dir);
-        refuse!(
+    let (saved, with_trust) =
+        (list(agent_dir, parent), list(agent_dir, &Parent { trust: Trust::Approved, ..parent.clone() }));
+    let found = find(&saved, name);
+    let skipped = find(&with_trust, name)
+        .and_then(|it| it.path.as_ref())
+        .filter(|path| found.is_none_or(|found| found.path.as_ref() != Some(path)));
+    let warning = skipped.map(|path| {
+        format!("{} was skipped, since its project is not trusted. {}.", path.display(), trust_remedy(parent))
+    });
+    let text = match (found, &warning) {
+        (Some(Saved { path: Some(path), .. }), _) => read_file(path)?,
+        (Some(found), _) => SHIPPED.iter().filter(|(name, _)| *name == found.name).map(|(_, text)| *text).collect(),
+        (None, Some(warning)) => refuse!(Denied, "{warning} Or give that path."),
+        (None, None) => refuse!(
             NotFound,
-            "There is no saved workflow or script file \"{shown}\". Save scripts as NAME.js in .pi/{FOLDER} of a \
-             trusted project, or in {}.",
-            folder.display()
-        );
-    }
-    let known = some_of(saved.iter().map(|saved| &saved.name), NAMES_IN_AN_ERROR);
-    refuse!(NotFound, "There is no saved workflow or script file \"{shown}\". Saved workflows: {known}.")
+            "There is no saved workflow or script file \"{}\". Saved workflows: {}. Save your own as NAME.js in \
+             .pi/{FOLDER} of a trusted project, or in {}.",
+            one_line(name, DESCRIPTION_BYTES),
+            some_of(saved.iter().map(|saved| &saved.name), NAMES_IN_AN_ERROR),
+            user_folder(agent_dir).display()
+        ),
+    };
+    Ok(Found { text, warning })
 }
 
 pub fn read_file(path: &Path) -> Result<String> {
@@ -127,7 +147,7 @@ pub fn save(agent_dir: &AgentDir, parent: &Parent, run_id: &str, name: &str, pla
         Place::Project => parent.cwd.join(PROJECT_FOLDERS[0]).join(FOLDER),
     };
     let path = folder.join(format!("{name}.js"));
-    let namesake = find(&list(agent_dir, parent), name).map(|saved| saved.path.clone());
+    let namesake = find(&list(agent_dir, parent), name).and_then(|saved| saved.path.clone());
     for other in namesake.iter().chain([&path]) {
         if store::read_edited(other)?.is_some_and(|text| text != script) {
             refuse!(
@@ -150,8 +170,17 @@ fn user_folder(agent_dir: &AgentDir) -> PathBuf {
     agent_dir.path().join(FOLDER)
 }
 
+/// Where Claude Code keeps a user's own scripts.
+fn claudes_folder(parent: &Parent) -> Option<PathBuf> {
+    let config =
+        parent.env.get("CLAUDE_CONFIG_DIR").filter(|folder| !folder.is_empty()).map_or("~/.claude", String::as_str);
+    store::expand_home(Path::new(config)).ok().map(|folder| folder.join(FOLDER))
+}
+
 fn find<'a>(saved: &'a [Saved], name: &str) -> Option<&'a Saved> {
-    let by_file = |saved: &&Saved| saved.name == name || saved.path.file_name().is_some_and(|file| file == name);
+    let by_file = |saved: &&Saved| {
+        saved.name == name || saved.path.as_deref().and_then(Path::file_name).is_some_and(|file| file == name)
+    };
     saved.iter().find(by_file).or_else(|| saved.iter().find(|saved| saved.alias.as_deref() == Some(name)))
 }
 
@@ -163,7 +192,9 @@ fn list_in(folders: impl IntoIterator<Item = PathBuf>) -> Vec<Saved> {
         for path in paths.into_iter().filter(|path| is_script(path)) {
             let name = one_line(&path.file_stem().unwrap_or_default().to_string_lossy(), NAME_BYTES);
             if !name.starts_with('.') {
-                by_name.entry(name.clone()).or_insert_with(|| Saved::describe(name, path));
+                by_name
+                    .entry(name.clone())
+                    .or_insert_with(|| Saved::describe(name, Some(path.clone()), read_file(&path)));
             }
         }
     }
@@ -176,8 +207,8 @@ fn is_script(path: &Path) -> bool {
 }
 
 impl Saved {
-    fn describe(name: String, path: PathBuf) -> Self {
-        let code = match read_file(&path) {
+    fn describe(name: String, path: Option<PathBuf>, text: Result<String>) -> Self {
+        let code = match text {
             Ok(text) => without_fence(&text),
             Err(error) => {
                 let description = one_line(&format!("Cannot run. {error}"), DESCRIPTION_BYTES);

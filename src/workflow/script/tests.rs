@@ -118,12 +118,13 @@ impl Home {
             fs::write(path, text).unwrap();
         }
         let agent_dir = AgentDir::at(&root.path().join("agent")).unwrap();
-        let parent = Parent { cwd: root.path().join("project"), trust: Trust::Approved, ..Parent::default() };
+        let env = [("CLAUDE_CONFIG_DIR".to_owned(), root.path().join("claude").display().to_string())].into();
+        let parent = Parent { cwd: root.path().join("project"), env, trust: Trust::Approved, ..Parent::default() };
         Self { root, agent_dir, parent }
     }
 
     fn read(&self, name: &str) -> String {
-        saved::read(&self.agent_dir, &self.parent, name).unwrap_or_else(|error| error.to_string())
+        saved::read(&self.agent_dir, &self.parent, name).map_or_else(|error| error.to_string(), |found| found.text)
     }
 }
 
@@ -141,17 +142,19 @@ fn names_come_from_a_trusted_project_and_then_from_the_user() {
         ("project/.claude/workflows/._c.js", "left by macOS"),
         ("project/scripts/d.js", "by path"),
         ("agent/workflows/a.js", "user"),
+        ("claude/workflows/review.js", "own"),
     ]);
     let listing = saved::listing(&saved::list(&home.agent_dir, &home.parent), 1000);
-    assert_eq!(listing.lines().skip(1).collect::<Vec<_>>(), ["- a", "- b", "- c: It's \"two\" parts"]);
-    assert!(saved::listing(&saved::list(&home.agent_dir, &home.parent), 80).ends_with("- b\n- and 1 more"));
+    assert_eq!(listing.lines().skip(1).take(3).collect::<Vec<_>>(), ["- a", "- b", "- c: It's \"two\" parts"]);
+    assert!(saved::listing(&saved::list(&home.agent_dir, &home.parent), 80).ends_with("- b\n- and 4 more"));
     assert_eq!(["a", "a.js", "b", "scripts/d.js"].map(|name| home.read(name)), ["pi", "pi", "agents", "by path"]);
     assert_eq!(home.read("pr-review"), home.read("c"));
-    assert!(home.read(".claude/workflows/README.md").ends_with("Saved workflows: a, b, c."));
+    assert!(home.read(".claude/workflows/README.md").contains("Saved workflows: a, b, c, review, audit, best-of."));
+    assert!(home.read("review") == "own" && home.read("audit").starts_with("export const meta"));
 
     home.parent.trust = Trust::Declined;
     assert_eq!(home.read("a"), "user");
-    assert!(home.read("c").contains("is in a project that is not trusted"));
+    assert!(home.read("c").contains("its project is not trusted. Start Pi with --approve"));
 }
 
 #[test]

@@ -70,6 +70,10 @@ impl ApplyHistory {
         Ok(Self { folder, ..history.unwrap_or_default() })
     }
 
+    pub fn written_at(worktree: &Path) -> Option<std::time::SystemTime> {
+        Self::folder_of(worktree).join(LIST).metadata().ok()?.modified().ok()
+    }
+
     /// Only with the worktree's lock. It takes over what the second release noted in the record.
     pub async fn load(worktree: &Worktree, changes: &Changes) -> Result<Self> {
         let path = worktree.path.clone();

@@ -139,6 +139,11 @@ pub fn has_been_applied(worktree: &Path) -> bool {
     ApplyHistory::has_any(worktree)
 }
 
+/// When the worktree at this path was last applied, unless that has been undone. Blocks.
+pub fn last_applied(worktree: &Path) -> Option<std::time::SystemTime> {
+    ApplyHistory::written_at(worktree).filter(|_| has_been_applied(worktree))
+}
+
 /// The files that the next apply would bring.
 pub(super) async fn unapplied(worktree: &Worktree, changes: &Changes) -> Result<Vec<PathBuf>> {
     let history = ApplyHistory::load(worktree, changes).await?;

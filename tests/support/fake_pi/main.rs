@@ -1,7 +1,7 @@
 //! A stand-in for `pi --mode rpc`, for what a real Pi cannot be made to do and where none can run.
 //!
 //! It obeys the directives in its task, in order. Each is written `<<name argument>>`, anywhere in
-//! the text. With none that speaks, the answer is `ok`. Paths are relative to its working directory.
+//! the text but where a handoff repeats the task. With none that speaks, the answer is `ok`. Paths are relative to its working directory.
 //! Each assistant message costs 10 input tokens, 5 output tokens and $0.25.
 //!
 //! | Directive | What the child does |
@@ -9,6 +9,7 @@
 //! | `say TEXT` | Adds the text to its answer, and streams it |
 //! | `bytes N` | Says N bytes, in lines of 64 |
 //! | `echo` | Says its task, less the directives |
+//! | `quote` | The same, with `> ` before each line in brackets, so that it is no echo of a handoff |
 //! | `state` | Says JSON: `pid`, `cwd`, `arguments`, `model`, `thinking`, `session`, `tasks` (so far), `helper` (the prompt's first line) |
 //! | `has-console-window` | Says `true` or `false`, as the flag of that name prints. Windows only |
 //! | `steered` | Waits for a `steer`, and says its message |

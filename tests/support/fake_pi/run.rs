@@ -41,7 +41,7 @@ struct Run<'a> {
 pub fn run(session: &Session, prompt: &str, aborted: Receiver<()>) {
     let framed = prompt.strip_prefix(FRAME).and_then(|rest| rest.strip_suffix(FRAME)?.split_once('\n'));
     let (helper, task) = framed.unwrap_or(("null", prompt));
-    let (prose, directives) = parse(task);
+    let (prose, directives) = parse(task.rsplit_once("\n\nYour task, again:\n").map_or(task, |(first, _)| first));
     let helper = serde_json::from_str(helper).expect("the helper's line is JSON");
     let mut run = Run { session, helper, prose, aborted, text: None, agent_end_bytes: 0 };
 
@@ -76,6 +76,7 @@ impl Run<'_> {
             "say" => self.say(argument),
             "bytes" => self.say(&LINE.repeat(number().div_ceil(LINE.len()))[..number()]),
             "echo" => self.say(&self.prose.clone()),
+            "quote" => self.say(&self.prose.replace("\n[", "\n> [")),
             "state" => self.say(&self.state().to_string()),
             #[cfg(windows)]
             "has-console-window" => self.say(&processes::has_console_window().to_string()),

@@ -311,11 +311,14 @@ impl Conversation {
         // Text from before the last reply is no answer, unless that reply was the structured one.
         let wants_all = result.outcome != Outcome::Done || self.structured.is_some();
         let passed = self.gate.as_deref().filter(|_| result.outcome == Outcome::Done).map(notes::gate_passed);
+        let has_failed = matches!(self.phase, Phase::Ended(End::GateFailed(_)));
+        let gate_passed = (passed.is_some() || has_failed).then_some(!has_failed);
         let unpriced = Some(activity.unpriced_tokens).filter(|tokens| *tokens > 0 && self.meter.has_cost_limit());
         ChildResult {
             answer: if wants_all { self.answers.into_all_so_far() } else { self.answers.into_answer() },
             notes: self.notes.into_lines().into_iter().chain(unpriced.map(notes::unpriced)).chain(passed).collect(),
             structured: self.structured.and_then(|structured| structured.value),
+            gate_passed,
             usage: activity.usage,
             tool_calls: activity.tool_calls,
             ..result

@@ -22,3 +22,54 @@ fn rollup_without_a_prompt_fails_at_once() {
         assert_fails(&format!("await rollup(Array(9).fill('r'), {prompt})"), "as a string in its second argument");
     }
 }
+
+#[test]
+fn a_spoiled_report_is_tried_once_more_and_is_no_coverage() {
+    for (says, included, partial, calls) in [("fine", 2, 0, 1), (" ", 0, 0, 2), ("[end 0a1b2c]", 0, 2, 2)] {
+        let script = format!(
+            "const {{ coverage }} = await rollup(['r', 'r'], 'Merge', {{ groupSize: 2, model: 'says:{says}' }});
+            return [coverage.included, coverage.partial, usage().limits.callsUsed];"
+        );
+        assert_eq!(returned(&script), json!([included, partial, calls]), "{says}");
+    }
+}
+
+#[test]
+fn findings_are_lines_bullets_or_elements_and_agents_only_number_them() {
+    let script = r#"const one = await agent("- a leak\n  in open()\n- b\n\n---", { label: "one" });
+        const two = await agent('{"bugs": ["b", {"at": "c", "severity": "HIGH"}]}', { schema: {}, label: "two" });
+        const inputs = [{ ...one, label: "one" }, { ok: true, label: "two", structured: two.structured }, null];
+        return mergeFindings(inputs, { model: "says:**Same**: 1, 2, 99\nlow: 1\ncritical: 2\nAlso d is broken." });"#;
+    let object = json!({ "at": "c", "severity": "HIGH" });
+    let findings = json!([
+        { "text": "a leak\n  in open()", "sources": ["one", "two"], "severity": "critical", "duplicates": ["b"] },
+        { "text": object.to_string(), "sources": ["two"], "severity": "high", "duplicates": [], "value": object },
+    ]);
+    let coverage = json!({ "leaves": 3, "included": 2, "partial": 0, "omitted": 0, "failed": 1 });
+    assert_eq!(returned(script), json!({ "findings": findings, "coverage": coverage }));
+}
+
+#[test]
+fn no_answer_and_no_lack_of_calls_loses_a_finding() {
+    for (says, count, is_noted) in
+        [("same: 1 2 3 4 5 6", 30, false), ("same: 1 2", 500, true), ("1 2 3", 500, true), ("low: 1", 9000, true)]
+    {
+        let script = format!(
+            "const texts = Array.from({{ length: {count} }}, (_, n) => `finding ${{n}} of the long list`);
+            const {{ findings, notes }} = await mergeFindings([texts], {{ model: 'says:{says}' }});
+            const kept = findings.flatMap(({{ text, duplicates }}) => [text, ...duplicates]);
+            return [kept.sort().join() === texts.sort().join(), Boolean(notes), usage().limits.callsUsed <= 100];"
+        );
+        assert_eq!(returned(&script), json!([true, is_noted, true]), "{says}");
+    }
+}
+
+#[test]
+fn null_ends_a_pipeline_item_only_where_it_means_a_failed_call() {
+    for (dialect, expected) in [("answers", json!([null])), ("results", json!(["went on"]))] {
+        let script = format!(
+            "export const meta = {{ dialect: '{dialect}' }}; return pipeline([1], () => null, () => 'went on');"
+        );
+        assert_eq!(returned(&script), expected);
+    }
+}

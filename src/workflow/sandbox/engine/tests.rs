@@ -11,7 +11,7 @@ use crate::workflow::script::Script;
 
 /// Answers each call in turn with its prompt. A prompt that starts with `fail` fails, and so does a
 /// label that ends in `.2`. Of a call's inputs, the fourth is omitted and the third is partial.
-/// With a schema the prompt is also the value, and the name of a saved script is its text.
+/// The model `says:TEXT` answers with that text. With a schema the prompt is also the value, and the name of a saved script is its text.
 struct Host {
     commands: RefCell<VecDeque<Value>>,
     heard: Sender<Value>,
@@ -31,7 +31,8 @@ impl Link for Host {
             let refs: Vec<_> = options["inputs"].as_array().into_iter().flatten().enumerate().map(share).collect();
             let (prompt, label) = (call["prompt"].as_str().unwrap_or("fail"), call["label"].as_str().unwrap_or(""));
             let ok = !prompt.starts_with("fail") && !label.ends_with(".2");
-            let output = crate::budget::prefix(prompt, 200);
+            let output = if ok { crate::budget::prefix(prompt, 200) } else { "" };
+            let output = options["model"].as_str().and_then(|it| it.strip_prefix("says:")).unwrap_or(output);
             let mut result = json!({ "ok": ok, "output": output, "ref": "r", "error": call["refusal"], "handoff": { "refs": refs } });
             if ok && options["schema"].is_object() {
                 result["structured"] = serde_json::from_str(prompt).unwrap();
@@ -45,6 +46,11 @@ impl Link for Host {
                 text => json!(Script::new(text, None, DialectRule::Saved).unwrap()),
             };
             self.commands.borrow_mut().push_back(json!({ "question": load["question"], "answer": answer }));
+        }
+        if let Some(lookup) = message.get("lookUp") {
+            self.commands
+                .borrow_mut()
+                .push_back(json!({ "question": lookup["question"], "answer": { "value": 2000 } }));
         }
         if let Some(layer) = message.get("planLayer") {
             self.commands.borrow_mut().push_back(json!({ "question": layer["question"], "answer": {} }));

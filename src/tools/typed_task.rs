@@ -1,11 +1,23 @@
 //! Reads what the person typed after `/delegate`.
 
 use super::subagent::{Args, PARENT};
-use crate::error::{Result, refuse};
+use crate::error::{Result, refusal, refuse};
 use crate::settings::agents::Agents;
 use crate::text::one_line;
 
-pub const USAGE: &str = "/delegate [--fork] [--worktree] [--in CHILD] [--gate COMMAND] [AGENT] TASK";
+pub const USAGE: &str = "/delegate [FLAGS] [AGENT] TASK";
+/// Each with the name of its value, if it takes one.
+pub const FLAGS: [(&str, &str, &str); 9] = [
+    ("--fork", "", "Start from this conversation"),
+    ("--worktree", "", "Work in a git worktree, from HEAD"),
+    ("--snapshot", "", "Work in a git worktree, from the files as they are now"),
+    ("--in", "CHILD", "Work in the worktree of that child"),
+    ("--gate", "COMMAND", "Fail unless this command passes afterwards. Put it in quotes"),
+    ("--best-of", "N", "Make N attempts, each in a snapshot, and name the best"),
+    ("--model", "MODEL", "Use this model"),
+    ("--label", "LABEL", "Give the child a name"),
+    ("--keep", "", "Go on after Pi quits"),
+];
 const WORD_IN_AN_ERROR: usize = 40;
 const WORDS_IN_A_NAME: usize = 6;
 /// Agents that other packages bring along, each with ours for the same job.
@@ -19,8 +31,15 @@ const PEERS_AGENTS: [(&str, &str); 7] = [
     ("delegate", "implementer"),
 ];
 
+#[derive(Default)]
+pub struct ClearTask {
+    pub args: Args,
+    pub attempts: Option<u32>,
+    pub is_kept: bool,
+}
+
 pub enum TypedTask {
-    Clear(Box<Args>),
+    Clear(Box<ClearTask>),
     /// The task begins with what may be an agent's name. A child with no agent has all of the parent's tools.
     Unclear {
         word: String,
@@ -41,28 +60,42 @@ fn first_name(text: &str) -> (&str, &str) {
     quoted.map_or_else(|| first_word(text), |(name, rest)| (name, rest.trim_start()))
 }
 
+pub fn takes_a_value(word: &str) -> bool {
+    FLAGS.iter().any(|(flag, value, _)| *flag == word && !value.is_empty())
+}
+
 /// Flags and one agent's name may come in any order before the task. `--` ends them.
 pub fn parse(typed: &str, agents: &Agents) -> Result<TypedTask> {
-    let (mut args, mut text, mut is_literal) = (Args::default(), typed.trim(), false);
+    let (mut args, mut text, mut is_literal) =
+        (Args { expands_template: true, ..Args::default() }, typed.trim(), false);
+    let (mut attempts, mut is_kept) = (None, false);
     while !is_literal {
         let (word, mut rest) = first_word(text);
         match word {
             "--fork" => args.fork = Some(PARENT.to_owned()),
             "--worktree" | "--snapshot" => args.isolation = Some(word.trim_start_matches('-').to_owned()),
-            "--in" => {
-                let (child, after) = first_name(rest);
-                (args.cwd, rest) = (Some(child.to_owned()), after);
-            }
-            "--gate" => {
-                let (command, after) = first_name(rest);
-                (args.gate, rest) = (Some(command.to_owned()), after);
+            "--keep" => is_kept = true,
+            flag if takes_a_value(flag) => {
+                let value;
+                (value, rest) = first_name(rest);
+                if value.starts_with("--") {
+                    refuse!(Invalid, "{flag} needs a value after it.");
+                }
+                let not_a_count = |_| refusal!(Invalid, "--best-of needs a number of attempts, such as 3.");
+                match flag {
+                    "--best-of" => attempts = Some(value.parse().map_err(not_a_count)?),
+                    "--gate" => args.gate = Some(value.to_owned()),
+                    "--model" => args.model = Some(value.to_owned()),
+                    "--label" => args.label = Some(value.to_owned()),
+                    _ => args.cwd = Some(value.to_owned()),
+                }
             }
             "--" => is_literal = true,
             flag if flag.starts_with("--") => {
                 let flag = one_line(flag, WORD_IN_AN_ERROR);
                 refuse!(
                     Invalid,
-                    "There is no flag {flag}. Use {USAGE}, with -- before a task that starts with dashes."
+                    "There is no flag {flag}. `/subagents help` lists them. Put -- before a task that starts with dashes."
                 );
             }
             _ => match leading_agent(text, agents).filter(|_| args.agent.is_none()) {
@@ -76,7 +109,11 @@ pub fn parse(typed: &str, agents: &Agents) -> Result<TypedTask> {
         refuse!(Invalid, "Say what the child should do: {USAGE}");
     }
     match nearly_an_agent(text, agents).filter(|_| args.agent.is_none() && !is_literal) {
-        None => Ok(TypedTask::Clear(Box::new(Args { task: text.to_owned(), ..args }))),
+        None => Ok(TypedTask::Clear(Box::new(ClearTask {
+            args: Args { task: text.to_owned(), ..args },
+            attempts,
+            is_kept,
+        }))),
         Some((word, agent, rest)) => {
             let flags = typed.trim().strip_suffix(text).unwrap_or_default();
             let (with_agent, as_typed) = (format!("{flags}\"{agent}\" {rest}"), format!("{flags}-- {text}"));
@@ -139,8 +176,8 @@ mod tests {
     }
 
     fn clear(text: &str) -> Args {
-        let Ok(TypedTask::Clear(args)) = read(text) else { panic!("{text} is not clear") };
-        *args
+        let Ok(TypedTask::Clear(typed)) = read(text) else { panic!("{text} is not clear") };
+        typed.args
     }
 
     #[test]
@@ -189,8 +226,14 @@ mod tests {
 
     #[test]
     fn a_mistyped_flag_or_a_missing_task_is_refused() {
-        let refused =
-            [("--frok go", "no flag --frok"), ("explorer", "Say what"), ("", "Say what"), ("--in", "Say what")];
+        let refused = [
+            ("--frok go", "no flag --frok"),
+            ("explorer", "Say what"),
+            ("", "Say what"),
+            ("--in", "Say what"),
+            ("--best-of x go", "a number"),
+            ("--label --fork go", "needs a value"),
+        ];
         for (text, cause) in refused {
             assert!(read(text).err().unwrap().to_string().contains(cause), "{text}");
         }

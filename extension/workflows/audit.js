@@ -1,0 +1,75 @@
+export const meta = {
+  name: "audit",
+  description: "Read every source file of a folder, and list what is found. args: FOLDER [QUESTION]",
+  dialect: "results",
+  phases: [{ title: "Read" }, { title: "Merge" }],
+};
+
+const FINDINGS = {
+  type: "array",
+  items: {
+    type: "object",
+    properties: {
+      file: { type: "string" },
+      line: { type: "integer" },
+      fault: { type: "string", description: "What goes wrong, and with which input" },
+    },
+    required: ["file", "line", "fault"],
+  },
+};
+const NOT_SOURCE =
+  /\.(png|jpe?g|gif|webp|ico|pdf|woff2?|ttf|otf|zip|gz|xz|tar|jar|wasm|exe|dll|so|bin|mp[34]|lock|map|min\.js)$|-lock\.(json|yaml)$/i;
+const LARGEST_SOURCE = 1024 * 1024;
+/** A file costs its reader a call besides its text. */
+const FILE_BYTES = 4096;
+const BATCH_BYTES = 48 * 1024;
+/** Of the run's calls, for merging. */
+const RESERVE = 0.15;
+
+const typed = /^(?:"([^"]*)"|(\S*))\s*(.*)$/s.exec(typeof args === "object" ? "" : String(args ?? "").trim());
+const folder = args?.folder ?? typed[1] ?? typed[2];
+const question = args?.question ?? (typed[3] || "Find bugs: wrong results, lost data, and security holes.");
+if (!folder) throw new Error("Name a folder: audit FOLDER [QUESTION]");
+
+const all = await files(folder);
+const sources = all.filter(({ path, size }) => size > 0 && size <= LARGEST_SOURCE && !NOT_SOURCE.test(path));
+if (sources.length === 0) throw new Error(`${folder} has no source file that git does not ignore.`);
+
+// Neighbours stay together. Every batch but the last reaches the target, so the calls are enough.
+const calls = Math.max(Math.floor(usage().limits.callsRemaining * (1 - RESERVE)) - 1, 1);
+const total = sources.reduce((sum, { size }) => sum + size + FILE_BYTES, 0);
+const target = Math.max(total / calls, BATCH_BYTES);
+const batches = [];
+let filled = Infinity;
+for (const { path, size } of sources) {
+  if (filled >= target) {
+    batches.push([]);
+    filled = 0;
+  }
+  batches.at(-1).push(path);
+  filled += size + FILE_BYTES;
+}
+
+phase("Read");
+const scan = (paths) =>
+  agent(
+    `${question}\n\nRead each of these files whole, with \`read\`:\n${paths.map((path) => JSON.stringify(path)).join("\n")}`,
+    {
+      label: paths[0],
+      agent_type: "reviewer",
+      schema: FINDINGS,
+    },
+  );
+const scans = await Promise.all(batches.map(scan));
+
+phase("Merge");
+const { findings } = await mergeFindings(scans);
+
+// By what each reader was seen to read, and not by its word.
+const readBy = ({ ok, partial, did }) => (ok || partial ? Number(/^read (\d+) file/.exec(did ?? "")?.[1] ?? 0) : 0);
+const short = batches.filter((paths, at) => readBy(scans[at]) < paths.length);
+const totals = `Findings: ${findings.length}. Source files: ${sources.length}. Empty, binary or over 1 MiB: ${all.length - sources.length}.`;
+const gaps = short.map((paths) => `Not all read: ${paths.length > 1 ? `${paths[0]} to ${paths.at(-1)}` : paths[0]}`);
+const line = ({ value, text, severity }) =>
+  `- ${value ? `${value.file}:${value.line}: ${value.fault}` : text}${severity ? ` (${severity})` : ""}`;
+return [totals, ...gaps, ...findings.map(line)].join("\n");
