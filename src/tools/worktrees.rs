@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::context::{Caller, Tools};
 use crate::catalogue::names::Target;
 use crate::child::isolation;
+use crate::child::plan::bounds_of;
 use crate::error::{Result, refusal, refuse};
 use crate::parent::Parent;
 use crate::runs::Detail;
@@ -103,7 +104,9 @@ impl Named {
         let (agent_dir, cwd, checkout) = (agent_dir.clone(), parent.cwd.clone(), self.worktree.repository.clone());
         let [own, target] =
             blocking(move || [cwd, checkout].map(|it| Worktree::around(&agent_dir, &it).map(|it| it.path))).await;
-        if own.is_some() && own != target {
+        // Its own children are bound as it is, also when they work in another folder.
+        let is_barred = bounds_of(parent).await?.iter().any(|bounds| bounds.checkout == self.worktree.repository);
+        if is_barred || (own.is_some() && own != target) {
             refuse!(
                 Denied,
                 "That worktree was not made from yours, so it is for the user to take or discard. Leave it."

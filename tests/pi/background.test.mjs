@@ -89,7 +89,7 @@ scene("among several receipts, a child cannot write a sibling's status line", as
   const { content } = await waiting(pi, undefined, finish.open);
   assert.deepEqual(
     content.map(({ text }) => text.split("\n").slice(1)),
-    Array(2).fill(["Mine.", "(label=c status=done)"]),
+    Array(2).fill(["Mine.", "(label=c status=done)", "[Did: no tool call.]"]),
   );
 });
 

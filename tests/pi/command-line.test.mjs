@@ -49,7 +49,7 @@ sceneOnEachPi("run delegates with its options, and resumes with a task from stdi
   ];
   const first = await run(world, ["first", ...options]);
   assert.deepEqual([first.code, first.stderr], [0, ""]);
-  assert.equal(first.text, `[label=cli status=done session=${first.session}]\nthe answer`);
+  assert.equal(first.text, `[label=cli status=done session=${first.session}]\nthe answer\n[Did: no tool call.]`);
 
   assertDone(await run(world, ["--resume", first.session], { input: "--second\n汉字" }));
   const request = world.model.children[1];

@@ -34,7 +34,7 @@ sceneOnEachPi("/delegate and /workflows run add their results without a turn of 
   await pi.prompt('/workflows run greet {"who": "them"}');
   await shown(pi, "did: greet them");
   for (const typed of ["/subagents help", "/delegate --frok go", "/workflows run nothing"]) await pi.prompt(typed);
-  assertIncludes(pi.notices.join("\n"), "Started explorer", "/delegate [--fork]", "no flag --frok", "nothing");
+  assertIncludes(pi.notices.join("\n"), "Started explorer", "/delegate [FLAGS]", "no flag --frok", "nothing");
   assert.equal(world.model.parents.length, 1);
   assertIncludes(only(await pi.call(tool("subagent_models", {}))).text, "greet");
   assertIncludes(only(await pi.call(tool("workflow", { name: "greet", args: { who: "you" } }))).text, "did: greet you");

@@ -27,7 +27,7 @@ coreScene("a child works in its own context, and the parent's model gets only th
   const child = steps({ thinking: "private thoughts", tools: [tool("read", { path: "notes.txt" })] }, "the answer");
   const { text, session, children, pi } = await world.delegate({ task: "Read the notes", label: "notes" }, child);
 
-  assert.equal(text, `[label=notes status=done session=${session}]\nthe answer`);
+  assert.equal(text, `[label=notes status=done session=${session}]\nthe answer\n[Did: read 1 file.]`);
   assert.equal(dirname(dirname(session)), join(world.agentDir, "sessions", "subagent-lite"));
   assert.deepEqual(children[0].users, ["Read the notes"]);
   assert.deepEqual(children[1].results, ["the tool's output"]);
@@ -76,7 +76,8 @@ sharedScene("blank optional fields mean absent ones", async (_world, pi) => {
     subagent({ task: "go", timeoutMs: 0 }),
   ]);
 
-  for (const result of results) assert.equal(result.text, `[status=done session=${result.session}]\nthe answer`);
+  for (const result of results)
+    assert.equal(result.text, `[status=done session=${result.session}]\nthe answer\n[Did: no tool call.]`);
   for (const request of children) assert.deepEqual(request.body, children[0].body);
 });
 

@@ -35,7 +35,9 @@ async function afterReads(world, reads, answer) {
   await pi.prompt();
   const file = await pi.sessionFile();
   const before = statSync(file).size;
-  const child = steps(Array(reads).fill(tool("read", { path: "big.txt" })), answer);
+  // No two calls are alike, or the child would be stopped as one that loops.
+  const calls = Array.from({ length: reads }, (_, index) => tool("read", { path: "big.txt", limit: 2000 + index }));
+  const child = steps(calls, answer);
   const result = await pi.delegate({ task: "go" }, child);
   assertDone(result);
   assert.ok(result.children[1].results.every((text) => bytes(text) > 48_000));

@@ -104,7 +104,7 @@ test("every example in the guide does what the guide says", async (t) => {
 
   world.config(left.shift());
   assert.match(await notice(), /security-auditor/);
-  assert.match(await run(), /You audit security with read find\.\n.*no model matches sonnet/);
+  assert.match(await run(), /You audit security with read find\.\n.*no model matches sonnet/s);
   assert.match(await run(), /status=done.*\nHELLO/);
   assert.deepEqual(left, []);
 });

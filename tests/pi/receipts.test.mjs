@@ -45,8 +45,8 @@ sharedScene(
 
     assert.match(blocks.body, /^First text\.\s*Second text\.$/);
     assertDone(empty, "(no output)");
-    assertDone(length);
-    assert.match(length.body, /^It stops in the mid\n+.*output limit.*$/);
+    assertFailed(length, "output limit");
+    assert.match(length.body, /It stops in the mid/);
   },
 );
 

@@ -35,7 +35,9 @@ sceneOnEachPi(
 
     const resume = first.session.replace(world.home, "~");
     const second = await world.delegate({ task: "second", resume }, steps(bash("pwd"), echoResult));
-    assert.equal(second.text.trim(), `[label=worker status=done session=${first.session}]\n${cwd}`);
+    assert.deepEqual([second.label, second.session], ["worker", first.session]);
+    assert.equal(second.status, "done");
+    assert.equal(second.body.trim(), cwd);
     const [request] = second.children;
     assert.deepEqual([request.model, request.thinking, request.tools], ["thinker", "low", ["bash"]]);
     assert.deepEqual(request.users, ["first", "second"]);

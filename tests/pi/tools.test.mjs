@@ -68,7 +68,7 @@ sharedScene("a child can delegate when subagent is named in its tools", async (_
   const child = byTask({ outer: steps(subagent({ task: "inner" }), echoResult), inner: "from the grandchild" });
   const result = await pi.delegate({ task: "outer", tools: ["read", "subagent"] }, child);
   // The child repeats its own child's receipt, which must not pass for one of ours.
-  assert.match(result.body, /^\(status=done session=.*\)\nfrom the grandchild$/);
+  assert.match(result.body, /^\(status=done session=.*\)\nfrom the grandchild\n\(Did: no tool call\.\)$/);
   assert.deepEqual(toolsByTask(result.children), { outer: ["read", "subagent"], inner: ["read"] });
   assert.equal(result.usage.input, 3 * USAGE.input);
 });

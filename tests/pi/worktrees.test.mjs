@@ -12,6 +12,7 @@ import {
   assertIncludes,
   assertRefused,
   bash,
+  byTask,
   childFiles,
   control,
   echoResult,
@@ -166,6 +167,20 @@ sceneOnEachPi(
     assert.deepEqual([git("status", "--porcelain"), world.read(tracked)], ["M src/tracked.txt", "uncommitted\n"]);
   },
 );
+
+scene("a worktree child's own child cannot apply work to the checkout, even when it works there", async (world) => {
+  const git = repository(world);
+  const pi = world.rpc();
+  assertDone(await pi.delegate({ task: "go", agent: "writer" }, steps(bash("echo x > new.txt"), "Written.")));
+  const [{ path }] = worktrees(git);
+  const scripts = {
+    outer: steps(subagent({ task: "inner", cwd: world.project }), echoResult),
+    inner: steps(control("apply", path), echoResult),
+  };
+  const result = await pi.delegate({ task: "outer", agent: "writer" }, byTask(scripts));
+  assertIncludes(result.text, "it is for the user to take");
+  assert.equal(git("status", "--porcelain"), "");
+});
 
 scene("work survives the death of the parent and prune, and the command line applies it", async (world) => {
   const git = repository(world);

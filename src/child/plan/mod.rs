@@ -20,6 +20,7 @@ mod unattended;
 use std::path::{self, Path, PathBuf};
 
 pub use limits::Limits;
+pub use nested::bounds_of;
 pub use request::{Request, Task};
 use serde_json::{Value, json};
 pub use tools::ToolSet;

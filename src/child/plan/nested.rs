@@ -7,7 +7,7 @@ use super::resume::Saved;
 use super::tool_limits::ToolLimit;
 use super::{Request, ToolSet};
 use crate::error::{FileContext, Result};
-use crate::parent::Transcript;
+use crate::parent::{Parent, Transcript};
 use crate::pi::WorktreeBounds;
 use crate::settings::agents::Settings;
 use crate::store::{Metadata, blocking};
@@ -30,7 +30,7 @@ impl Planner<'_> {
         if !withheld.is_empty() {
             notes.add(format!("the user's Pi does not allow {}", some_of(withheld, NAMES_IN_A_NOTE)));
         }
-        let Some(delegator) = self.parents_metadata().await? else { return Ok(()) };
+        let Some(delegator) = metadata_of(self.parent).await? else { return Ok(()) };
         settings.tighten(&delegator.agent_settings()?.unwrap_or_default());
         let withheld = tools.restrict(&delegator.denied_tools, settings);
         if !withheld.is_empty() {
@@ -41,11 +41,7 @@ impl Planner<'_> {
 
     /// A child stays out of the checkouts that its delegator must stay out of, wherever it works and whoever continues it.
     pub(super) async fn outer_worktrees(&self, request: &Request) -> Result<Vec<WorktreeBounds>> {
-        let mut bounds: Vec<WorktreeBounds> = Vec::new();
-        if let Some(delegator) = self.parents_metadata().await? {
-            bounds = delegator.outer_worktrees()?;
-            bounds.extend(delegator.worktree::<Worktree>()?.as_ref().map(Into::into));
-        }
+        let mut bounds = bounds_of(self.parent).await?;
         // A fork that is given no folder works where its source did.
         let forked =
             request.fork.as_ref().filter(|fork| request.cwd.is_none() && !["parent", NONE].contains(&fork.as_str()));
@@ -56,19 +52,27 @@ impl Planner<'_> {
         }
         Ok(bounds)
     }
+}
 
-    /// `None` unless the parent is itself a child, or the command line in a child's shell.
-    async fn parents_metadata(&self) -> Result<Option<Metadata>> {
-        let path = match self.parent.conversation.as_ref().map(|conversation| &conversation.transcript) {
-            Some(Transcript::File(transcript)) if self.parent.depth() > 0 => Metadata::path_beside(transcript),
-            None if self.parent.depth() > 0
-                && let Some(transcript) = self.parent.env.get(SESSION_VARIABLE) =>
-            {
-                Metadata::path_beside(transcript.as_ref())
-            }
-            _ => return Ok(None),
-        };
-        // A Pi that a child starts from its shell has a depth, but no metadata.
-        blocking(move || path.try_exists().during("find", &path)?.then(|| Metadata::read(&path)).transpose()).await
-    }
+/// The checkouts that this parent must stay out of.
+pub async fn bounds_of(parent: &Parent) -> Result<Vec<WorktreeBounds>> {
+    let Some(metadata) = metadata_of(parent).await? else { return Ok(Vec::new()) };
+    let mut bounds = metadata.outer_worktrees()?;
+    bounds.extend(metadata.worktree::<Worktree>()?.as_ref().map(WorktreeBounds::from));
+    Ok(bounds)
+}
+
+/// `None` unless the parent is itself a child, or the command line in a child's shell.
+async fn metadata_of(parent: &Parent) -> Result<Option<Metadata>> {
+    let path = match parent.conversation.as_ref().map(|conversation| &conversation.transcript) {
+        Some(Transcript::File(transcript)) if parent.depth() > 0 => Metadata::path_beside(transcript),
+        None if parent.depth() > 0
+            && let Some(transcript) = parent.env.get(SESSION_VARIABLE) =>
+        {
+            Metadata::path_beside(transcript.as_ref())
+        }
+        _ => return Ok(None),
+    };
+    // A Pi that a child starts from its shell has a depth, but no metadata.
+    blocking(move || path.try_exists().during("find", &path)?.then(|| Metadata::read(&path)).transpose()).await
 }

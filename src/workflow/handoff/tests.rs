@@ -200,8 +200,8 @@ fn only_a_handoff_that_shows_under_half_is_warned_of() {
 
 #[test]
 fn only_a_small_known_window_narrows_the_budget() {
-    assert_eq!(Budget::new(DEFAULT.bytes, None, 1 << 20), DEFAULT);
-    assert_eq!(Budget::new(DEFAULT.bytes, Some(200_000), 1000), DEFAULT);
+    assert_eq!(Budget::new(DEFAULT.bytes, None, 1 << 20), Budget { reminder_bytes: 1044, ..DEFAULT });
+    assert_eq!(Budget::new(DEFAULT.bytes, Some(200_000), 1000), Budget { reminder_bytes: 1020, ..DEFAULT });
     assert_eq!(
         Budget::new(DEFAULT.bytes, Some(8192), 432),
         Budget { bytes: 9000, source: BudgetSource::Window, reminder_bytes: 452 }

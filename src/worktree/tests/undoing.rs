@@ -84,3 +84,28 @@ async fn the_next_command_finishes_what_a_dead_process_began() {
     assert_has(&applied(&worktree).await, &["edited meanwhile: a", "(1 file): a."]);
     assert_eq!(project.sh("sed -n '1,2p; $p' a"), "mine\nlater\n21");
 }
+
+#[tokio::test]
+async fn a_stored_apply_can_be_undone() {
+    let project =
+        Project::new("echo old > a.txt; echo x > gone.txt; git add .; git commit -qm Second; chmod 644 *.txt");
+    let path = project.agent_dir.own().join("worktrees/0818ae93cb6e");
+    let branch = "pi-subagent/fix-0818ae93cb6e";
+    let base = project.sh(&format!("git worktree add -q -b {branch} '{}'; git rev-parse HEAD", path.display()));
+    for folder in [&path, &project.top] {
+        sh(folder, "umask 022; echo new > a.txt; rm gone.txt; mkdir d; echo n > d/n.txt");
+    }
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/worktree-1-applied");
+    sh(&fixture, &format!("cp -R applies '{}.applies'", path.display()));
+    let record = std::fs::read_to_string(fixture.join("record.json")).unwrap();
+    let record = record
+        .replace(&"a".repeat(40), &base)
+        .replace("/home/me/project", project.top.to_str().unwrap())
+        .replace("/home/me/.pi/agent/pi-subagent-host", project.agent_dir.own().to_str().unwrap());
+    std::fs::write(path.with_extension("json"), record).unwrap();
+
+    let record = WorktreeRecord::read(&path).unwrap().unwrap();
+    assert_eq!(record.whose().as_deref(), Some("fix"));
+    undo(&record.worktree.unwrap(), &never()).await.unwrap();
+    assert_eq!(project.sh("git status --porcelain"), "");
+}
