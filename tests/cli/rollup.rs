@@ -150,7 +150,8 @@ fn coverage_counts_a_part_whose_report_failed_and_results_that_no_call_had_room_
         const split = await rollup([long], '<<say merged>>');
         const crowded = await rollup([split, ...Array(70).fill(null)], '<<quote>>');
         return [split.coverage, crowded.coverage, crowded.output];";
-    let result = &run(&scratch(5), script)["result"];
+    // One of the calls is that report's second try.
+    let result = &run(&scratch(6), script)["result"];
     assert_eq!([&result[0], &result[1]], [&coverage(0, 1, 0), &coverage(1, 0, 70)]);
     assert_has(text(&result[2]), " more inputs. Say so in your report.");
 }

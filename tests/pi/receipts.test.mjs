@@ -30,7 +30,7 @@ function assertFailed(result, ...parts) {
 }
 
 sharedScene(
-  "the answer is every text block of the last message, and says when it is empty or cut off",
+  "the answer is every text block of the last message, and is continued when it is cut off",
   async (_world, pi) => {
     const scripts = {
       blocks: steps(
@@ -41,12 +41,12 @@ sharedScene(
       length: { text: "It stops in the mid", finish: "length" },
     };
     const calls = Object.keys(scripts).map((task) => subagent({ task }));
-    const [blocks, empty, length] = (await pi.call(calls, byTask(scripts))).results;
+    const child = (request) => (request.task in scripts ? byTask(scripts)(request) : "dle.");
+    const [blocks, empty, length] = (await pi.call(calls, child)).results;
 
     assert.match(blocks.body, /^First text\.\s*Second text\.$/);
     assertDone(empty, "(no output)");
-    assertFailed(length, "output limit");
-    assert.match(length.body, /It stops in the mid/);
+    assertDone(length, "It stops in the middle.");
   },
 );
 
