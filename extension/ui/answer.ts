@@ -10,10 +10,14 @@ const LEADING_JSON = /^[{[]\n[\s\S]*?(?:\n[}\]]|$)/;
 const JSON_LINE = /^\s*(?:"([^"\\]*)": )?(.*?),?$/;
 const ESCAPE = /\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g;
 const REPORT_FIELD = /^ {2}"(?:report|summary|output|answer|verdict|text)": "/;
+/** The lists that end a workflow's result have no blank line between them, so Markdown would run them together. */
+const ITEM_BEFORE_LIST = /^- .*\n(?=[A-Z].*:\n- )/gm;
+const ONLY_LISTS = /^[A-Z].*:\n- /;
 
 export function drawAnswer(pen: Pen, text: string): string[] {
   const json = LEADING_JSON.exec(text)?.[0] ?? "";
-  const rest = text.slice(json.length).trim();
+  const after = text.slice(json.length).replace(ITEM_BEFORE_LIST, "$&\n").trim();
+  const [rest, lists] = json && ONLY_LISTS.test(after) ? ["", after] : [after, ""];
   const lines = json.split("\n").filter((line) => !line.includes(`"(text below)"`));
   const isReport = (line: string): boolean => unescaped(line).includes("\n") || REPORT_FIELD.test(line);
   const reports = [...lines.filter(isReport).map(textOf), json ? rest.replace(/^## .*\n/, "") : rest].filter(Boolean);
@@ -23,6 +27,7 @@ export function drawAnswer(pen: Pen, text: string): string[] {
   return [
     ...drawMarkdown(pen, reports.join("\n\n")),
     ...(hasData ? pen.wrapped(reports.length ? "dim" : "toolOutput", data) : []),
+    ...drawMarkdown(pen, lists),
   ];
 }
 

@@ -229,7 +229,7 @@ sceneOnEachPi("a child has the parent's MCP tools, unless its tools are limited"
 
   addAgent(world, "clerk", `---\ntools: ${MCP_TOOL}, absent\n---`);
   const { body } = await world.delegate({ ...TASK, agent: "clerk" }, relaying(MCP_TOOL));
-  assert.match(body, /^the note\n+\[Tools of the agent file .*: "absent"\]$/);
+  assert.match(body, /^the note\n+\[Note: tools of the agent file .*: "absent"\]$/);
 
   world.config({ earlyStart: false });
   world.write("starts", "");
@@ -347,6 +347,6 @@ scene("/subagents and list show the newest of 10,000 old sessions, damaged ones 
   assert.match(listing.stdout, /an old task/);
 
   await parent.prompt("/subagents");
-  assert.equal(await parent.until(() => parent.notices[0]), listing.stdout.trimEnd());
+  assert.equal(await parent.until(() => parent.notices[0]), `${listing.stdout}This session: $0.0003.`);
   assert.ok(listing.stdout.split("\n").length < 100, listing.stdout);
 });

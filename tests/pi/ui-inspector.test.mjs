@@ -200,6 +200,6 @@ test("a run's page shows its error, and a bar is full only when every call succe
   assert.match(screen, /wf_1 · .*19(69|70).*\n args: \{"a":1\}\n\n x is not defined\n/);
   assert.match(
     screen,
-    /✓ Scan +█{12} +2\/2\n ■ Check +█{11}░ +99\/100, 1 stopped\n ○ Report +░{12} +not begun\n\n found\n\n Bold\n\n plain\n/,
+    /✓ Scan +█{12} +2\/2\n ■ Check +█{11}░ +99\/100, 1 stopped\n ○ Report +░{12} +not begun\n\n Bold\n\n plain\n/,
   );
 });

@@ -21,7 +21,9 @@ scene("a discussed change is forked to an implementer, and then reviewed", async
   await terminal.shows(/Set retries to 0/);
 
   await terminal.submit("/delegate --fork implementer Implement what we discussed");
-  await terminal.shows(/✓ Implement what we discussed done.*\s+Retries are off/);
+  await terminal.shows(
+    /✓ implementer Implement what we discussed done.*\n Did: changed limit\.txt\.\s+Retries are off/,
+  );
   assertIncludes(JSON.stringify(world.model.requests.at(-1).body), "Set retries to 0.");
   await terminal.submit("/delegate reviewer Review it");
   await terminal.shows(/The change is sound/);

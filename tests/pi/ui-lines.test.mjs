@@ -92,7 +92,8 @@ test("a report inside a workflow's JSON is drawn as Markdown, also when the JSON
     result.details = { name: "audit", stats: { elapsedMs: 2000, toolCalls: 0, tokens: 0, cost: 1.5 } };
     assert.deepEqual(plain(drawResult(result, { expanded: true }, theme, false)).filter(Boolean), [
       "✓ audit done · 4 agents · 2s · $1.50",
-      ...["- count: 2", "report", "Found", '- a "leak"', "- a race"],
+      ...["Found", '- a "leak"', "- a race", "{", '  "count": 2,'],
+      ...(body === json ? ["}"] : []),
     ]);
   }
 });

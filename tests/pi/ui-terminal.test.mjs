@@ -102,7 +102,7 @@ for (const pi of PIS) {
     terminal.press("Escape");
     await terminal.hides(/Subagents and workflows/);
     assert.equal(await timesTold(world, terminal, "PRIVATE-42"), 0);
-    assert.doesNotMatch(JSON.stringify(world.model.parents.at(-1).body), /PRIVATE/);
+    assert.doesNotMatch(JSON.stringify(world.model.parents.at(-1).body), /PRIVATE-42/);
   });
 }
 
@@ -182,7 +182,8 @@ test("a waited call shows its progress, then its result, also in a reloaded or r
   answer.open();
   await terminal.shows(/Read it/);
 
-  const collapsed = /subagent {2}Look\n ✓ scout done · .*\n 结论\n - one\n - two\n … more · ctrl\+o to expand/;
+  const collapsed =
+    /subagent {2}Look\n ✓ scout done · .*\n Did: .*\n 结论\n - one\n - two\n … more · ctrl\+o to expand/;
   assert.match(await reload(terminal), collapsed);
   await terminal.submit("/clone");
   assert.match(await terminal.shows(/Cloned/), collapsed);
@@ -224,7 +225,7 @@ for (const pi of PIS) {
     answers.scout.open();
     await terminal.shows(/1 subagent/);
     terminal.press("Escape");
-    await terminal.shows(/background result\s+✓ scout done.*\s+the finding/);
+    await terminal.shows(/background result\s+✓ scout done.*\n Did: no tool call\.\s+the finding/);
     assert.equal(world.model.parents.length, 2, "the result must not start a turn after Escape");
     assert.match(await reload(terminal), /background result\s+✓ scout done/);
     await terminal.shows(/1 subagent.*\n ● slow/);

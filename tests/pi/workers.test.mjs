@@ -144,7 +144,7 @@ for (const signal of ["SIGKILL", "SIGTERM", "SIGSTOP"]) {
       results.map(({ status }) => status),
       ["done", "done", "failed"],
     );
-    assert.match(results[0].body, /^first answer\n+\[The process that this child shared was lost/);
+    assert.match(results[0].body, /^first answer\n+\[Note: The process that this child shared was lost/);
     assert.match(results[1].body, /^later answer\n/);
     assertIncludes(results[2].text, "during a bash call");
     assert.deepEqual([world.read("later.txt"), world.read("busy.txt")], ["once\n", "once\n"]);
