@@ -47,7 +47,8 @@ const filler = (lines) => "a line of no interest\n".repeat(lines);
 withSharedParent("the guide is the skill's text, and its examples run", async (world, parent) => {
   const guide = await workflow(world, { script: "" }, undefined, { parent });
   const skill = readFileSync(join(ROOT, "extension/skills/workflow/SKILL.md"), "utf8");
-  assert.ok(guide.text.startsWith("# Writing a workflow") && skill.trim().endsWith(guide.text));
+  assert.ok(guide.text.startsWith(skill.slice(skill.indexOf("# Writing a workflow")).trim()));
+  assert.match(guide.text.split("```").at(-1), /audit.*best-of.*review/s);
   assert.doesNotMatch(JSON.stringify(world.model.parents[0].body), /Writing a workflow|SKILL\.md/);
 
   const modules = Array.from({ length: 10 }, (_, n) => `src/m${n}.js`);

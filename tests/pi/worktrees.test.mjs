@@ -173,11 +173,12 @@ scene("a worktree child's own child cannot apply work to the checkout, even when
   const pi = world.rpc();
   assertDone(await pi.delegate({ task: "go", agent: "writer" }, steps(bash("echo x > new.txt"), "Written.")));
   const [{ path }] = worktrees(git);
+  const tools = ["subagent", "subagent_control"];
   const scripts = {
-    outer: steps(subagent({ task: "inner", cwd: world.project }), echoResult),
+    outer: steps(subagent({ task: "inner", cwd: world.project, tools }), echoResult),
     inner: steps(control("apply", path), echoResult),
   };
-  const result = await pi.delegate({ task: "outer", agent: "writer" }, byTask(scripts));
+  const result = await pi.delegate({ task: "outer", agent: "writer", tools }, byTask(scripts));
   assertIncludes(result.text, "it is for the user to take");
   assert.equal(git("status", "--porcelain"), "");
 });
