@@ -21,7 +21,7 @@ const result = (index) =>
 function column(agents) {
   const prompts = agents.map(promptOf);
   const matches = (pattern) => new Set(prompts.flatMap((prompt) => prompt.match(new RegExp(pattern, "g")) ?? []));
-  const whole = matches(`FACT-\\d+-\\d+(?= ${DETAIL})`);
+  const whole = matches(`FACT-\\d+-\\d+(?= ${DETAIL.trimEnd()})`);
   return {
     "Findings shown whole": whole.size,
     "Findings shown in part": matches("FACT-\\d+-\\d+").size - whole.size,
