@@ -112,10 +112,11 @@ async fn all(agent_dir: &AgentDir) -> Vec<(Worktree, Child)> {
 /// Newest first, after a sentence if an apply that was cut short had to be finished.
 pub async fn list(agent_dir: &AgentDir, cancel: &CancellationToken) -> Result<(Option<String>, Vec<Listed>)> {
     let finished = finish_interrupted(&home_in(agent_dir), cancel).await?;
-    let mut rows = Vec::new();
+    // All ages count from one moment, or a slow examination would change their order.
+    let (mut rows, now) = (Vec::new(), SystemTime::now());
     for (worktree, owner) in all(agent_dir).await {
         let _lock = WorktreeLock::take(&worktree, cancel).await?;
-        rows.push(Listed::of(&worktree, owner, cancel).await.0);
+        rows.push(Listed::of(&worktree, owner, now, cancel).await.0);
     }
     rows.sort_by_key(|row| row.age_ms);
     Ok((finished, rows))
@@ -127,7 +128,7 @@ pub async fn clean(agent_dir: &AgentDir, cancel: &CancellationToken) -> Result<S
     let (mut discarded, mut unapplied) = (0, 0);
     for (worktree, owner) in all(agent_dir).await {
         let lock = WorktreeLock::take(&worktree, cancel).await?;
-        let (row, changes) = Listed::of(&worktree, owner, cancel).await;
+        let (row, changes) = Listed::of(&worktree, owner, SystemTime::now(), cancel).await;
         let name = format!("{} ({}, {})", row.id, row.owner, row.state);
         match (row.state, changes) {
             (WorktreeState::Unapplied, _) => unapplied += 1,
@@ -147,7 +148,12 @@ pub async fn clean(agent_dir: &AgentDir, cancel: &CancellationToken) -> Result<S
 }
 
 impl Listed {
-    async fn of(worktree: &Worktree, owner: Child, cancel: &CancellationToken) -> (Self, Option<Changes>) {
+    async fn of(
+        worktree: &Worktree,
+        owner: Child,
+        now: SystemTime,
+        cancel: &CancellationToken,
+    ) -> (Self, Option<Changes>) {
         let mut row = Self {
             id: worktree.id(),
             owner: owner.name,
@@ -160,14 +166,19 @@ impl Listed {
             users: Vec::new(),
             remark: None,
         };
-        let changes = row.examine(worktree, cancel).await.unwrap_or_else(|error| {
+        let changes = row.examine(worktree, now, cancel).await.unwrap_or_else(|error| {
             (row.state, row.remark) = (WorktreeState::Unapplied, Some(one_line(&error.to_string(), REMARK_BYTES)));
             None
         });
         (row, changes)
     }
 
-    async fn examine(&mut self, worktree: &Worktree, cancel: &CancellationToken) -> Result<Option<Changes>> {
+    async fn examine(
+        &mut self,
+        worktree: &Worktree,
+        now: SystemTime,
+        cancel: &CancellationToken,
+    ) -> Result<Option<Changes>> {
         let (record, path) = (WorktreeRecord::load(worktree).await?, worktree.path.clone());
         let (made_at, users, was_applied) = bulk(move || {
             // Git writes this file once, as it adds the worktree.
@@ -175,7 +186,7 @@ impl Listed {
             (made_at.ok(), users::all(&path), has_been_applied(&path))
         })
         .await;
-        let age = record.started_at.or(made_at).and_then(|time| SystemTime::now().duration_since(time).ok());
+        let age = record.started_at.or(made_at).and_then(|time| now.duration_since(time).ok());
         (self.age_ms, self.branch, self.users) =
             (age.unwrap_or(Duration::ZERO).as_millis() as u64, record.branch, users?);
         if !worktree.has_folder().await && (record.discarded.is_some() || worktree.find_branch(cancel).await?.is_none())
