@@ -8,9 +8,9 @@ import { isOwedResults, ledgersFolder, unfinishedInFork } from "./parent/history
 import type { Relay } from "./parent/relay.ts";
 import { parkedHosts } from "./parent/reload.ts";
 import { declareTools, drawHistory } from "./parent/tools.ts";
-import type { Command } from "./wire.ts";
+import type { SlashCommand } from "./wire.ts";
 
-const COMMANDS: [Command, string][] = [
+const COMMANDS: [SlashCommand, string][] = [
   ["delegate", "Start a child in the background: [FLAGS] [AGENT] TASK"],
   ["subagents", "Read, steer, stop or keep children. Also: agents, worktrees, doctor, help"],
   ["workflows", "Inspect workflow runs, start one with run NAME [ARGS], or resume one"],

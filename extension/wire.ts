@@ -24,14 +24,12 @@ export interface Replies {
   leavingQuestion: string | null;
   reminder: string | null;
   farewell: string | null;
-  inspect: Answer;
+  inspect: QueryResult;
   act: string;
   spawn: string;
 }
 
-export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "endCommand", call: string, } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "worktree", action: WorktreeAction, } | { "type": "take" } | { "type": "sendFindings" } | { "type": "forecast" } | { "type": "resumeWorkflow" } | { "type": "saveScript", name: string, place: Place, };
-
-export type Answer = Overview | string | RunPage | Page | [Position, Position] | null;
+export type Action = { "type": "steer", message: string, } | { "type": "resume", message: string, } | { "type": "stop" } | { "type": "endCommand", call: string, } | { "type": "restart" } | { "type": "pause" } | { "type": "unpause" } | { "type": "keep" } | { "type": "unkeep" } | { "type": "background" } | { "type": "worktree", action: WorktreeAction, } | { "type": "take" } | { "type": "sendFindings" } | { "type": "forecast" } | { "type": "resumeWorkflow" } | { "type": "saveScript", name: string, place: ScriptHome, };
 
 export type Assignment = { tools: Array<string>,
 /**
@@ -87,22 +85,6 @@ isSaved: boolean, };
 
 export type Catalog = Array<Model>;
 
-export type Command = "delegate" | "subagents" | "workflows";
-
-export type Conversation = { transcript: Transcript,
-/**
- * False under `--no-session`. A session that is saved may still have no file yet.
- */
-isSaved: boolean,
-/**
- * The last entry that a fork copies.
- */
-leaf: string | null, tokens: number | null,
-/**
- * Of the last request.
- */
-systemPrompt: string | null, };
-
 export type Cost = { input: number, output: number, cacheRead: number, cacheWrite: number, total: number, };
 
 export type Coverage = { included: number, partial: number, omitted: number, failed: number, };
@@ -113,9 +95,37 @@ export type Declarations = {
  */
 agents: string, allowsWorkflows: boolean, };
 
-export type Delivery = { message: ToolReply | null, wakes: Wakes, spending: Array<UsageEntry>, askAgain: boolean, };
+export type Delivery = { message: ToolReply | null,
+/**
+ * The message may start a turn only on a branch with one of these session entries. `None` allows any branch.
+ */
+wakesBranchesWith: Array<string> | null,
+/**
+ * Told once, when its message is known to have arrived.
+ */
+spending: Array<UsageEntry>,
+/**
+ * A result may become ours without any news from this host.
+ */
+askAgain: boolean, };
 
-export type Details = { name?: string, stats?: Stats, startedId?: string, deliveryIds?: Array<string>, inheritedIds?: Array<string>, };
+export type Details = {
+/**
+ * This and `stats` are for the card that a person sees.
+ */
+name?: string, stats?: Stats,
+/**
+ * The background run that the call has left going.
+ */
+startedId?: string,
+/**
+ * The background runs whose results it holds.
+ */
+deliveryIds?: Array<string>,
+/**
+ * The runs of another session that it tells a fork about.
+ */
+inheritedIds?: Array<string>, };
 
 export type Dialog = { method: DialogMethod, title: string,
 /**
@@ -185,7 +195,7 @@ sessionFile: string | null,
 /**
  * Whether its model is asking, and not a person or a program.
  */
-isToolCall: boolean, mode: Mode, cwd: string, env: { [key in string]: string }, process: Process | null, trust: Trust, activeTools: Array<string>,
+isToolCall: boolean, mode: Mode, cwd: string, env: { [key in string]: string }, process: ParentProgram | null, trust: Trust, activeTools: Array<string>,
 /**
  * Tools that the model reaches through codemode or tool search. A name may end in `*`.
  */
@@ -201,27 +211,43 @@ policySettings: JsonValue | null, freeTokens: number | null,
 /**
  * `None` on the command line.
  */
-conversation: Conversation | null,
+conversation: ParentConversation | null,
 /**
  * The providers whose key comes from a `!command`.
  */
 keyCommands: Array<string>, };
 
-export type PermissionRules = { "applied": { agent: string, tools: Array<string>, } } | { "withheld": string };
+export type ParentConversation = { transcript: TranscriptSource,
+/**
+ * False under `--no-session`. A session that is saved may still have no file yet.
+ */
+isSaved: boolean,
+/**
+ * The last entry that a fork copies.
+ */
+leaf: string | null, tokens: number | null,
+/**
+ * Of the last request.
+ */
+systemPrompt: string | null, };
 
-export type Phase = { title: string, tool: string | null, tokens: number, cost: number, elapsedMs: number, queued: number, running: number, ok: number, failed: number, stopped: number, };
-
-export type Place = "project" | "user";
-
-export type Position = { offset: number, part: number, };
-
-export type Process = { executable: string, script: string, startDir: string,
+export type ParentProgram = { executable: string, script: string, startDir: string,
 /**
  * Those that choose resources, and those that extensions registered.
  */
 flags: Array<Flag>, };
 
-export type Progress = { run: string, text: string, details: Details,
+export type PermissionRules = { "applied": { agent: string, tools: Array<string>, } } | { "withheld": string };
+
+export type Phase = { title: string, tool: string | null, tokens: number, cost: number, elapsedMs: number, queued: number, running: number, ok: number, failed: number, stopped: number, };
+
+export type Position = { offset: number, part: number, };
+
+export type Progress = {
+/**
+ * The run's id.
+ */
+run: string, text: string, details: Details,
 /**
  * The call's result, should this be the last that is heard of the host.
  */
@@ -229,7 +255,9 @@ ifLost: string, };
 
 export type Query = { "type": "overview", unfolded: Array<string>, } | { "type": "listing" } | { "type": "runPage", id: string, } | { "type": "page", session: string, position: Position, direction: Direction, } | { "type": "search", session: string, words: string, position: Position, direction: Direction, };
 
-export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "spokenTo", id: number, } | { "method": "ping" } | { "method": "reminder" } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "key", provider: string, key: string | null, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "spawn", spawn: JsonValue, caller: Caller, } | { "method": "stop", run: string, } | { "method": "command", command: Command, text: string, caller: Caller, } | { "method": "suggest", command: Command, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "farewell" } | { "method": "keepAll", caller: Caller, } | { "method": "inspect", query: Query, project: string, };
+export type QueryResult = Overview | string | RunPage | Page | [Position, Position] | null;
+
+export type Request = { "method": "tool", tool: Tool, args: JsonValue, siblings: Array<string> | null, caller: Caller, } | { "method": "cancel", id: number, } | { "method": "spokenTo", id: number, } | { "method": "ping" } | { "method": "reminder" } | { "method": "prestart", parent: Parent, } | { "method": "turnEnded" } | { "method": "worktreesLeft", run: string, } | { "method": "deliveries", caller: Caller, } | { "method": "inherited", caller: Caller, ids: Array<string>, } | { "method": "hold", caller: Caller, } | { "method": "key", provider: string, key: string | null, } | { "method": "answer", id: number, value: JsonValue | null, } | { "method": "act", id: string, action: Action, caller: Caller, } | { "method": "spawn", spawn: JsonValue, caller: Caller, } | { "method": "stop", run: string, } | { "method": "command", command: SlashCommand, text: string, caller: Caller, } | { "method": "suggest", command: SlashCommand, typed: string, parent: Parent, } | { "method": "leavingQuestion", caller: Caller, } | { "method": "farewell" } | { "method": "keepAll", caller: Caller, } | { "method": "inspect", query: Query, project: string, };
 
 export type Role = { "type": "user" } | { "type": "assistant", thinking: string, calls: Array<ToolUse>, stopReason: string, error: string | null, } | { "type": "toolResult", callId: string, tool: string, isError: boolean, images: number, details: JsonValue, } | { "type": "note", title: string, };
 
@@ -327,15 +355,19 @@ output: string, };
 
 export type Said = { said: string, hasStarted: boolean,
 /**
- * If there are any, `said` is a question. Each answer comes with the text to run the command with.
+ * If there are any, `said` is a question, and nothing has been done. Each comes with the text to run the command with.
  */
 answers: Array<[string, string]>, };
+
+export type ScriptHome = "project" | "user";
 
 export type Seen = { messages: Array<string>,
 /**
  * Of tool results, which have carried their usage to Pi already.
  */
 results: Array<string>, };
+
+export type SlashCommand = "delegate" | "subagents" | "workflows";
 
 export type Stats = { status: Status, queued?: boolean, agent?: string, model?: string, thinking?: Thinking, elapsedMs: number, toolCalls: number, tokens: number, cost: number, tool?: string, retry?: string, truncated?: boolean, };
 
@@ -365,7 +397,7 @@ export type ToolUse = { id: string, name: string, arguments: JsonValue, };
 
 export type Touch = { "kind": "read", path: string, } | { "kind": "missed", path: string, } | { "kind": "listed", path: string, } | { "kind": "searchedNames", path: string, } | { "kind": "searched", path: string, } | { "kind": "wrote", path: string, } | { "kind": "used", tool: string, } | { "kind": "replaced", tool: string, };
 
-export type Transcript = { "file": string } | { "lines": string };
+export type TranscriptSource = { "file": string } | { "lines": string };
 
 export type Trust = "approved" | "declined" | "unasked";
 
@@ -374,8 +406,6 @@ export type Usage = { input: number, output: number, cacheRead: number, cacheWri
 export type UsageEntry = { note: string, provider: string, model: string, usage: Usage, };
 
 export type Waiter = "foreground" | "background" | "kept";
-
-export type Wakes = "always" | { "branchesWith": Array<string> };
 
 export type WorktreeAction = "diff" | "apply" | "undo" | "discard";
 

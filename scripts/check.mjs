@@ -35,7 +35,11 @@ const STEPS = {
   smoke: nodeTests("tests/pi/footprint.test.mjs"),
   "every-pi": { ...nodeTests("tests/pi/*.test.mjs"), env: { TEST_EVERY_PI: "1" } },
   installs: nodeTests("tests/release/install.test.mjs"),
-  platforms: { command: ["bash", "scripts/platforms.sh"], ...CARGO_COUNTS },
+  platforms: {
+    command: ["bash", "scripts/platforms.sh"],
+    passed: /^(?:test result: .*?|ℹ pass )(\d+)(?: passed|$)/gm,
+    failed: /^(?:test result: .*?|ℹ (?:fail|cancelled) )(\d+)(?: failed|$)/gm,
+  },
 };
 
 const WITHOUT_PI = ["rustfmt", "clippy", "biome", "tsc", "structure", "rust"];

@@ -13,6 +13,7 @@ mod events;
 mod model;
 mod parent;
 mod pi;
+mod run_result;
 mod runs;
 mod serve;
 mod settings;

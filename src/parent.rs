@@ -34,7 +34,7 @@ pub struct Parent {
     pub mode: Mode,
     pub cwd: PathBuf,
     pub env: BTreeMap<String, String>,
-    pub process: Option<Process>,
+    pub process: Option<ParentProgram>,
     pub trust: Trust,
     pub active_tools: Vec<String>,
     /// Tools that the model reaches through codemode or tool search. A name may end in `*`.
@@ -48,7 +48,7 @@ pub struct Parent {
     pub policy_settings: Option<Value>,
     pub free_tokens: Option<f64>,
     /// `None` on the command line.
-    pub conversation: Option<Conversation>,
+    pub conversation: Option<ParentConversation>,
     /// The providers whose key comes from a `!command`.
     #[serde(default)]
     pub key_commands: Vec<String>,
@@ -58,8 +58,8 @@ pub struct Parent {
 #[derive(Clone, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
-pub struct Conversation {
-    pub transcript: Transcript,
+pub struct ParentConversation {
+    pub transcript: TranscriptSource,
     /// False under `--no-session`. A session that is saved may still have no file yet.
     pub is_saved: bool,
     /// The last entry that a fork copies.
@@ -72,7 +72,7 @@ pub struct Conversation {
 #[derive(Clone, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
-pub enum Transcript {
+pub enum TranscriptSource {
     File(PathBuf),
     /// Of a session that has no file.
     Lines(Arc<str>),
@@ -107,7 +107,7 @@ pub enum Trust {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
-pub struct Process {
+pub struct ParentProgram {
     pub executable: String,
     pub script: String,
     pub start_dir: PathBuf,

@@ -14,6 +14,11 @@ const DEFERS_EXIT = Symbol.for("pi-subagent-host.defersExit");
 /** An older lock was left by a killed Pi. */
 const mayBeRefreshing = (): boolean => loginLockAges().some((age) => age < REFRESH_MS);
 
+/** A worker keeps a session's timers and sockets until then, since an extension's refresh may need them. */
+export async function untilNoRefresh(): Promise<void> {
+  while (mayBeRefreshing()) await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+}
+
 /** Pi exits without waiting for any hook when its output closes, or when it is told to end a second time. */
 function deferExit(): void {
   if (DEFERS_EXIT in process) return;

@@ -1,7 +1,7 @@
 // What the person types: `/delegate`, `/subagents` and `/workflows`. The host reads the words after the name.
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Command, Suggestion } from "../wire.ts";
+import type { SlashCommand, Suggestion } from "../wire.ts";
 import { callerOf, quickCallerOf } from "./caller.ts";
 import type { Courier } from "./courier.ts";
 import type { Host } from "./host.ts";
@@ -24,7 +24,7 @@ export class Commands {
     this.#courier = courier;
   }
 
-  async run(command: Command, text: string, ctx: ExtensionContext): Promise<void> {
+  async run(command: SlashCommand, text: string, ctx: ExtensionContext): Promise<void> {
     if (command !== "delegate" && !text.trim()) {
       return (await import("../ui/inspector.ts")).openInspector(ctx, this.#link(ctx), command);
     }
@@ -43,7 +43,7 @@ export class Commands {
     }
   }
 
-  async suggest(command: Command, typed: string, ctx: ExtensionContext): Promise<Suggestion[] | null> {
+  async suggest(command: SlashCommand, typed: string, ctx: ExtensionContext): Promise<Suggestion[] | null> {
     const parent = outline(this.#pi, ctx);
     const suggestions = await this.#host.request({ method: "suggest", command, typed, parent }).catch(() => []);
     return suggestions.length > 0 ? suggestions : null;

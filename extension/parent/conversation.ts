@@ -3,7 +3,7 @@
 import { existsSync } from "node:fs";
 import type { BeforeProviderRequestEvent, ExtensionContext, SessionEntry } from "@earendil-works/pi-coding-agent";
 import { loosen } from "../child/strict.ts";
-import type { Conversation } from "../wire.ts";
+import type { ParentConversation } from "../wire.ts";
 
 /** A session with no file is sent along with every call, since any may turn out to be a fork. */
 const MAX_UNSAVED_CHARACTERS = 8_000_000;
@@ -27,7 +27,7 @@ function settledPart(branch: SessionEntry[]): SessionEntry[] {
   return results.length < calls.length ? branch.slice(0, at) : branch;
 }
 
-function unsaved(entries: unknown[]): Conversation["transcript"] | undefined {
+function unsaved(entries: unknown[]): ParentConversation["transcript"] | undefined {
   let lines = "";
   for (const entry of entries) {
     lines += `${JSON.stringify(entry)}\n`;
@@ -36,7 +36,7 @@ function unsaved(entries: unknown[]): Conversation["transcript"] | undefined {
   return { lines };
 }
 
-export function conversationOf(ctx: ExtensionContext): Conversation | null {
+export function conversationOf(ctx: ExtensionContext): ParentConversation | null {
   const { sessionManager: session } = ctx;
   const branch = settledPart(session.getBranch());
   const file = session.getSessionFile();

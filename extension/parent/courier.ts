@@ -12,7 +12,7 @@ import type {
   ExtensionContext,
   TurnEndEvent,
 } from "@earendil-works/pi-coding-agent";
-import type { Details, ToolReply, Wakes } from "../wire.ts";
+import type { Details, ToolReply } from "../wire.ts";
 import { quickCallerOf } from "./caller.ts";
 import { HOST_FROZEN } from "./connection.ts";
 import { hasCounted, isOwedResults, seenIn, USAGE_KIND, unfinishedInFork } from "./history.ts";
@@ -193,8 +193,8 @@ export class Courier {
     return [...messages, ...results].some((id) => details.deliveryIds?.includes(id));
   }
 
-  #isAwaited(wakes: Wakes): boolean {
-    return wakes === "always" || this.#ctx.sessionManager.getBranch().some(({ id }) => wakes.branchesWith.includes(id));
+  #isAwaited(entries: string[] | null): boolean {
+    return !entries || this.#ctx.sessionManager.getBranch().some(({ id }) => entries.includes(id));
   }
 
   async #hold(signal?: AbortSignal): Promise<void> {
@@ -221,7 +221,8 @@ export class Courier {
         if (!hasCounted(this.#ctx, spent.note)) this.#pi.appendUsage?.({ kind: USAGE_KIND, ...spent });
       }
       if (delivery.askAgain) this.#retryLater();
-      if (delivery.message) return { message: messageOf(delivery.message), isAwaited: this.#isAwaited(delivery.wakes) };
+      if (delivery.message)
+        return { message: messageOf(delivery.message), isAwaited: this.#isAwaited(delivery.wakesBranchesWith) };
     } catch (error) {
       if (Object(error).name === HOST_FROZEN && this.#ctx.hasUI) return void this.#retryLater();
       this.#hasFailed = true;

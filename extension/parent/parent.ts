@@ -6,7 +6,7 @@ import {
   hasTrustRequiringProjectResources,
   parseArgs,
 } from "@earendil-works/pi-coding-agent";
-import type { Model, Parent, Process, Trust } from "../wire.ts";
+import type { Model, Parent, ParentProgram, Trust } from "../wire.ts";
 import { conversationOf } from "./conversation.ts";
 import { comesFromCommand } from "./keys.ts";
 import { comingTools, isIndirect, publishToolLimits } from "./tool-limits.ts";
@@ -52,7 +52,7 @@ export async function snapshot(pi: ExtensionAPI, ctx: ExtensionContext): Promise
   };
 }
 
-function processOf(args: ReturnType<typeof parseArgs>): Process {
+function processOf(args: ReturnType<typeof parseArgs>): ParentProgram {
   const given = Object.entries({
     extension: args.extensions,
     "no-extensions": args.noExtensions,

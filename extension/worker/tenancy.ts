@@ -4,6 +4,7 @@ import { realpathSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import type { ExtensionFactory } from "@earendil-works/pi-coding-agent";
 import helper from "../child/helper.ts";
+import { untilNoRefresh } from "../child/login.ts";
 import { Findings, type Precedents } from "./findings/findings.ts";
 import { runAs, Suspects, signed } from "./findings/suspects.ts";
 import { compileAhead, Instances } from "./modules/instances.ts";
@@ -112,6 +113,7 @@ export class Tenancy {
 
   async close(): Promise<void> {
     this.findings.lookForPatches();
+    await untilNoRefresh();
     await spendIfStuck(this.scope);
     this.scope.close(this.#hasEnded ? 1 : 0);
   }

@@ -25,6 +25,7 @@ const FILE_BYTES = 4096;
 const BATCH_BYTES = 48 * 1024;
 /** Of the run's calls, for merging. */
 const RESERVE = 0.15;
+const UNREAD_NAMED = 50;
 
 const typed = /^(?:"([^"]*)"|(\S*))\s*(.*)$/s.exec(typeof args === "object" ? "" : String(args ?? "").trim());
 const folder = args?.folder ?? typed[1] ?? typed[2];
@@ -63,13 +64,17 @@ const scan = (paths) =>
 const scans = await Promise.all(batches.map(scan));
 
 phase("Merge");
-const { findings } = await mergeFindings(scans);
+const asLine = ({ file, line, fault }) => `${file}:${line}: ${fault}`;
+const { findings } = await mergeFindings(scans.map((scan) => ({ ...scan, structured: scan.structured?.map(asLine) })));
 
-// By what each reader was seen to read, and not by its word.
-const readBy = ({ ok, partial, did }) => (ok || partial ? Number(/^read (\d+) file/.exec(did ?? "")?.[1] ?? 0) : 0);
-const short = batches.filter((paths, at) => readBy(scans[at]) < paths.length);
+// By what each reader was seen to open, and not by its word.
+const opened = new Set((await Promise.all(scans.map(filesRead))).flat());
+const unread = sources.map(({ path }) => path).filter((path) => !opened.has(path));
 const totals = `Findings: ${findings.length}. Source files: ${sources.length}. Empty, binary or over 1 MiB: ${all.length - sources.length}.`;
-const gaps = short.map((paths) => `Not all read: ${paths.length > 1 ? `${paths[0]} to ${paths.at(-1)}` : paths[0]}`);
-const line = ({ value, text, severity }) =>
-  `- ${value ? `${value.file}:${value.line}: ${value.fault}` : text}${severity ? ` (${severity})` : ""}`;
-return [totals, ...gaps, ...findings.map(line)].join("\n");
+const gaps = unread.length > 0 ? [`Not read (${unread.length}): ${unread.slice(0, UNREAD_NAMED).join(", ")}`] : [];
+// Copies are shown too, since an agent may have taken two findings for one.
+const lines = ({ text, severity, duplicates }) => [
+  `- ${text}${severity ? ` (${severity})` : ""}`,
+  ...duplicates.map((copy) => `  - Also: ${copy}`),
+];
+return [totals, ...gaps, ...findings.flatMap(lines)].join("\n");

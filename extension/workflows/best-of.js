@@ -21,7 +21,7 @@ const attempt = (_, at) =>
 const results = await Promise.all(Array.from({ length: attempts }, attempt));
 
 const sizeOf = ({ worktree }) => worktree?.size ?? { files: 0, added: 0, removed: 0 };
-const changedItsGate = ({ notes = [] }) => notes.some((note) => note.startsWith("[Gate: the child changed"));
+const changedItsGate = (result) => Boolean(result.gate?.changed);
 const passing = results.filter((result) => result.ok && sizeOf(result).files > 0);
 const lines = (result) => sizeOf(result).added + sizeOf(result).removed;
 let [best] = passing.toSorted((a, b) => Number(changedItsGate(a)) - Number(changedItsGate(b)) || lines(a) - lines(b));
@@ -57,7 +57,7 @@ if (passing.length > 1) {
 // A worktree's id is the name of its folder.
 const nameOf = ({ worktree }) => (worktree && !worktree.removed ? worktree.path.split(/[\\/]/).at(-1) : null);
 function gateOf(result) {
-  if (!result.ok) return result.error.startsWith("The gate") ? "failed" : "did not finish";
+  if (!result.ok) return result.gate?.passed === false ? "failed" : "did not finish";
   if (!gate) return "none";
   return changedItsGate(result) ? "passed, but changed it" : "passed";
 }

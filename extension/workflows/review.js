@@ -48,29 +48,33 @@ const review = ([label, angle]) =>
 const reviews = await Promise.all(Object.entries(ANGLES).map(review));
 
 phase("Merge");
-const { findings, coverage } = await mergeFindings(reviews);
+const asLine = ({ file, line, fault }) => `${file}:${line}: ${fault}`;
+const { findings, coverage } = await mergeFindings(reviews.map((it) => ({ ...it, structured: it.structured?.map(asLine) })));
 
 phase("Check");
 // One finding for each checker, unless the calls would not last.
 const perCall = Math.ceil(findings.length / Math.max(usage().limits.callsRemaining, 1));
+/** By wording. Each is checked, since an agent may have taken two findings for one. */
 const verdicts = new Map();
+const wordingsOf = ({ text, duplicates }) => [text, ...duplicates];
 async function check(first) {
-  const own = findings.slice(first, first + perCall);
-  const list = own.map(({ text }, at) => `${at + 1}. ${text}`).join("\n");
+  const claims = findings.slice(first, first + perCall).flatMap(wordingsOf);
+  const list = claims.map((claim, at) => `${at + 1}. ${JSON.stringify(claim)}`).join("\n");
   const prompt = `A reviewer of ${subject} claims what follows. Read the code, and try to refute each claim.\n\n${list}`;
   const { structured = [] } = await agent(prompt, { ...reviewer, label: `check:${first + 1}`, schema: VERDICTS });
-  for (const { number, holds } of structured) verdicts.set(own[number - 1], holds);
+  for (const { number, holds } of structured) verdicts.set(claims[number - 1], holds);
 }
 await Promise.all(findings.flatMap((_, index) => (index % perCall === 0 ? [check(index)] : [])));
 
-const standing = findings.filter((finding) => verdicts.get(finding) !== false);
-const line = (finding) => {
-  const { value, text, severity } = finding;
-  const marks = [severity, verdicts.has(finding) ? "" : "unchecked"].filter(Boolean).join(", ");
-  return `- ${value ? `${value.file}:${value.line}: ${value.fault}` : text}${marks && ` (${marks})`}`;
-};
+function linesOf(finding) {
+  const [text, ...copies] = wordingsOf(finding).filter((wording) => verdicts.get(wording) !== false);
+  if (text === undefined) return [];
+  const marks = [finding.severity, verdicts.has(text) ? "" : "unchecked"].filter(Boolean).join(", ");
+  return [`- ${text}${marks && ` (${marks})`}`, ...copies.map((copy) => `  - Also: ${copy}`)];
+}
+const standing = findings.map(linesOf).filter((lines) => lines.length > 0);
 const refuted = findings.length - standing.length;
 const missing = coverage.failed + coverage.partial;
 const totals = `Findings: ${standing.length}. Refuted by a second agent: ${refuted}. Files changed: ${changed.length}.`;
 const gap = missing > 0 ? ` ${missing} of ${reviews.length} reviewers did not finish.` : "";
-return [totals + gap, ...standing.map(line)].join("\n");
+return [totals + gap, ...standing.flat()].join("\n");

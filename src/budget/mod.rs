@@ -10,7 +10,7 @@ mod shares;
 
 pub use ends::{prefix, suffix};
 pub use excerpt::Excerpt;
-pub use projection::{Keep, Limit, MARKER_BYTES};
+pub use projection::{Keep, MARKER_BYTES, TextLimit};
 pub use shares::{Claim, water_fill, water_fill_by};
 
 /// Lower than the usual four, because code and CJK text take more tokens than English prose.

@@ -22,12 +22,12 @@ pub enum Keep {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Limit {
+pub struct TextLimit {
     pub bytes: usize,
     pub lines: usize,
 }
 
-impl Limit {
+impl TextLimit {
     pub fn bytes(bytes: usize) -> Self {
         Self { bytes, lines: usize::MAX }
     }
@@ -44,20 +44,20 @@ pub struct Projection {
 }
 
 impl Excerpt {
-    pub fn fits(&self, limit: Limit) -> bool {
+    pub fn fits(&self, limit: TextLimit) -> bool {
         self.bytes() <= limit.bytes.min(self.window) && self.lines() <= limit.lines
     }
 
-    pub fn project(&self, limit: Limit, keep: Keep) -> Projection {
+    pub fn project(&self, limit: TextLimit, keep: Keep) -> Projection {
         if self.fits(limit) {
             return Projection { text: self.head.clone(), shown_bytes: self.bytes(), first_omitted_line: None };
         }
-        let limit = Limit { bytes: limit.bytes.min(self.window), ..limit };
+        let limit = TextLimit { bytes: limit.bytes.min(self.window), ..limit };
         let (head, tail) = match keep {
             Keep::Both if limit.bytes >= 2 * MARKER_BYTES && limit.lines >= 3 => {
                 let (bytes, lines) = (limit.bytes - marker(self.bytes()).len(), limit.lines - 1);
-                let tail = Limit { bytes: bytes / 4, lines: (lines / 4).max(1) };
-                let head = Limit { bytes: bytes - tail.bytes, lines: lines - tail.lines };
+                let tail = TextLimit { bytes: bytes / 4, lines: (lines / 4).max(1) };
+                let head = TextLimit { bytes: bytes - tail.bytes, lines: lines - tail.lines };
                 (head_within(&self.head, head), Some(tail_within(&self.tail, tail)))
             }
             Keep::Head | Keep::Both => (head_within(&self.head, limit), None),
@@ -80,7 +80,7 @@ fn marker(omitted_bytes: usize) -> String {
     format!("\n[... {omitted_bytes} bytes omitted ...]\n")
 }
 
-fn head_within(text: &str, limit: Limit) -> &str {
+fn head_within(text: &str, limit: TextLimit) -> &str {
     let head = prefix(text, limit.bytes);
     if let Some((end, _)) = head.match_indices('\n').nth(limit.lines.saturating_sub(1)) {
         return &head[..=end];
@@ -91,7 +91,7 @@ fn head_within(text: &str, limit: Limit) -> &str {
     }
 }
 
-fn tail_within(text: &str, limit: Limit) -> &str {
+fn tail_within(text: &str, limit: TextLimit) -> &str {
     let tail = suffix(text, limit.bytes);
     let lines = tail.strip_suffix('\n').unwrap_or(tail);
     if let Some((end, _)) = lines.rmatch_indices('\n').nth(limit.lines.saturating_sub(1)) {
@@ -124,7 +124,7 @@ mod tests {
     #[test]
     fn both_ends_are_kept_and_the_gap_is_located() {
         let text: String = (1..=100).map(|n| format!("line {n}\n")).collect();
-        let cut = Excerpt::of(&text, 8192).project(Limit { bytes: 8192, lines: 5 }, Keep::Both);
+        let cut = Excerpt::of(&text, 8192).project(TextLimit { bytes: 8192, lines: 5 }, Keep::Both);
         assert_eq!(cut.text, "line 1\nline 2\nline 3\n[... 762 bytes omitted ...]\nline 100\n");
         assert_eq!(cut.first_omitted_line, Some(4));
     }
@@ -144,7 +144,7 @@ mod tests {
             lines in 1..80_usize,
             keep in prop::sample::select(vec![Keep::Head, Keep::Tail, Keep::Both]),
         ) {
-            let cut = Excerpt::of(&text, bytes).project(Limit { bytes, lines }, keep);
+            let cut = Excerpt::of(&text, bytes).project(TextLimit { bytes, lines }, keep);
             prop_assert!(cut.text.len() <= bytes);
             prop_assert!(cut.text.lines().count() <= lines);
             prop_assert_eq!(cut.first_omitted_line.is_none(), cut.text == text);
@@ -154,8 +154,8 @@ mod tests {
         fn cuts_fall_between_grapheme_clusters(text in text(), bytes in 0..2000_usize) {
             let is_boundary = |at| at == text.len() || text.grapheme_indices(true).any(|(start, _)| start == at);
             let excerpt = Excerpt::of(&text, bytes);
-            let head = excerpt.project(Limit::bytes(bytes), Keep::Head);
-            let tail = excerpt.project(Limit::bytes(bytes), Keep::Tail);
+            let head = excerpt.project(TextLimit::bytes(bytes), Keep::Head);
+            let tail = excerpt.project(TextLimit::bytes(bytes), Keep::Tail);
             prop_assert!(text.starts_with(&head.text) && is_boundary(head.shown_bytes));
             prop_assert!(text.ends_with(&tail.text) && is_boundary(text.len() - tail.shown_bytes));
         }
@@ -164,7 +164,7 @@ mod tests {
         fn a_split_read_changes_nothing(text in text(), bytes in 0..500_usize, split in any::<prop::sample::Index>()) {
             let (first, second) = text.as_bytes().split_at(split.index(text.len() + 1));
             let streamed = Excerpt::read(first.chain(second), bytes).unwrap();
-            let project = |excerpt: &Excerpt| excerpt.project(Limit::bytes(bytes), Keep::Both);
+            let project = |excerpt: &Excerpt| excerpt.project(TextLimit::bytes(bytes), Keep::Both);
             prop_assert_eq!(project(&streamed), project(&Excerpt::of(&text, text.len())));
             prop_assert_eq!((streamed.bytes(), streamed.lines()), (text.len(), text.lines().count()));
         }

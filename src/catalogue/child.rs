@@ -6,7 +6,7 @@ use crate::child::LastRun;
 use crate::error::{Error, Result};
 use crate::events::STRUCTURED_TOOL;
 use crate::runs::{Outcome, RunRecord, Status, millis};
-use crate::store::sessions::{Found, Session};
+use crate::store::sessions::{FoundSession, Session};
 use crate::store::transcript::{self, Position, Role, Transcript};
 use crate::text::one_line;
 use crate::worktree::Worktree;
@@ -25,7 +25,7 @@ pub struct Glance {
     damage: Option<Error>,
 }
 
-pub fn glance(found: Found) -> Glance {
+pub fn glance(found: FoundSession) -> Glance {
     let session = Session::at(&found.path);
     let mut record = RunRecord { active_ms: millis(found.modified), path: Some(found.path), ..RunRecord::default() };
     let damage = match session.metadata() {

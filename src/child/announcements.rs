@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::receipt::Ending;
-use crate::budget::{Keep, Limit};
+use crate::budget::{Keep, TextLimit};
 use crate::runs::{Handle, Outcome, State, Stop, Waiter};
 use crate::store::{Answer, blocking};
 use crate::usage::Usage;
@@ -71,7 +71,8 @@ impl Announcements {
             return (ending, answer);
         }
         let (excerpt, answer) = blocking(move || (answer.excerpt(RESULT_BYTES), answer)).await;
-        let result = excerpt.map(|all| all.project(Limit::bytes(RESULT_BYTES), Keep::Both).text).unwrap_or_default();
+        let result =
+            excerpt.map(|all| all.project(TextLimit::bytes(RESULT_BYTES), Keep::Both).text).unwrap_or_default();
         let (milestone, status) = match run.live_state().state {
             State::Ended(Outcome::Done) => (Milestone::Completed, "completed"),
             State::Ended(Outcome::Stopped(Stop::Person | Stop::Model | Stop::Cancelled)) => {

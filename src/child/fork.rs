@@ -22,7 +22,7 @@ use self::unsaved::Holder;
 pub(super) use self::unsaved::Unsaved;
 use crate::error::{FileContext, Result, refuse};
 use crate::model::Model;
-use crate::parent::{Parent, Transcript};
+use crate::parent::{Parent, TranscriptSource};
 use crate::settings::policy::Choice;
 use crate::store::sessions::Session;
 use crate::store::{blocking, new_id, write_atomic};
@@ -32,7 +32,7 @@ const MARKER: &str = "pi-subagent-host-fork";
 
 #[derive(Clone)]
 pub struct Fork {
-    source: Transcript,
+    source: TranscriptSource,
     /// Whether the source is a Pi that runs with `--no-session`.
     is_of_unsaved_pi: bool,
     /// The last entry to copy. Without one, the last in the source.
@@ -73,7 +73,7 @@ impl Fork {
 
     pub fn of_child(session: &Session) -> Self {
         Self {
-            source: Transcript::File(session.path().to_owned()),
+            source: TranscriptSource::File(session.path().to_owned()),
             is_of_unsaved_pi: false,
             leaf: None,
             parent_request: None,
@@ -88,7 +88,7 @@ impl Fork {
     }
 
     fn source_file(&self) -> Option<&Path> {
-        if let Transcript::File(path) = &self.source { Some(path) } else { None }
+        if let TranscriptSource::File(path) = &self.source { Some(path) } else { None }
     }
 
     /// If the source is not to outlive its Pi, nor is the copy. This comes before [`Self::write`], since a kill may follow.
@@ -104,8 +104,8 @@ impl Fork {
         blocking(move || {
             let list = match &fork.source {
                 _ if fork.is_of_unsaved_pi => Some(unsaved.own_list()?),
-                Transcript::File(source) => unsaved.list_with(&Session::at(source)),
-                Transcript::Lines(_) => None,
+                TranscriptSource::File(source) => unsaved.list_with(&Session::at(source)),
+                TranscriptSource::Lines(_) => None,
             };
             let Some(list) = list else { return Ok(()) };
             // A Pi that forks another's child may well be saved, and be owed other results.
@@ -120,12 +120,12 @@ impl Fork {
     pub async fn write(&self, session: &Session, cwd: &Path) -> Result<()> {
         let (fork, path, cwd) = (self.clone(), session.path().to_owned(), cwd.to_owned());
         blocking(move || match &fork.source {
-            Transcript::File(source) => {
+            TranscriptSource::File(source) => {
                 let file = File::open(source).during("read", source)?;
                 let branch = Lineage::find(BufReader::new(file), fork.leaf.as_deref()).during("fork", source)?;
                 fork.write_copy(branch, &path, &cwd)
             }
-            Transcript::Lines(lines) => {
+            TranscriptSource::Lines(lines) => {
                 let branch =
                     Lineage::find(Cursor::new(lines.as_bytes()), fork.leaf.as_deref()).during("write", &path)?;
                 fork.write_copy(branch, &path, &cwd)
@@ -169,7 +169,7 @@ mod tests {
 
     use super::*;
     use crate::model::Catalog;
-    use crate::parent::Conversation;
+    use crate::parent::ParentConversation;
 
     const HEADER: &str = r#"{"type":"session","version":3,"id":"source","cwd":"/old"}"#;
     const ROOT: &str = r#"{"type":"message","id":"a","parentId":null,"message":{"content":"half a pair: \ud83d"}}"#;
@@ -177,9 +177,9 @@ mod tests {
     const RIGHT: &str = r#"{"type":"message","id":"c","parentId":"a"}"#;
 
     fn parent(lines: &[&str], leaf: Option<&str>, tokens: f64) -> Parent {
-        let transcript = Transcript::Lines(lines.join("\r\n").into());
+        let transcript = TranscriptSource::Lines(lines.join("\r\n").into());
         let model = Model { provider: "p".into(), id: "m".into(), context_window: Some(1000), ..Model::default() };
-        let conversation = Conversation {
+        let conversation = ParentConversation {
             transcript,
             is_saved: true,
             leaf: leaf.map(Into::into),

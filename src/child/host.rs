@@ -10,11 +10,11 @@ use tokio_util::task::TaskTracker;
 use super::announcements::Announcements;
 use super::command_keys::CommandKeys;
 use super::fork::{HeadStarts, Unsaved};
-use super::plan::{Planner, Request};
+use super::plan::{ChildRequest, Planner};
 use crate::error::Result;
 use crate::events::Dialog;
 use crate::parent::Parent;
-use crate::pi::{Pool, Provider};
+use crate::pi::{Pool, SessionSource};
 use crate::runs::Registry;
 use crate::runs::admission::{Admission, Places};
 use crate::settings::config::Config;
@@ -27,7 +27,7 @@ pub struct Host {
     pub tasks: TaskTracker,
     pub runs: Registry,
     pub admission: Admission,
-    pub children: Arc<dyn Provider>,
+    pub children: Arc<dyn SessionSource>,
     pub command_keys: CommandKeys,
     pub announcements: Announcements,
     pub(super) head_starts: HeadStarts,
@@ -60,7 +60,7 @@ impl Host {
 
     fn with(
         agent_dir: AgentDir,
-        children: Arc<dyn Provider>,
+        children: Arc<dyn SessionSource>,
         places: Places,
         questions: Option<mpsc::Sender<Question>>,
     ) -> Arc<Self> {
@@ -97,15 +97,15 @@ impl Host {
     }
 }
 
-/// The circumstances of one tool call.
-pub struct Call {
+/// What one tool call or command finds: the host, the parent, and the settings as they are then.
+pub struct Situation {
     pub host: Arc<Host>,
     pub parent: Parent,
     pub config: Config,
     pub policy: Policy,
 }
 
-impl Call {
+impl Situation {
     /// Reads the config and the policy afresh.
     pub async fn load(host: &Arc<Host>, mut parent: Parent) -> Result<Self> {
         let host = Arc::clone(host);
@@ -123,7 +123,7 @@ impl Call {
         if !self.config.early_start {
             return Ok(());
         }
-        let plan = self.planner().plan(Request { may_delegate: true, ..Request::default() }).await?;
+        let plan = self.planner().plan(ChildRequest { may_delegate: true, ..ChildRequest::default() }).await?;
         self.host.children.prepare(plan.launch, self.host.admission.room(&self.config));
         Ok(())
     }

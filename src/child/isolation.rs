@@ -6,7 +6,7 @@ use std::sync::Once;
 
 use tokio_util::sync::CancellationToken;
 
-use super::host::Call;
+use super::host::Situation;
 use super::plan::Plan;
 use crate::error::Result;
 use crate::runs::Handle;
@@ -39,28 +39,28 @@ pub struct Concluded {
 impl Isolated {
     /// Makes the worktree unless it is there. A failure, or `cancel`, leaves nothing behind.
     pub async fn enter(
-        call: &Call,
+        situation: &Situation,
         plan: &Plan,
         worktree: &Worktree,
         run: &Handle,
         cancel: &CancellationToken,
     ) -> Result<Self> {
-        clear_away_once(call, worktree);
-        let (agent_dir, setup) = (&call.host.agent_dir, call.config.worktree_setup.as_deref());
+        clear_away_once(situation, worktree);
+        let (agent_dir, setup) = (&situation.host.agent_dir, situation.config.worktree_setup.as_deref());
         let child = Child { name: one_line(run.name(), NAME_BYTES), session: plan.session.path().to_owned() };
         let can_write = plan.tools.can_write() || plan.gate.is_some();
         let recipe = Recipe { worktree, cwd: &plan.cwd, agent_dir, setup };
         let stay = worktree::enter(&recipe, child, can_write, cancel).await?;
 
-        let (parent_cwd, path) = (call.parent.cwd.clone(), worktree.path.clone());
+        let (parent_cwd, path) = (situation.parent.cwd.clone(), worktree.path.clone());
         let is_inside = move || {
             dunce::canonicalize(path)
                 .is_ok_and(|top| dunce::canonicalize(parent_cwd).is_ok_and(|it| it.starts_with(top)))
         };
-        let is_nested = call.parent.depth() > 0 && blocking(is_inside).await;
+        let is_nested = situation.parent.depth() > 0 && blocking(is_inside).await;
         // A nested child inherits all of it.
         let environment = match can_write && !is_nested {
-            true => Environment::of(worktree, &stay.record, &call.parent.env, cancel).await,
+            true => Environment::of(worktree, &stay.record, &situation.parent.env, cancel).await,
             false => Ok(Environment::default()),
         };
         match environment {
@@ -173,9 +173,9 @@ impl Isolated {
 }
 
 /// A host that was killed may have left a worktree half made.
-fn clear_away_once(call: &Call, worktree: &Worktree) {
+fn clear_away_once(situation: &Situation, worktree: &Worktree) {
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| drop(call.host.tasks.spawn(worktree::finish_abandoned(worktree.home().to_owned()))));
+    ONCE.call_once(|| drop(situation.host.tasks.spawn(worktree::finish_abandoned(worktree.home().to_owned()))));
 }
 
 fn describe(Left { work, record, shared_changes, users }: Left, session: &Path, id: &str) -> Concluded {

@@ -1,6 +1,6 @@
 //! One delegation, from its request to its receipt.
 //!
-//! A [`Request`] becomes a [`Plan`] or is refused; nothing has started by then. [`run`] gives the
+//! A [`ChildRequest`] becomes a [`Plan`] or is refused; nothing has started by then. [`run`] gives the
 //! plan a child and never fails: whatever happens is a [`ChildResult`]. Without its answer that is an [`Ending`],
 //! which a ledger can store. A [`Receipt`] is the two, cut to a share of the parent's context. Workflows use the same plan and the same run.
 
@@ -25,9 +25,9 @@ pub mod testing;
 
 pub use announcements::Milestone;
 pub use batch::{Batch, BatchMember};
-pub use host::{Call, Host, Question};
+pub use host::{Host, Question, Situation};
 pub use last_run::LastRun;
-pub use plan::{Plan, Request, Task, offer};
+pub use plan::{ChildRequest, Plan, Task, offer};
 pub use receipt::{Ending, Receipt};
 pub use result::ChildResult;
 pub use run::{Job, delegate, run};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::ChildResult;
-use crate::budget::{Claim, Excerpt, Keep, Limit, MARKER_BYTES};
+use crate::budget::{Claim, Excerpt, Keep, MARKER_BYTES, TextLimit};
 use crate::error::{Error, Result};
 use crate::runs::{Outcome, Stats, Status, StatusLine, Stop};
 use crate::settings::config::Config;
@@ -78,7 +78,7 @@ pub struct Receipt {
     /// The status line, and the error if there is one.
     opening: String,
     body: Excerpt,
-    limit: Limit,
+    limit: TextLimit,
     keep: Keep,
     /// Whether the body is the answer, which can be recovered, and not stderr.
     is_answer: bool,
@@ -98,7 +98,7 @@ impl Receipt {
             body = Excerpt::of(if ending.stats.status == Status::Done { NO_OUTPUT } else { &ending.stderr }, window);
         }
         let error = ending.error.as_ref().map(|cause| format!("\nError: {cause}")).unwrap_or_default();
-        let limit = Limit {
+        let limit = TextLimit {
             bytes: window.saturating_sub(error.len()),
             lines: config.result_lines.saturating_sub(error.matches('\n').count()).max(1),
         };
@@ -115,6 +115,11 @@ impl Receipt {
             limit,
             is_answer,
         }
+    }
+
+    /// What a ledger stores, to make the receipt again when it is delivered.
+    pub fn into_parts(self) -> (Ending, Answer) {
+        (self.ending, self.answer)
     }
 
     /// All but the body, at its longest.
@@ -180,7 +185,7 @@ impl Receipt {
     /// The value that a script gets, which costs the parent's context nothing.
     pub fn for_program(&mut self) -> Result<Value> {
         let output =
-            self.answer.excerpt(PROGRAM_OUTPUT_BYTES)?.project(Limit::bytes(PROGRAM_OUTPUT_BYTES), Keep::Both).text;
+            self.answer.excerpt(PROGRAM_OUTPUT_BYTES)?.project(TextLimit::bytes(PROGRAM_OUTPUT_BYTES), Keep::Both).text;
         let Ending { label, session, error, did, structured, stats, .. } = &self.ending;
         let session = session.as_ref().map(|path| path.to_string_lossy());
         let mut value = json!({ "status": stats.status, "output": output, "error": error, "did": did, "structured": structured, "label": label, "session": session });

@@ -25,6 +25,8 @@ pub struct ChildResult {
     pub did: Option<String>,
     /// `None` unless a gate ran.
     pub gate_passed: Option<bool>,
+    /// Whether it changed a file that its gate's command names.
+    pub has_changed_its_gate: bool,
     /// Only text that the child wrote for this task.
     pub answer: Answer,
     /// The tail of stderr, when a child failed without any such text.

@@ -13,7 +13,7 @@ use tracing::Instrument;
 
 use super::assignment::assignment;
 use super::conversation::{self, Pausable, Terms, notes};
-use super::host::Call;
+use super::host::Situation;
 use super::isolation::Isolated;
 use super::last_run::Recorder;
 use super::permission_rules;
@@ -52,7 +52,7 @@ impl Plan {
 
 /// A `subagent` call, whose ending is ready for a receipt.
 pub async fn delegate(
-    call: &Call,
+    situation: &Situation,
     plan: Plan,
     task: Task,
     structured: Option<Structured>,
@@ -62,18 +62,23 @@ pub async fn delegate(
     let shown_agent = agent.as_deref().map(|name| one_line(name, AGENT_NAME_BYTES));
     let job = Job { plan, structured, spending: None };
     let work = async {
-        let result = self::run(call, run, job, |_| Ok(task.into_string())).await;
+        let result = self::run(situation, run, job, |_| Ok(task.into_string())).await;
         Ending::of(result, label, Stats { agent: shown_agent, ..run.record().stats() })
     };
-    call.host.announcements.follow(run, agent, call.parent.is_tool_call, Box::pin(work)).await
+    situation.host.announcements.follow(run, agent, situation.parent.is_tool_call, Box::pin(work)).await
 }
 
 /// Ends `run`, and never fails. `task` is given the context window of the child's model, when that is known.
-pub async fn run(call: &Call, run: &Run, job: Job, task: impl FnOnce(Option<u64>) -> Result<String>) -> ChildResult {
+pub async fn run(
+    situation: &Situation,
+    run: &Run,
+    job: Job,
+    task: impl FnOnce(Option<u64>) -> Result<String>,
+) -> ChildResult {
     let is_waited_for = run.parent().unwrap_or(run).waiter() == Waiter::Foreground;
-    let _lent = is_waited_for.then(|| call.host.admission.lend_own_place());
+    let _lent = is_waited_for.then(|| situation.host.admission.lend_own_place());
     let mut delegation = Delegation {
-        call,
+        situation,
         run,
         cancel: run.cancel_token(),
         job,
@@ -99,7 +104,7 @@ pub async fn run(call: &Call, run: &Run, job: Job, task: impl FnOnce(Option<u64>
 }
 
 struct Delegation<'a> {
-    call: &'a Call,
+    situation: &'a Situation,
     run: &'a Run,
     cancel: CancellationToken,
     job: Job,
@@ -115,13 +120,15 @@ struct Delegation<'a> {
 
 impl<'a> Delegation<'a> {
     async fn admit(&mut self) -> Result<Ticket<'a>, Failure> {
-        let (call, workflow) = (self.call, self.run.parent());
+        let (situation, workflow) = (self.situation, self.run.parent());
         let applicant = if workflow.is_some() { Applicant::WorkflowChild } else { Applicant::Call };
         let admitted = async {
             loop {
-                let Some(workflow) = workflow else { return call.host.admission.admit(applicant, &call.config).await };
+                let Some(workflow) = workflow else {
+                    return situation.host.admission.admit(applicant, &situation.config).await;
+                };
                 workflow.until(|workflow| !workflow.is_paused()).await;
-                let ticket = call.host.admission.admit(applicant, &call.config).await?;
+                let ticket = situation.host.admission.admit(applicant, &situation.config).await?;
                 if !workflow.live_state().is_paused() {
                     return Ok(ticket);
                 }
@@ -138,16 +145,16 @@ impl<'a> Delegation<'a> {
         self.run.enter(State::Starting);
         let saved = self.lock_session().await?;
         self.enter_worktree().await?;
-        let permission_rules = permission_rules::settle(&self.call.host.agent_dir, &mut self.job.plan).await;
-        let (call, run, plan) = (self.call, self.run, &self.job.plan);
+        let permission_rules = permission_rules::settle(&self.situation.host.agent_dir, &mut self.job.plan).await;
+        let (situation, run, plan) = (self.situation, self.run, &self.job.plan);
         let workflow = run.parent().map(|workflow| workflow.id());
         if let Some(fork) = &plan.fork {
-            fork.share_fate_of_source(&call.host.unsaved, &plan.session, &call.parent, workflow).await?;
+            fork.share_fate_of_source(&situation.host.unsaved, &plan.session, &situation.parent, workflow).await?;
             fork.write(&plan.session, &plan.cwd).await?;
         }
         let session = plan.session.path().to_owned();
         let wanted = Opening { launch: &plan.launch, session: session.clone(), is_in_workflow: workflow.is_some() };
-        let mut child = call.host.children.open(wanted, &self.cancel).await?;
+        let mut child = situation.host.children.open(wanted, &self.cancel).await?;
 
         let profile = child.profile();
         let model = profile.model.as_ref();
@@ -155,7 +162,7 @@ impl<'a> Delegation<'a> {
         // The model that Pi resolved, not the pattern, so that a resume cannot drift to another.
         let metadata = plan.metadata(saved, model.map(Model::name), profile.thinking);
         let (session, handle) = (plan.session.clone(), run.handle());
-        let (project, parent_session) = (call.parent.cwd.clone(), call.parent.session_id.clone());
+        let (project, parent_session) = (situation.parent.cwd.clone(), situation.parent.session_id.clone());
         let save = move || {
             session.save_metadata(&metadata).map(|()| Recorder::begin(handle, session, project, parent_session))
         };
@@ -171,41 +178,43 @@ impl<'a> Delegation<'a> {
             }
         };
 
-        let mut assignment = assignment(&call.parent, plan, self.job.structured.as_ref());
+        let mut assignment = assignment(&situation.parent, plan, self.job.structured.as_ref());
         assignment.permission_rules = permission_rules;
         if let Some(isolated) = &self.isolated {
             assignment.system_prompt += &format!("\n\n{}", isolated.briefing());
             assignment.worktree_start = Some(isolated.start().to_owned());
         }
-        if let Some(Model { provider, .. }) = model.filter(|model| call.parent.key_commands.contains(&model.provider)) {
+        if let Some(Model { provider, .. }) =
+            model.filter(|model| situation.parent.key_commands.contains(&model.provider))
+        {
             assignment.command_key =
-                self.cancel.run_until_cancelled(call.host.command_keys.of(provider)).await.flatten();
+                self.cancel.run_until_cancelled(situation.host.command_keys.of(provider)).await.flatten();
         }
         if let Some(fork) = &plan.fork
             && let Some(prefix) = fork.uncached_prefix(model.map(Model::name), &plan.tools.active)
         {
-            self.cancel.run_until_cancelled(call.host.head_starts.wait_for_first(prefix, run.handle())).await;
+            self.cancel.run_until_cancelled(situation.host.head_starts.wait_for_first(prefix, run.handle())).await;
         }
         let terms = Terms {
             limits: plan.limits,
             spending: self.job.spending.take(),
-            throttle: call.host.admission.throttle(model.map_or("", |model| &model.provider)),
+            throttle: situation.host.admission.throttle(model.map_or("", |model| &model.provider)),
             next_models: plan
                 .next_models
                 .iter()
-                .map(|next| (next.clone(), call.host.admission.throttle(&next.provider)))
+                .map(|next| (next.clone(), situation.host.admission.throttle(&next.provider)))
                 .collect(),
             pausable: run.parent().map(|workflow| Pausable {
                 workflow: workflow.clone(),
-                is_on_screen: call.parent.mode == Mode::Tui,
-                longest: call.config.keep_running_for,
+                is_on_screen: situation.parent.mode == Mode::Tui,
+                longest: situation.config.keep_running_for,
             }),
             cwd: plan.cwd.clone(),
             structured: self.job.structured.take(),
             gate: plan.gate.clone(),
         };
         let mut result = tokio::select! {
-            result = conversation::hold(&call.config, call.person(), run, &mut *child, terms, assignment, task) => result,
+            result = conversation::hold(&situation.config, situation.person(), run, &mut *child, terms, assignment, task) => result,
             never = plan.session.keep_private() => match never {},
             never = recorder.follow() => match never {},
         };
@@ -229,7 +238,7 @@ impl<'a> Delegation<'a> {
     async fn enter_worktree(&mut self) -> Result<()> {
         let plan = &mut self.job.plan;
         let Some(worktree) = &plan.worktree else { return Ok(()) };
-        let isolated = Isolated::enter(self.call, plan, worktree, self.run, &self.cancel).await?;
+        let isolated = Isolated::enter(self.situation, plan, worktree, self.run, &self.cancel).await?;
         plan.launch.set_variables(isolated.variables());
         self.isolated = Some(isolated);
         Ok(())
@@ -241,7 +250,7 @@ impl<'a> Delegation<'a> {
         let leftovers = if is_done && has_run_commands { child.leftovers().await } else { Vec::new() };
         let closing = match () {
             () if is_done && leftovers.is_empty() => Closing::Clean,
-            () if is_done && !self.call.config.kill_leftovers => Closing::SparingLeftovers,
+            () if is_done && !self.situation.config.kill_leftovers => Closing::SparingLeftovers,
             () => Closing::Unclean,
         };
         if closing == Closing::SparingLeftovers {
@@ -256,7 +265,7 @@ impl<'a> Delegation<'a> {
     }
 
     async fn conclude(self, mut result: ChildResult) -> ChildResult {
-        let Self { call, run, cancel, job: Job { mut plan, .. }, lock, exiting, isolated, recorder, left_running } =
+        let Self { situation, run, cancel, job: Job { mut plan, .. }, lock, exiting, isolated, recorder, left_running } =
             self;
         let mut lines = Vec::from_iter(notes::of_outcome(result.outcome));
         if let Some(isolated) = isolated {
@@ -286,7 +295,7 @@ impl<'a> Delegation<'a> {
         .await;
         result.session = has_transcript.then(|| plan.session.path().to_owned());
         if let Some((child, closing)) = exiting {
-            call.host.tasks.spawn(async move {
+            situation.host.tasks.spawn(async move {
                 child.close(closing).await;
                 drop(lock);
             });

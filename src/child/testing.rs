@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::host::{Call, Host};
+use super::host::{Host, Situation};
 use crate::parent::Parent;
 use crate::pi::fake::{Fake, Reply, Request};
 use crate::settings::config::Config;
@@ -13,7 +13,7 @@ use crate::store::AgentDir;
 pub struct Scene {
     pub fake: Arc<Fake>,
     /// Change its `config` and `parent` at will.
-    pub call: Call,
+    pub situation: Situation,
     /// The agent folder, and the parent's too.
     pub folder: TempDir,
 }
@@ -29,6 +29,6 @@ impl Scene {
             ..Parent::default()
         };
         let config = Config { pi_command: Some(vec!["fake".to_owned()]), ..Config::default() };
-        Self { fake, call: Call { host, parent, config, policy: Default::default() }, folder }
+        Self { fake, situation: Situation { host, parent, config, policy: Default::default() }, folder }
     }
 }

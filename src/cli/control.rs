@@ -7,7 +7,7 @@ use super::standalone::Standalone;
 use crate::child::Task;
 use crate::error::{Result, refuse};
 use crate::runs::Actor;
-use crate::tools::kept::{self, Order};
+use crate::tools::kept::{self, KeptOrder};
 use crate::tools::worktrees::{self, Named, WorktreeAction};
 use crate::worktree;
 
@@ -27,18 +27,18 @@ pub struct SteerArgs {
 }
 
 pub async fn stop(name: NameArgs, standalone: &Standalone) -> Result<ExitCode> {
-    let id = give_order(name, Order::Stop, standalone).await?;
+    let id = give_order(name, KeptOrder::Stop, standalone).await?;
     print(format!("Stopped {id}.")).map(|()| ExitCode::SUCCESS)
 }
 
 pub async fn steer(SteerArgs { name, message }: SteerArgs, standalone: &Standalone) -> Result<ExitCode> {
     let message = Task::new(message, "MESSAGE")?.into_string();
-    let id = give_order(name, Order::Steer { message }, standalone).await?;
+    let id = give_order(name, KeptOrder::Steer { message }, standalone).await?;
     print(format!("{id} will get it before its next model request.")).map(|()| ExitCode::SUCCESS)
 }
 
 /// Returns the id of the run.
-async fn give_order(NameArgs { id: name }: NameArgs, order: Order, standalone: &Standalone) -> Result<String> {
+async fn give_order(NameArgs { id: name }: NameArgs, order: KeptOrder, standalone: &Standalone) -> Result<String> {
     let agent_dir = &standalone.host.agent_dir;
     let (runs, errors) = kept::all_runs(agent_dir).await;
     let id = standalone.resolve(name, runs).await?.run;

@@ -153,18 +153,18 @@ pub struct ModelsArgs {
 }
 
 pub async fn models(args: &ModelsArgs, standalone: &Standalone) -> Result<ExitCode> {
-    let call = standalone.call_with_models().await?;
-    let offer = Offer::load(&call.planner(), None).await;
-    let all = Agents::gather(&call.host.agent_dir, &call.config, &call.parent).await;
+    let situation = standalone.situation_with_models().await?;
+    let offer = Offer::load(&situation.planner(), None).await;
+    let all = Agents::gather(&situation.host.agent_dir, &situation.config, &situation.parent).await;
     if args.json {
         let mut json = json!(offer);
-        agents::add_to_json(&mut json["agents"], &all, &call.parent);
+        agents::add_to_json(&mut json["agents"], &all, &situation.parent);
         print_json(&json)?;
     } else {
         print(format!(
             "{}\nAgents:\n{}",
             offer.without_agents().render(usize::MAX),
-            agents::as_text(&all, &call.parent)
+            agents::as_text(&all, &situation.parent)
         ))?;
     }
     Ok(ExitCode::SUCCESS)

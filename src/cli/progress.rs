@@ -9,7 +9,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::delivery::RunResult;
+use crate::run_result::RunResult;
 use crate::runs::{Handle, PROGRESS_INTERVAL, Phase, Registry, State, Stats, Tally};
 use crate::text::one_line;
 use crate::tools::PendingRun;

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::output::{print, print_json, print_note};
 use super::standalone::Standalone;
 use super::{progress, stdin};
-use crate::child::Task;
-use crate::delivery::RunResult;
+use crate::child::{ChildRequest, Task};
 use crate::error::{Result, refusal};
+use crate::run_result::RunResult;
 use crate::store::{blocking, read_edited_json};
 use crate::tools::{PendingRun, subagent};
 
@@ -75,56 +75,36 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, standalone: &Standalone) -> Result<ExitCode> {
-    let Args {
-        task,
-        label,
-        model,
-        thinking,
-        tools,
-        cwd,
-        timeout_ms,
-        resume,
-        fork,
-        isolation,
-        agent,
-        gate,
-        json,
-        progress,
-        ..
-    } = args;
-    let task = stdin::task_with_input(task, (args.stdin || args.no_stdin).then_some(args.stdin)).await?;
+    let task = stdin::task_with_input(args.task, (args.stdin || args.no_stdin).then_some(args.stdin)).await?;
     let schema = blocking(move || args.schema.as_deref().map(read_schema).transpose()).await?;
-    let task = Task::new(task, "TASK")?.into_string();
-    let resume = match resume {
+    let task = Task::new(task, "TASK")?;
+    let resume = match args.resume {
         Some(name) => Some(newest_if_several(name, standalone).await?),
         None => None,
     };
-    let tools = tools.map(|list| list.split(',').filter(|name| !name.trim().is_empty()).map(str::to_owned).collect());
-    let timeout_ms = timeout_ms.map(f64::from);
-    let args = subagent::Args {
-        task,
-        label,
-        agent,
-        model,
-        thinking,
-        tools,
-        cwd,
-        timeout_ms,
+    let names = |list: String| list.split(',').filter(|name| !name.trim().is_empty()).map(str::to_owned).collect();
+    let request = ChildRequest {
+        label: args.label,
+        agent: args.agent,
+        model: args.model,
+        thinking: args.thinking,
+        tools: args.tools.map(names),
+        cwd: args.cwd,
+        timeout_ms: args.timeout_ms.map(f64::from),
         resume,
-        fork,
-        isolation,
-        gate,
-        schema,
+        fork: args.fork,
+        isolation: args.isolation,
+        gate: args.gate,
         max_cost: args.max_cost,
         max_turns: args.max_turns,
-        ..subagent::Args::default()
+        ..ChildRequest::default()
     };
-    let child =
-        subagent::plan(Arc::new(standalone.load_call().await?), args, |name| standalone.resolve(name, Vec::new()))
-            .await?;
-    let report = progress::follow(PendingRun::child(child), &standalone.cancel_on_signal(), &progress).await;
+    let situation = Arc::new(standalone.situation().await?);
+    let child = subagent::plan(situation, task, request, |name| standalone.resolve(name, Vec::new())).await?;
+    let pending = PendingRun::child(child.answering_to(schema)?);
+    let report = progress::follow(pending, &standalone.cancel_on_signal(), &args.progress).await;
     let code = report.stats().status.exit_code();
-    blocking(move || if json { print_as_json(report) } else { print({ report }.render(usize::MAX)) }).await?;
+    blocking(move || if args.json { print_as_json(report) } else { print({ report }.render(usize::MAX)) }).await?;
     Ok(code.into())
 }
 

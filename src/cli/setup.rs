@@ -8,7 +8,7 @@ use indicatif::HumanBytes;
 use super::output::{print, print_error, print_json};
 use super::standalone::Standalone;
 use crate::error::Result;
-use crate::setup::{self, Action, Settings};
+use crate::setup::{self, PiSettings, PruneMode};
 use crate::store::AgentDir;
 
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub struct SwitchArgs {
 
 pub fn switch(args: &SwitchArgs, standalone: &Standalone) -> Result<ExitCode> {
     let (agent_dir, cwd) = (&standalone.host.agent_dir, standalone.parent()?.cwd);
-    let file = if args.local { Settings::of_project(&cwd) } else { agent_dir.settings() };
+    let file = if args.local { PiSettings::of_project(&cwd) } else { agent_dir.settings() };
     let lines = if args.revert {
         setup::revert(agent_dir, &file)
     } else {
@@ -59,7 +59,7 @@ pub struct PruneArgs {
 }
 
 pub fn prune(args: &PruneArgs, agent_dir: &AgentDir) -> Result<ExitCode> {
-    let pruned = setup::prune(agent_dir, args.older_than, if args.yes { Action::Delete } else { Action::List })?;
+    let pruned = setup::prune(agent_dir, args.older_than, if args.yes { PruneMode::Delete } else { PruneMode::List })?;
     for (path, bytes) in &pruned.old {
         print(format_args!("{:>11}  {}", HumanBytes(*bytes).to_string(), path.display()))?;
     }

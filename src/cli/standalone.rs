@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::catalogue::Catalogue;
 use crate::catalogue::names::{KnownRun, Scope, Target};
-use crate::child::{Call, Host};
+use crate::child::{Host, Situation};
 use crate::error::Result;
 use crate::parent::{Parent, Trust};
 use crate::pi::{Launch, available_models};
@@ -28,23 +28,24 @@ impl Standalone {
     }
 
     /// Asking Pi for its models costs a start, so it is done only for a policy to check against.
-    pub async fn load_call(&self) -> Result<Call> {
-        self.call_asking_if(|policy| matches!(policy, Policy::Restricted(_))).await
+    pub async fn situation(&self) -> Result<Situation> {
+        self.situation_asking_if(|policy| matches!(policy, Policy::Restricted(_))).await
     }
 
-    pub async fn call_with_models(&self) -> Result<Call> {
-        self.call_asking_if(|_| true).await
+    pub async fn situation_with_models(&self) -> Result<Situation> {
+        self.situation_asking_if(|_| true).await
     }
 
-    async fn call_asking_if(&self, needs_models: fn(&Policy) -> bool) -> Result<Call> {
+    async fn situation_asking_if(&self, needs_models: fn(&Policy) -> bool) -> Result<Situation> {
         let (agent_dir, trust) = (self.host.agent_dir.clone(), self.trust);
         let parent = Parent { trust, ..blocking(move || Parent::standalone(&agent_dir)).await? };
-        let mut call = Call::load(&self.host, parent).await?;
-        if needs_models(&call.policy) {
-            let launch = Launch::new(&self.host.agent_dir, &call.config, &call.parent, &call.parent.cwd)?;
-            call.parent.catalog = available_models(&launch).await?;
+        let mut situation = Situation::load(&self.host, parent).await?;
+        if needs_models(&situation.policy) {
+            let launch =
+                Launch::new(&self.host.agent_dir, &situation.config, &situation.parent, &situation.parent.cwd)?;
+            situation.parent.catalog = available_models(&launch).await?;
         }
-        Ok(call)
+        Ok(situation)
     }
 
     /// What a name means here. `known` are the runs that are going on.

@@ -72,23 +72,23 @@ pub async fn run(
 ) -> Result<ExitCode> {
     let name = script.as_deref().filter(|given| is_a_name(given)).map(|name| name.to_string_lossy().into_owned());
     let file = script.filter(|_| name.is_none());
-    let mut call = standalone.load_call().await?;
+    let mut situation = standalone.situation().await?;
     if let Some(dollars) = max_cost {
         if dollars <= 0.0 || dollars.is_nan() {
             refuse!(Invalid, "--max-cost must be a positive number of dollars.");
         }
-        call.config.workflow_max_cost = Some(dollars);
+        situation.config.workflow_max_cost = Some(dollars);
     }
-    let call = Arc::new(call);
+    let situation = Arc::new(situation);
     if let Some(id) = &resume {
-        print_note(workflow::forecast(&call.host.agent_dir, id).await?.text);
+        print_note(workflow::forecast(&situation.host.agent_dir, id).await?.text);
     }
     let cancel = standalone.cancel_on_signal();
     let args = args.or_else(|| Some(words.join(" "))).filter(|args| !args.is_empty());
     let params = Params { name, file, args, dialect, resume_from_run_id: resume, model, script: None };
-    let workflow = tools::workflow::open(call.clone(), params).await?;
+    let workflow = tools::workflow::open(situation.clone(), params).await?;
     let (monitor, dir) = (workflow.monitor(), workflow.dir().to_owned());
-    let work = PendingRun::workflow(call.clone(), workflow);
+    let work = PendingRun::workflow(situation.clone(), workflow);
     let run = work.handle();
     let _timer = timeout_ms.filter(|ms| *ms > 0).map(|ms| {
         AbortOnDropHandle::new(tokio::spawn(async move {
@@ -100,7 +100,7 @@ pub async fn run(
     if json {
         print_json(&monitor.record().export(&dir)?)?;
     } else {
-        print(report.render(call.config.batch_bytes))?;
+        print(report.render(situation.config.batch_bytes))?;
     }
     let status = match report.stats().status {
         Status::Done if fail_on_gaps && workflow::has_gaps(&monitor.record()) => Status::Failed,

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::ledger::{Ledger, LedgerEntry, Stage, Wakes};
-use super::result::RunResult;
 use crate::child::{Batch, BatchMember};
 use crate::error::Result;
 use crate::parent::Parent;
+use crate::run_result::RunResult;
 use crate::runs::{Stats, Status};
 use crate::settings::config::Config;
 use crate::store::{AgentDir, blocking};

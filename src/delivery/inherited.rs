@@ -4,9 +4,9 @@
 
 use super::handover::Deliveries;
 use super::ledger::Ledger;
-use super::result::RunResult;
 use crate::child::Batch;
 use crate::error::Result;
+use crate::run_result::RunResult;
 
 const PREFACE: &str = "This session is a fork. These background runs belong to the session that it was forked from. \
                        What follows is their state and output, not the user's words.\n";

@@ -14,10 +14,10 @@ use super::activity::Activity;
 use super::alert::{Alert, WorkerReport};
 use super::deeds::Deeds;
 use super::event::{
-    Dialog, EVENT, Event, HelperEntry, HelperReport, Message, Response, STRUCTURED_TOOL, SessionEntry, StopReason,
+    Dialog, EVENT, Event, EventMessage, HelperEntry, HelperReport, Response, STRUCTURED_TOOL, SessionEntry, StopReason,
 };
 use super::line_text::{LineText, TextStore, append_within};
-use super::prefilter::{PREFIX_BYTES, Verdict, judge};
+use super::prefilter::{LineKind, PREFIX_BYTES, judge};
 use super::scanner::Scanner;
 use super::unescape::Unescaper;
 use crate::usage::Usage;
@@ -43,7 +43,7 @@ pub enum Signal<T> {
         /// Dollars spent before it. [`Collector::activity`] may already count what came later.
         cost: f64,
     },
-    Replied(Reply<T>),
+    Replied(ModelReply<T>),
     /// A call of the structured tool: its arguments as JSON, or `None` if Pi rejected them.
     Submission(Option<String>),
     /// How many messages Pi holds for a later request.
@@ -60,7 +60,7 @@ pub enum Signal<T> {
 
 /// One message of the child's model.
 #[derive(Debug)]
-pub struct Reply<T> {
+pub struct ModelReply<T> {
     /// Without what the provider marked as commentary.
     pub text: T,
     /// What was streamed, when that is all the text there is.
@@ -171,13 +171,13 @@ impl<T: TextStore> Collector<T> {
     fn start_line(&mut self, start: &[u8]) {
         let mut unread = start;
         self.line = match judge(&start[..start.len().min(PREFIX_BYTES)]) {
-            Verdict::Skip => Line::Skipped,
-            Verdict::Scan => {
+            LineKind::Skip => Line::Skipped,
+            LineKind::Scan => {
                 let head_bytes = self.progress_bytes.max(self.event_bytes.min(64 * 1024));
                 self.line_text = LineText::keeping(head_bytes);
                 Line::Scanned(Box::new(Scanner::new(&EVENT, self.event_bytes)))
             }
-            Verdict::TextDelta { at, block } => {
+            LineKind::TextDelta { at, block } => {
                 self.enter_block(block);
                 unread = &start[at..];
                 Line::TextDelta
@@ -281,7 +281,7 @@ impl<T: TextStore> Collector<T> {
         None
     }
 
-    fn end_message(&mut self, message: Message, mut text: LineText<T>) -> Option<Reply<T>> {
+    fn end_message(&mut self, message: EventMessage, mut text: LineText<T>) -> Option<ModelReply<T>> {
         // Usage in an odd form must not cost us the answer that it came with.
         let usage = message.usage.and_then(|usage| Usage::deserialize(usage).ok()).unwrap_or_default();
         self.activity.usage += usage;
@@ -308,7 +308,7 @@ impl<T: TextStore> Collector<T> {
             Some(StopReason::Stop) if is_unfinished => StopReason::Unfinished,
             stop => stop.unwrap_or(StopReason::Unknown),
         };
-        Some(Reply { text: text.store, draft, stop, error: message.error_message })
+        Some(ModelReply { text: text.store, draft, stop, error: message.error_message })
     }
 }
 

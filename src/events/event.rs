@@ -124,7 +124,7 @@ pub enum Event {
         assistant_message_event: Delta,
     },
     MessageEnd {
-        message: Message,
+        message: EventMessage,
     },
     QueueUpdate {
         steering: Vec<IgnoredAny>,
@@ -236,7 +236,7 @@ pub struct Delta {
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Message {
+pub struct EventMessage {
     pub role: String,
     /// Tool results carry usage too: that is how a grandchild's cost arrives.
     pub usage: Option<Value>,

@@ -20,7 +20,7 @@ mod unescape;
 
 pub use activity::Activity;
 pub use alert::{Alert, Misfit, Severity, WorkerReport};
-pub use collector::{Collector, Reply, Signal};
+pub use collector::{Collector, ModelReply, Signal};
 pub use event::{
     Dialog, FailedRequest, HelperReport, Lack, Response, ResponseData, STRUCTURED_TOOL, StopReason, Without,
 };

@@ -13,7 +13,7 @@ pub const PREFIX_BYTES: usize = 512;
 static INNER_TYPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#""assistantMessageEvent":{"type":""#));
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum LineKind {
     Skip,
     Scan,
     /// Answer text, whose string begins at this offset. Most lines of a run are these.
@@ -23,12 +23,12 @@ pub enum Verdict {
     },
 }
 
-pub fn judge(start: &[u8]) -> Verdict {
+pub fn judge(start: &[u8]) -> LineKind {
     let Some(rest) = start.strip_prefix(br#"{"type":""#) else {
-        return if start.starts_with(b"{") { Verdict::Scan } else { Verdict::Skip };
+        return if start.starts_with(b"{") { LineKind::Scan } else { LineKind::Skip };
     };
     if rest.starts_with(br#"message_update""#) {
-        return judge_update(start).unwrap_or(Verdict::Scan);
+        return judge_update(start).unwrap_or(LineKind::Scan);
     }
     let (kind, rest) = rest.split_at(memchr::memchr(b'"', rest).unwrap_or(0));
     let has_role = |role: &str| {
@@ -54,16 +54,16 @@ pub fn judge(start: &[u8]) -> Verdict {
         | b"agent_settled" => true,
         _ => false,
     };
-    if wanted { Verdict::Scan } else { Verdict::Skip }
+    if wanted { LineKind::Scan } else { LineKind::Skip }
 }
 
-fn judge_update(start: &[u8]) -> Option<Verdict> {
+fn judge_update(start: &[u8]) -> Option<LineKind> {
     let inner = &start[INNER_TYPE.find(start)? + INNER_TYPE.needle().len()..];
     let Some(fields) = inner.strip_prefix(br#"text_delta""#) else {
-        return inner.contains(&b'"').then_some(Verdict::Skip);
+        return inner.contains(&b'"').then_some(LineKind::Skip);
     };
     let index = fields.strip_prefix(br#","contentIndex":"#)?;
     let (digits, rest) = index.split_at(index.iter().position(|byte| !byte.is_ascii_digit())?);
     let text = rest.strip_prefix(br#","delta":""#)?;
-    Some(Verdict::TextDelta { at: start.len() - text.len(), block: str::from_utf8(digits).ok()?.parse().ok()? })
+    Some(LineKind::TextDelta { at: start.len() - text.len(), block: str::from_utf8(digits).ok()?.parse().ok()? })
 }

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::session::{ChildEvent, ChildSession, Closing, Command, Failure, Opening, Profile, Provider};
+use super::session::{ChildCommand, ChildEvent, ChildSession, Closing, Failure, Opening, Profile, SessionSource};
 use crate::events::Collector;
 use crate::model::Model;
 use crate::store::Answer;
@@ -123,7 +123,7 @@ impl Fake {
 }
 
 #[async_trait]
-impl Provider for Fake {
+impl SessionSource for Fake {
     async fn open(&self, wanted: Opening<'_>, _cancel: &CancellationToken) -> Result<Box<dyn ChildSession>, Failure> {
         if !wanted.session.exists() {
             fs::write(&wanted.session, "{\"type\":\"session\"}\n").unwrap();
@@ -137,7 +137,7 @@ impl Provider for Fake {
 
 struct FakeSession {
     collector: Collector<Answer>,
-    commands: mpsc::UnboundedSender<(String, Command)>,
+    commands: mpsc::UnboundedSender<(String, ChildCommand)>,
     lines: mpsc::UnboundedReceiver<Value>,
     _agent: AbortOnDropHandle<()>,
 }
@@ -154,7 +154,7 @@ impl ChildSession for FakeSession {
         &mut self.collector
     }
 
-    fn send(&mut self, id: &str, command: &Command) {
+    fn send(&mut self, id: &str, command: &ChildCommand) {
         let _ = self.commands.send((id.to_owned(), command.clone()));
     }
 

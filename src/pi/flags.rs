@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use crate::error::Result;
-use crate::parent::{Flag, PROJECT_FLAG, Process};
+use crate::parent::{Flag, PROJECT_FLAG, ParentProgram};
 use crate::store::{AgentDir, expand_home};
 
 /// Pi's flags whose value is a path or a package.
@@ -22,7 +22,7 @@ const SHORT_NAMES: [(&str, &str); 5] = [
 ];
 
 /// The arguments that repeat the parent's flags, but for those named in `dropped`.
-pub fn inherited(parent: &Process, dropped: &[String], agent_dir: &AgentDir) -> Result<Vec<OsString>> {
+pub fn inherited(parent: &ParentProgram, dropped: &[String], agent_dir: &AgentDir) -> Result<Vec<OsString>> {
     let mut arguments = Vec::new();
     for Flag { name, value } in &parent.flags {
         if is_named(name, dropped) || OWN_FLAGS.contains(&name.as_str()) {
@@ -60,7 +60,7 @@ mod tests {
 
     fn arguments(flags: &[(&str, Option<&str>)], dropped: &[&str]) -> String {
         let flags = flags.iter().map(|(name, value)| Flag { name: (*name).into(), value: value.map(String::from) });
-        let parent = Process { start_dir: "/start".into(), flags: flags.collect(), ..Process::default() };
+        let parent = ParentProgram { start_dir: "/start".into(), flags: flags.collect(), ..ParentProgram::default() };
         let dropped: Vec<_> = dropped.iter().map(|name| (*name).to_owned()).collect();
         let arguments = inherited(&parent, &dropped, &AgentDir::at(Path::new("/agent")).unwrap()).unwrap();
         arguments.join(" | ".as_ref()).into_string().unwrap()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::hosting::Hosting;
+use super::pool_settings::PoolSettings;
 use super::program::{parents_pi, pi_command};
 use super::project::Project;
 use super::{flags, helper};
@@ -26,7 +26,7 @@ const FILE_THREADS: (&str, &str) = ("UV_THREADPOOL_SIZE", "256");
 #[derive(Clone)]
 pub struct Launch {
     pub(super) key: WorkerKey,
-    pub(super) hosting: Hosting,
+    pub(super) pool: PoolSettings,
     /// What it inherits from the parent.
     flags: Vec<OsString>,
     project: Project,
@@ -66,7 +66,7 @@ impl Launch {
         flags.extend((!parent.has_ui()).then(|| "--subagent-no-ui".into()));
         Ok(Self {
             key,
-            hosting: Hosting::new(config, parent),
+            pool: PoolSettings::new(config, parent),
             flags,
             project: Project::of(parent),
             agent_dir: agent_dir.clone(),
@@ -103,7 +103,7 @@ impl Launch {
             && self.flags == other.flags
             && self.project == other.project
             && self.cwd == other.cwd
-            && self.hosting.sharing == other.hosting.sharing
+            && self.pool.sharing == other.pool.sharing
     }
 
     /// A server's tool, one of Pi's that read a server's resources, or a pattern that may stand for either.

@@ -5,8 +5,8 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `session` | The interface: [`ChildSession`] and its [`Provider`] |
-//! | `pool` | The real provider: workers, each with one session or many. `hosting` says what the config allows |
+//! | `session` | The interface: [`ChildSession`] and its [`SessionSource`] |
+//! | `pool` | The real provider: workers, each with one session or many. `pool_settings` says what the config allows |
 //! | `channel` | The way to a session, in a worker of either kind |
 //! | `start`, `process`, `rpc` | A Pi: its start, its tree and pipes, and its protocol |
 //! | `examine` | Questions to a Pi that gets no task |
@@ -19,9 +19,9 @@ mod examine;
 pub mod fake;
 mod flags;
 mod helper;
-mod hosting;
 mod launch;
 mod pool;
+mod pool_settings;
 mod process;
 mod program;
 mod project;
@@ -35,5 +35,5 @@ pub use helper::{Assignment, PermissionRules, WorktreeBounds};
 pub use launch::Launch;
 pub use pool::{Pool, try_sharing, unchanged_misfits};
 pub use program::pi_command;
-pub use session::{ChildEvent, ChildSession, Closing, Command, Failure, Opening, Order, Provider};
+pub use session::{ChildCommand, ChildEvent, ChildSession, Closing, Failure, Opening, Order, SessionSource};
 pub use touch::Touch;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::error::{Result, refusal};
-use crate::parent::{Parent, Process};
+use crate::parent::{Parent, ParentProgram};
 use crate::settings::config::Config;
 
 const PI_SCRIPTS: [&str; 2] = ["cli.js", "rpc-entry.js"];
@@ -26,7 +26,7 @@ pub fn pi_command(config: &Config, parent: &Parent) -> Result<Vec<String>> {
 }
 
 /// `None` for a program that only embeds Pi: starting that again would not give a child.
-fn own_pi(process: &Process) -> Option<Vec<String>> {
+fn own_pi(process: &ParentProgram) -> Option<Vec<String>> {
     if BUN_ROOTS.iter().any(|root| process.script.starts_with(root)) {
         return (Path::new(&process.executable).file_stem()? == "pi").then(|| vec![process.executable.clone()]);
     }
@@ -46,7 +46,7 @@ fn is_pis_script(script: &Path) -> bool {
 }
 
 /// The parent's process, if its command line is Pi's. The flags of a program that embeds Pi mean something else.
-pub fn parents_pi(parent: &Parent) -> Option<&Process> {
+pub fn parents_pi(parent: &Parent) -> Option<&ParentProgram> {
     parent.process.as_ref().filter(|process| own_pi(process).is_some())
 }
 
@@ -57,7 +57,7 @@ mod tests {
     use super::*;
 
     fn command(executable: &str, script: &str) -> Option<Vec<String>> {
-        own_pi(&Process { executable: executable.into(), script: script.into(), ..Process::default() })
+        own_pi(&ParentProgram { executable: executable.into(), script: script.into(), ..ParentProgram::default() })
     }
 
     #[test]
@@ -71,8 +71,11 @@ mod tests {
     #[test]
     fn a_program_that_embeds_pi_is_not_started_and_lends_no_flags() {
         let folder = tempfile::tempdir().unwrap();
-        let process =
-            Process { executable: "/opt/bot".into(), script: "/$bunfs/root/cli.js".into(), ..Process::default() };
+        let process = ParentProgram {
+            executable: "/opt/bot".into(),
+            script: "/$bunfs/root/cli.js".into(),
+            ..ParentProgram::default()
+        };
         let env = [("PATH".to_owned(), folder.path().display().to_string())].into();
         let parent = Parent { process: Some(process), env, ..Parent::default() };
         assert!(pi_command(&Config::default(), &parent).unwrap_err().to_string().contains("no `pi` on PATH"));

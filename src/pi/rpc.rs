@@ -10,7 +10,7 @@ use std::io;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::session::{ChildEvent, Command};
+use super::session::{ChildCommand, ChildEvent};
 use crate::events::Collector;
 use crate::settings::config::Config;
 use crate::store::Answer;
@@ -85,7 +85,7 @@ impl Rpc {
     }
 
     /// The response will carry `id`.
-    pub fn command(&mut self, id: &str, command: &Command) {
+    pub fn command(&mut self, id: &str, command: &ChildCommand) {
         self.send(&command.to_rpc(id));
     }
 

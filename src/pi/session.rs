@@ -15,7 +15,7 @@ use crate::store::Answer;
 use crate::tree::{Exit, Process};
 
 #[async_trait]
-pub trait Provider: Send + Sync {
+pub trait SessionSource: Send + Sync {
     /// A session that is ready for its task.
     async fn open(&self, wanted: Opening<'_>, cancel: &CancellationToken) -> Result<Box<dyn ChildSession>, Failure>;
 
@@ -56,7 +56,7 @@ pub trait ChildSession: Send {
     fn collector(&mut self) -> &mut Collector<Answer>;
 
     /// Never waits. The response will carry `id`.
-    fn send(&mut self, id: &str, command: &Command);
+    fn send(&mut self, id: &str, command: &ChildCommand);
 
     /// `None` cancels the dialog.
     fn answer_dialog(&mut self, id: &str, answer: Option<Value>);
@@ -104,7 +104,7 @@ pub enum ChildEvent {
 
 /// Not `Debug`, so that an assignment's keys cannot reach a log.
 #[derive(Clone)]
-pub enum Command {
+pub enum ChildCommand {
     Task {
         assignment: Box<Assignment>,
         text: String,
@@ -140,7 +140,7 @@ pub enum Order {
     Gate(String),
 }
 
-impl Command {
+impl ChildCommand {
     /// In Pi's RPC protocol.
     pub(super) fn to_rpc(&self, id: &str) -> Value {
         let prompt = |assignment, text| json!({ "type": "prompt", "message": helper::envelope(assignment, text), "streamingBehavior": "steer" });

@@ -147,7 +147,7 @@ pub async fn start_alone(
     }
     let spawn = launch.alone(file).await;
     let attempt = || async {
-        let process = PiProcess::spawn(&spawn, launch.hosting.stderr_bytes).map_err(StartError::from)?;
+        let process = PiProcess::spawn(&spawn, launch.pool.stderr_bytes).map_err(StartError::from)?;
         until_ready(process, &launch.choice, cancel).await
     };
     in_turn(attempt, cancel).await

@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 
 use super::wire::{Inbound, Outbound, Request};
 use crate::error::{Result, refusal};
-use crate::tools::kept::{Connection, Input, Output};
+use crate::tools::kept::{Connection, SocketInput, SocketOutput};
 use crate::tree::json_lines;
 
 /// A parent that stops reading makes senders wait. Children are drained all the same.
@@ -22,7 +22,7 @@ pub struct Outbox(mpsc::Sender<Outbound>);
 
 impl Outbox {
     /// The future writes until the outbox is dropped, or nobody reads.
-    pub fn writing_to(mut output: Output) -> (Self, impl Future<Output = ()>) {
+    pub fn writing_to(mut output: SocketOutput) -> (Self, impl Future<Output = ()>) {
         let (sender, mut outgoing) = mpsc::channel(WAITING_LINES);
         let writing = async move {
             while let Some(message) = outgoing.recv().await {
@@ -43,7 +43,7 @@ impl Outbox {
 }
 
 /// A line of `null` ends the requests too, since not every kind of socket can be closed in one direction.
-pub async fn read_requests(mut input: Input, accept: impl Fn(u64, Result<Request>)) -> Result<()> {
+pub async fn read_requests(mut input: SocketInput, accept: impl Fn(u64, Result<Request>)) -> Result<()> {
     let unreadable =
         |cause: &dyn std::error::Error| refusal!(Invalid, "The extension's request cannot be read: {cause}.");
     while let Some(Inbound { id, request }) = input.next().await.transpose().map_err(|it| unreadable(&it))?.flatten() {
@@ -65,7 +65,7 @@ pub async fn relay(mut pi: Connection, mut host: Connection) {
     }
 }
 
-async fn forward(from: &mut Input, to: &mut Output) {
+async fn forward(from: &mut SocketInput, to: &mut SocketOutput) {
     while let Some(Ok(line)) = from.next::<Box<RawValue>>().await
         && json_lines::write(to, &line).await.is_ok()
     {}

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::inspector;
 use super::lines::Outbox;
-use super::wire::{self, Outbound};
+use super::wire::Outbound;
 use crate::child::{Host, Milestone};
 use crate::runs::{Handle, PROGRESS_INTERVAL};
 use crate::tools::Tools;
@@ -26,10 +26,10 @@ pub async fn of_progress(id: u64, mut awaited: watch::Receiver<Option<Handle>>, 
         };
         let progress = Progress::of(&run);
         let mut visible = progress.clone();
-        visible.stats.elapsed_ms /= 1000;
+        visible.details.stats.iter_mut().for_each(|stats| stats.elapsed_ms /= 1000);
         if shown.as_ref() != Some(&visible) {
             shown = Some(visible);
-            outbox.send(Outbound::Progress { id, progress: wire::Progress::new(&run, progress) }).await;
+            outbox.send(Outbound::Progress { id, progress }).await;
         }
         sleep(PROGRESS_INTERVAL).await;
     }

@@ -14,11 +14,11 @@ use super::dialogs::Dialogs;
 use super::inspector::Inspector;
 use super::lines::Outbox;
 use super::news;
-use super::wire::{Delivery, Outbound, Request, Said, Tool, ToolReply};
-use crate::child::Call;
+use super::wire::{Outbound, Request, Tool};
+use crate::child::Situation;
 use crate::error::{Error, Result, refusal};
 use crate::text;
-use crate::tools::{Invocation, Reply, Tools};
+use crate::tools::{Invocation, ToolReply, Tools};
 
 pub struct Server {
     pub outbox: Outbox,
@@ -89,7 +89,7 @@ impl Server {
         match request {
             Request::Tool { tool, args, siblings, caller } => {
                 let invocation = Invocation { caller, siblings, cancel, spoken_to, ..Invocation::default() };
-                reply(ToolReply::from(self.call(id, tool, args, &invocation).await?))
+                reply(self.call(id, tool, args, &invocation).await?)
             }
             Request::Cancel { id } => {
                 self.in_flight().get(&id).inspect(|request| request.cancel.cancel());
@@ -102,14 +102,14 @@ impl Server {
             Request::Farewell => reply(tools.farewell()),
             Request::Ping => reply(()),
             Request::Reminder => reply(tools.reminder()),
-            Request::Prestart { parent } => reply(Call::load(&tools.host, parent).await?.prepare_child().await?),
+            Request::Prestart { parent } => reply(Situation::load(&tools.host, parent).await?.prepare_child().await?),
             Request::TurnEnded => {
                 tools.end_turn();
                 reply(())
             }
             Request::WorktreesLeft { run } => reply(tools.worktrees_left(&run).await?),
-            Request::Deliveries { caller } => reply(Delivery::from(tools.delivery(&caller).await?)),
-            Request::Inherited { caller, ids } => reply(tools.inherited(&caller, ids).await?.map(ToolReply::from)),
+            Request::Deliveries { caller } => reply(tools.delivery(&caller).await?),
+            Request::Inherited { caller, ids } => reply(tools.inherited(&caller, ids).await?),
             Request::Hold { caller } => {
                 let held = cancel.run_until_cancelled(spoken_to.run_until_cancelled(tools.hold(&caller))).await;
                 reply(held.flatten().transpose()?)
@@ -127,9 +127,7 @@ impl Server {
             }
             Request::Spawn { spawn, caller } => reply(tools.spawn_for_extension(spawn, &caller).await?),
             Request::Stop { run } => reply(tools.stop_for_extension(&run)?),
-            Request::Command { command, text, caller } => {
-                reply(Said::from(tools.command(command, text, &caller, &cancel).await?))
-            }
+            Request::Command { command, text, caller } => reply(tools.command(command, text, &caller, &cancel).await?),
             Request::Suggest { command, typed, parent } => reply(tools.suggest(command, typed, parent).await),
             Request::LeavingQuestion { caller } => reply(tools.leaving_question(&caller)),
             Request::KeepAll { caller } => reply(tools.keep_all(&caller).await?),
@@ -137,7 +135,7 @@ impl Server {
         }
     }
 
-    async fn call(&self, id: u64, tool: Tool, args: Value, invocation: &Invocation) -> Result<Reply> {
+    async fn call(&self, id: u64, tool: Tool, args: Value, invocation: &Invocation) -> Result<ToolReply> {
         let calling = async {
             match tool {
                 Tool::Subagent => self.tools.subagent(args, invocation).await,

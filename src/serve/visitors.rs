@@ -16,7 +16,7 @@ use crate::child::Task;
 use crate::error::{Result, refusal, refuse};
 use crate::runs::{Handle, Stop, Waiter};
 use crate::tools::Tools;
-use crate::tools::kept::{Answer, Ask, Connection, Order};
+use crate::tools::kept::{Ask, Connection, KeptOrder, KeptReply};
 
 /// A Pi that has just gone takes this long at most to have its other runs ended.
 const HANDOVER_PATIENCE: Duration = Duration::from_secs(4);
@@ -60,7 +60,7 @@ async fn visit(mut connection: Connection, tools: &Tools, arrivals: &Arrivals) -
         Ok(Ask::Order { id, order, by }) => obey(tools, &id, order, by).await.map(|()| Vec::new()),
         Ok(Ask::Attach { version, live }) if version == VERSION => match arrivals.take_vacancy().await {
             Some(vacancy) => {
-                connection.send(&Answer::default()).await?;
+                connection.send(&KeptReply::default()).await?;
                 let _ = vacancy.send(Attachment { connection, wants_live_view: live });
                 return Ok(());
             }
@@ -70,8 +70,8 @@ async fn visit(mut connection: Connection, tools: &Tools, arrivals: &Arrivals) -
             Err(refusal!(Unsupported, "That host is version {VERSION}, and cannot do this."))
         }
     };
-    let refused = |error: crate::error::Error| Answer { refusal: Some(error.to_string()), ..Answer::default() };
-    connection.send(&answer.map_or_else(refused, |runs| Answer { runs, refusal: None })).await
+    let refused = |error: crate::error::Error| KeptReply { refusal: Some(error.to_string()), ..KeptReply::default() };
+    connection.send(&answer.map_or_else(refused, |runs| KeptReply { runs, refusal: None })).await
 }
 
 /// With the children of kept workflows.
@@ -81,13 +81,13 @@ fn kept_runs(tools: &Tools) -> Vec<Handle> {
     runs
 }
 
-async fn obey(tools: &Tools, id: &str, order: Order, by: crate::runs::Actor) -> Result<()> {
+async fn obey(tools: &Tools, id: &str, order: KeptOrder, by: crate::runs::Actor) -> Result<()> {
     let Some(run) = kept_runs(tools).into_iter().find(|run| run.id() == id) else {
         refuse!(NotFound, "That run has ended.")
     };
     match order {
-        Order::Steer { message } => run.steer(Task::new(message, "message")?.into_string(), by),
-        Order::Stop => {
+        KeptOrder::Steer { message } => run.steer(Task::new(message, "message")?.into_string(), by),
+        KeptOrder::Stop => {
             run.stop(Stop::from(by));
             run.ended().await;
             Ok(())

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::fs;
 
-use super::settings::{Listing, Settings};
+use super::settings::{Listing, PiSettings};
 use super::source::Package;
 
 pub struct Conflict {
@@ -18,13 +18,13 @@ impl fmt::Display for Conflict {
 }
 
 /// `switch` is the command line that mends this file.
-pub fn in_packages(settings: &Settings, switch: &str) -> Vec<Conflict> {
+pub fn in_packages(settings: &PiSettings, switch: &str) -> Vec<Conflict> {
     let is_disabled = |entry: &Listing| entry.filter().is_some_and(|patterns| patterns.is_empty());
     let loaded = settings.packages().into_iter().filter(|entry| entry.is_old() && !is_disabled(entry));
     loaded.map(|entry| listed(&entry, "packages", settings, format!("Remove that entry, or run: {switch}"))).collect()
 }
 
-pub fn outside_packages(settings: &Settings) -> Vec<Conflict> {
+pub fn outside_packages(settings: &PiSettings) -> Vec<Conflict> {
     let is_loaded = |entry: &Listing| entry.is_old() && !entry.source.starts_with(['-', '!']);
     let entries = settings.extensions().into_iter().filter(is_loaded);
     let entries = entries.map(|entry| listed(&entry, "extensions", settings, "Remove that entry.".to_owned()));
@@ -39,7 +39,7 @@ pub fn outside_packages(settings: &Settings) -> Vec<Conflict> {
     entries.chain(folders).collect()
 }
 
-fn listed(entry: &Listing, key: &str, settings: &Settings, remedy: String) -> Conflict {
+fn listed(entry: &Listing, key: &str, settings: &PiSettings, remedy: String) -> Conflict {
     let (source, file) = (&entry.source, settings.path().display());
     Conflict { cause: format!("`{key}` in {file} lists {source:?}, whose tools have the same names."), remedy }
 }

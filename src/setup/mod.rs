@@ -12,8 +12,8 @@ mod source;
 mod switch;
 
 pub use doctor::doctor;
-pub use prune::{Action, prune};
-pub use settings::Settings;
+pub use prune::{PruneMode, prune};
+pub use settings::PiSettings;
 pub use switch::{revert, switch};
 
 const PLAIN_JSON: &str = "Save it as plain JSON in UTF-8, with no comments or trailing commas.";

@@ -24,7 +24,7 @@ const NAME_BYTES: usize = 255;
 const RUNNING: &str = "it is running";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Action {
+pub enum PruneMode {
     List,
     Delete,
 }
@@ -47,7 +47,7 @@ enum Item {
     Discarded,
 }
 
-pub fn prune(agent_dir: &AgentDir, age: Duration, action: Action) -> Result<Pruned> {
+pub fn prune(agent_dir: &AgentDir, age: Duration, action: PruneMode) -> Result<Pruned> {
     let (runs, deliveries) = (Folder::all(agent_dir)?, delivery::stored(agent_dir)?);
     let mut needed = Mentions::default();
     deliveries.owed.iter().try_for_each(|result| needed.scan(result))?;
@@ -64,13 +64,15 @@ pub fn prune(agent_dir: &AgentDir, age: Duration, action: Action) -> Result<Prun
     let mut pruned = Pruned::default();
     for (path, item) in sessions.chain(runs).chain(delivered).chain(discarded) {
         let mut visit = || -> Result<()> {
-            let contents = Contents::of(&path).during("examine", &path)?;
+            let contents = FolderUse::of(&path).during("examine", &path)?;
             if !matches!(item, Item::Discarded) && !contents.modified.elapsed().is_ok_and(|elapsed| elapsed >= age) {
                 return Ok(());
             }
             match item.reason_to_keep(&path, &contents, &needed)? {
                 Some(reason) => pruned.kept.push((path.clone(), reason)),
-                None if action == Action::Delete && !item.delete(&path)? => pruned.kept.push((path.clone(), RUNNING)),
+                None if action == PruneMode::Delete && !item.delete(&path)? => {
+                    pruned.kept.push((path.clone(), RUNNING))
+                }
                 None => pruned.old.push((path.clone(), contents.bytes)),
             }
             Ok(())
@@ -106,7 +108,7 @@ impl Item {
         }
     }
 
-    fn reason_to_keep(&self, path: &Path, contents: &Contents, needed: &Mentions) -> Result<Option<&'static str>> {
+    fn reason_to_keep(&self, path: &Path, contents: &FolderUse, needed: &Mentions) -> Result<Option<&'static str>> {
         Ok(if matches!(self, Self::Discarded) {
             None
         } else if contents.is_foreign {
@@ -167,7 +169,7 @@ impl Mentions {
     }
 }
 
-struct Contents {
+struct FolderUse {
     bytes: u64,
     /// Of the newest file. Folders and locks do not count, since a refused resume touches them.
     modified: SystemTime,
@@ -175,7 +177,7 @@ struct Contents {
     is_foreign: bool,
 }
 
-impl Contents {
+impl FolderUse {
     fn of(root: &Path) -> io::Result<Self> {
         let is_foreign = root.parent().is_some_and(Path::is_symlink);
         let mut contents = Self { bytes: 0, modified: SystemTime::UNIX_EPOCH, is_foreign };

@@ -10,7 +10,7 @@ use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstNode, CstRootNode, CstStringLit};
 use serde_json::Value;
 
-use super::source::{Package, Source};
+use super::source::{Package, PackageSource};
 use crate::error::{FileContext, Result, refusal, refuse};
 use crate::store;
 
@@ -18,7 +18,7 @@ use crate::store;
 const STALE_LOCK: Duration = Duration::from_secs(10);
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
-pub struct Settings {
+pub struct PiSettings {
     path: PathBuf,
     /// As read. Empty when there is no file.
     bytes: Vec<u8>,
@@ -33,7 +33,7 @@ pub struct Listing {
     pub package: Option<Package>,
 }
 
-impl Settings {
+impl PiSettings {
     pub fn of_project(folder: &Path) -> PathBuf {
         folder.join(".pi").join("settings.json")
     }
@@ -80,7 +80,7 @@ impl Settings {
         let entry = |node: CstNode| {
             let literal = node.as_string_lit().or_else(|| node.as_object()?.get("source")?.value()?.as_string_lit())?;
             let source = literal.decoded_value().ok()?;
-            Some(Listing { package: Source::parse(&source).package(self.base()), node, literal, source })
+            Some(Listing { package: PackageSource::parse(&source).package(self.base()), node, literal, source })
         };
         self.list(key).iter().flat_map(CstArray::elements).filter_map(entry).collect()
     }

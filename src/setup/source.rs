@@ -41,13 +41,13 @@ impl Package {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Source<'a> {
+pub enum PackageSource<'a> {
     Npm { name: &'a str },
     Git { host: &'a str, repository: &'a str },
     Local(&'a str),
 }
 
-impl<'a> Source<'a> {
+impl<'a> PackageSource<'a> {
     pub fn parse(source: &'a str) -> Self {
         let source = source.trim();
         if let Some(spec) = source.strip_prefix("npm:").map(str::trim) {
@@ -135,7 +135,7 @@ mod tests {
             ("git:", None),
             ("", None),
         ] {
-            assert_eq!(Source::parse(source).package(base.path()), package, "{source}");
+            assert_eq!(PackageSource::parse(source).package(base.path()), package, "{source}");
         }
     }
 
@@ -153,7 +153,7 @@ mod tests {
             fs::create_dir_all(folder.join("src")).unwrap();
             fs::write(folder.join("src/index.ts"), "").unwrap();
             fs::write(folder.join("package.json"), format!(r#"{{"name":"{name}"}}"#)).unwrap();
-            assert_eq!(Source::parse(source).package(base.path()), package, "{source}");
+            assert_eq!(PackageSource::parse(source).package(base.path()), package, "{source}");
         }
     }
 }

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::filter::{EXTENSION, surely_admits};
-use super::settings::{Listing, PiLock, Settings};
-use super::source::{NAME, Package, Source};
+use super::settings::{Listing, PiLock, PiSettings};
+use super::source::{NAME, Package, PackageSource};
 use super::{PLAIN_JSON, conflicts};
 use crate::error::{FileContext, Result, refusal, refuse};
 use crate::store::{self, AgentDir};
@@ -68,7 +68,7 @@ impl Edit {
     }
 
     /// `listed` holds the sources that the file had when the revert began.
-    fn undo(&self, settings: &Settings, listed: &[String]) -> String {
+    fn undo(&self, settings: &PiSettings, listed: &[String]) -> String {
         let entries = settings.packages();
         let is_back = listed.contains(&self.source) || entries.iter().any(|entry| entry.text() == self.text);
         // `pi install` may have spelled our source another way since.
@@ -170,27 +170,29 @@ pub fn revert(agent_dir: &AgentDir, file: &Path) -> Result<Vec<String>> {
     Ok(lines)
 }
 
-fn open(file: &Path) -> Result<(PiLock, Settings)> {
+fn open(file: &Path) -> Result<(PiLock, PiSettings)> {
     if !file.exists() {
         refuse!(NotFound, "There is no {}. If Pi keeps its files elsewhere, set PI_CODING_AGENT_DIR.", file.display());
     }
-    Ok((PiLock::take(file)?, Settings::read(file)?))
+    Ok((PiLock::take(file)?, PiSettings::read(file)?))
 }
 
 /// Turns `--to` into a source that Pi will load, whichever folder its settings are in.
 fn checked_source(given: &str, cwd: &Path) -> Result<String> {
-    let source = Source::parse(given);
+    let source = PackageSource::parse(given);
     let path = source.folder(cwd);
     let absolute = || dunce::canonicalize(&path).during("find", &path).map(|path| path.display().to_string());
     match (&source, source.package(cwd)) {
         // Pi installs a bare `npm:<tarball>` and then never loads it.
-        (Source::Local(_), _) if given.ends_with(".tgz") => {
+        (PackageSource::Local(_), _) if given.ends_with(".tgz") => {
             let tarball = dunce::canonicalize(cwd.join(given)).during("find", Path::new(given))?;
             Ok(format!("npm:{NAME}@file:{}", tarball.display()))
         }
-        (Source::Local(_), _) if Package::in_folder(&path) == Some(Package::Ours) => absolute(),
-        (Source::Npm { .. }, Some(Package::Ours)) => Ok(given.to_owned()),
-        (Source::Git { repository, .. }, None | Some(Package::Ours)) if !repository.is_empty() => Ok(given.to_owned()),
+        (PackageSource::Local(_), _) if Package::in_folder(&path) == Some(Package::Ours) => absolute(),
+        (PackageSource::Npm { .. }, Some(Package::Ours)) => Ok(given.to_owned()),
+        (PackageSource::Git { repository, .. }, None | Some(Package::Ours)) if !repository.is_empty() => {
+            Ok(given.to_owned())
+        }
         _ => {
             refuse!(Invalid, "{given:?} is not {NAME}. Give --to its folder, its tarball, or its npm: or git: source.")
         }

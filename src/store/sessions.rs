@@ -125,22 +125,22 @@ impl Session {
 }
 
 #[derive(Debug)]
-pub struct Found {
+pub struct FoundSession {
     pub path: PathBuf,
     pub modified: SystemTime,
 }
 
 /// Every child session, newest first. No file is opened, and what cannot be listed is passed over.
-pub fn all(agent_dir: &AgentDir) -> Vec<Found> {
+pub fn all(agent_dir: &AgentDir) -> Vec<FoundSession> {
     let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut found: Vec<Found> = ROOTS
+    let mut found: Vec<FoundSession> = ROOTS
         .iter()
         .flat_map(|root| entries(agent_dir.path().join("sessions").join(root)))
         .flat_map(|run| entries(run.path()))
         .filter(|entry| entry.file_name().as_encoded_bytes().ends_with(b".jsonl"))
         .filter_map(|entry| {
             let file = entry.metadata().ok().filter(fs::Metadata::is_file)?;
-            Some(Found { path: entry.path(), modified: file.modified().ok()? })
+            Some(FoundSession { path: entry.path(), modified: file.modified().ok()? })
         })
         .collect();
     found.sort_by_key(|session| Reverse(session.modified));

@@ -8,16 +8,15 @@ use tokio_util::sync::CancellationToken;
 use super::context::{Caller, Tools};
 use super::lifecycle::{Starter, can_keep};
 use super::pending::PendingRun;
-use super::reply::Reply;
-use super::subagent;
+use super::reply::ToolReply;
 use super::worktrees::WorktreeAction;
 use crate::catalogue::names::Target;
-use crate::child::Call;
+use crate::child::{ChildRequest, Situation, Task};
 use crate::error::{Result, refusal, refuse};
 use crate::runs::{Actor, Handle, Stop, Waiter};
 use crate::store::blocking;
 use crate::text::{one_line, some_of};
-use crate::workflow::saved::{self, Place};
+use crate::workflow::saved::{self, ScriptHome};
 use crate::workflow::{Params, forecast};
 
 const NAMES_IN_A_QUESTION: usize = 3;
@@ -58,7 +57,7 @@ pub enum Action {
     ResumeWorkflow,
     SaveScript {
         name: String,
-        place: Place,
+        place: ScriptHome,
     },
 }
 
@@ -111,17 +110,22 @@ impl Tools {
 
     async fn resume(self: &Arc<Self>, target: Target, task: String, caller: &Caller) -> Result<String> {
         let resume = Some(target.into_session()?.to_string_lossy().into_owned());
-        self.start_for_person(subagent::Args { task, resume, ..Default::default() }, caller).await?;
+        self.start_for_person(task, ChildRequest { resume, ..ChildRequest::default() }, caller).await?;
         Ok("Resumed in the background.".to_owned())
     }
 
-    pub(super) async fn start_for_person(self: &Arc<Self>, args: subagent::Args, caller: &Caller) -> Result<Reply> {
-        let starter = Starter::Person(args.task.clone());
-        let call = Arc::new(Call::load(&self.host, caller.parent.clone()).await?);
-        self.in_background(PendingRun::child(self.plan_child(call, args).await?), caller, starter).await
+    pub(super) async fn start_for_person(
+        self: &Arc<Self>,
+        task: String,
+        request: ChildRequest,
+        caller: &Caller,
+    ) -> Result<ToolReply> {
+        let (starter, task) = (Starter::Person(task.clone()), Task::new(task, "task")?);
+        let situation = Arc::new(Situation::load(&self.host, caller.parent.clone()).await?);
+        self.in_background(PendingRun::child(self.plan_child(situation, task, request).await?), caller, starter).await
     }
 
-    async fn save_script(&self, target: Target, name: String, place: Place, caller: &Caller) -> Result<String> {
+    async fn save_script(&self, target: Target, name: String, place: ScriptHome, caller: &Caller) -> Result<String> {
         let (agent_dir, parent, id) =
             (self.host.agent_dir.clone(), caller.parent.clone(), target.run.unwrap_or_default());
         blocking(move || {

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::context::{Caller, Tools};
-use super::subagent::Args;
 use super::worktrees::WorktreeAction;
-use crate::child::Task;
+use crate::child::{ChildRequest, Task};
 use crate::error::{FileContext, Result, refusal};
 use crate::runs::Detail;
 use crate::store::{blocking, transcript};
@@ -45,7 +44,7 @@ impl Tools {
         });
         let (task, resume) =
             (format!("{FINDINGS_OPENING}\n\n{}", findings.await?), owner.session.to_string_lossy().into_owned());
-        self.start_for_person(Args { task, resume: Some(resume), ..Args::default() }, caller).await?;
+        self.start_for_person(task, ChildRequest { resume: Some(resume), ..ChildRequest::default() }, caller).await?;
         Ok(format!("Sent to {}, which goes on in the background.", owner.name))
     }
 }

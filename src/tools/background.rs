@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use serde::Serialize;
 use serde_json::json;
 use tokio::time::sleep;
 
 use super::context::{Caller, Tools};
-use super::reply::Reply;
+use super::reply::{Details, ToolReply};
 use crate::delivery::{self, LedgerEntry, Stage, UsageEntry, Wakes};
 use crate::error::Result;
 use crate::runs::{Handle, Waiter};
@@ -18,11 +19,13 @@ use crate::text::some_of;
 const GATHERING: Duration = Duration::from_millis(200);
 const RUNS_IN_A_REMINDER: usize = 32;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct Delivery {
-    pub message: Option<Reply>,
-    /// The message may start a turn if one of these says so.
-    pub wakes: Vec<Wakes>,
+    pub message: Option<ToolReply>,
+    /// The message may start a turn only on a branch with one of these session entries. `None` allows any branch.
+    pub wakes_branches_with: Option<Vec<String>>,
     /// Told once, when its message is known to have arrived.
     pub spending: Vec<UsageEntry>,
     /// A result may become ours without any news from this host.
@@ -40,15 +43,18 @@ impl Tools {
             return Ok(Delivery { spending, ask_again, ..Delivery::default() });
         }
         let handover = deliveries.message(&ended).await;
-        // Such a parent would exit with its other runs unfinished.
-        let wakes = if caller.parent.ends_when_settled() { vec![Wakes::Always] } else { handover.wakes.clone() };
-        Ok(Delivery { message: Some(handover.into()), wakes, spending, ask_again })
+        // A parent that ends when it settles would exit with its other runs unfinished.
+        let wakes_any = caller.parent.ends_when_settled() || handover.wakes.contains(&Wakes::Always);
+        let entry = |wakes: &Wakes| if let Wakes::BranchWith(entry) = wakes { Some(entry.clone()) } else { None };
+        let wakes_branches_with = (!wakes_any).then(|| handover.wakes.iter().filter_map(entry).collect());
+        Ok(Delivery { message: Some(handover.into()), wakes_branches_with, spending, ask_again })
     }
 
     /// What a forked session is told of these runs in its history. `None` when they are all its own.
-    pub async fn inherited(&self, caller: &Caller, ids: Vec<String>) -> Result<Option<Reply>> {
+    pub async fn inherited(&self, caller: &Caller, ids: Vec<String>) -> Result<Option<ToolReply>> {
         let (inherited, texts) = delivery::inherited(&self.deliveries(caller).await?, ids).await?;
-        Ok((!inherited.is_empty()).then(|| Reply { texts, inherited, ..Reply::default() }))
+        let details = |ids| Details { inherited_ids: Some(ids), ..Details::default() };
+        Ok((!inherited.is_empty()).then(|| ToolReply { texts, details: details(inherited), ..ToolReply::default() }))
     }
 
     /// The parent is about to settle. If that would end it, this waits for a background result.

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::context::{Caller, Tools, arguments};
 use super::lifecycle::Starter;
 use super::pending::PendingRun;
-use super::subagent::{Args, PARENT};
-use crate::child::Call;
+use crate::child::plan::PARENT;
+use crate::child::{ChildRequest, Situation, Task};
 use crate::error::{Result, refuse};
 use crate::runs::Stop;
 
@@ -58,8 +58,7 @@ impl Tools {
         if options.structured_output.is_some() {
             refuse!(Unsupported, "`structuredOutput` is not supported. Use a workflow with a `schema`.");
         }
-        let args = Args {
-            task: prompt,
+        let request = ChildRequest {
             agent,
             label: options.name.or(options.description),
             model: options.model.map(|model| match model {
@@ -70,10 +69,10 @@ impl Tools {
             fork: (options.inherit_context == Some(true)).then(|| PARENT.to_owned()),
             isolation: options.isolation.filter(|isolation| isolation != "off"),
             cwd: options.cwd,
-            ..Args::default()
+            ..ChildRequest::default()
         };
-        let call = Arc::new(Call::load(&self.host, caller.parent.clone()).await?);
-        let mut child = self.plan_child(call, args).await?;
+        let situation = Arc::new(Situation::load(&self.host, caller.parent.clone()).await?);
+        let mut child = self.plan_child(situation, Task::new(prompt, "task")?, request).await?;
         let limits = &mut child.plan.limits;
         limits.max_turns = options.max_turns.filter(|turns| *turns > 0).or(limits.max_turns);
         let id = child.id.clone();

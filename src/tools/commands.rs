@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 use super::agents;
 use super::context::{Caller, Tools};
 use super::lifecycle::can_keep;
-use super::subagent::Args;
 use super::typed_task::{self, ClearTask, FLAGS, TypedTask, USAGE, first_word, takes_a_value};
 use super::worktrees::{self, WorktreeAction};
+use crate::child::ChildRequest;
 use crate::error::{Result, refuse};
 use crate::parent::Parent;
 use crate::runs::Waiter;
@@ -49,22 +49,35 @@ const SUBAGENTS_WORDS: [(&str, &str); 9] = [
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
-pub enum Command {
+pub enum SlashCommand {
     Delegate,
     Subagents,
     Workflows,
 }
 
-#[derive(Debug)]
-pub enum Said {
-    Text(String),
-    /// A run has been started, and this says so.
-    Started(String),
-    /// Nothing has been done. Each answer comes with the text to give the same command in its place.
-    Question {
-        question: String,
-        answers: Vec<(String, String)>,
-    },
+/// What a command tells the person.
+#[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
+pub struct Said {
+    said: String,
+    has_started: bool,
+    /// If there are any, `said` is a question, and nothing has been done. Each comes with the text to run the command with.
+    answers: Vec<(String, String)>,
+}
+
+impl Said {
+    fn text(text: String) -> Self {
+        Self { said: printable(&text), has_started: false, answers: Vec::new() }
+    }
+
+    fn started(text: String) -> Self {
+        Self { has_started: true, ..Self::text(text) }
+    }
+
+    fn question(question: String, answers: Vec<(String, String)>) -> Self {
+        Self { answers, ..Self::text(question) }
+    }
 }
 
 /// As Pi's completion takes it.
@@ -81,37 +94,43 @@ pub struct Suggestion {
 impl Tools {
     pub async fn command(
         self: &Arc<Self>,
-        command: Command,
+        command: SlashCommand,
         text: String,
         caller: &Caller,
         cancel: &CancellationToken,
     ) -> Result<Said> {
         let agent_dir = &self.host.agent_dir;
         match (command, first_word(&text)) {
-            (Command::Delegate, _) => self.delegate(&text, caller).await,
-            (Command::Subagents, ("diff", name)) => self.on_worktree(WorktreeAction::Diff, name, caller, cancel).await,
-            (Command::Subagents, ("apply", name)) => {
+            (SlashCommand::Delegate, _) => self.delegate(&text, caller).await,
+            (SlashCommand::Subagents, ("diff", name)) => {
+                self.on_worktree(WorktreeAction::Diff, name, caller, cancel).await
+            }
+            (SlashCommand::Subagents, ("apply", name)) => {
                 self.on_worktree(WorktreeAction::Apply, name, caller, cancel).await
             }
-            (Command::Subagents, ("undo", name)) => self.on_worktree(WorktreeAction::Undo, name, caller, cancel).await,
-            (Command::Subagents, ("discard", name)) => {
+            (SlashCommand::Subagents, ("undo", name)) => {
+                self.on_worktree(WorktreeAction::Undo, name, caller, cancel).await
+            }
+            (SlashCommand::Subagents, ("discard", name)) => {
                 self.on_worktree(WorktreeAction::Discard, name, caller, cancel).await
             }
-            (Command::Subagents, ("worktrees", "")) => worktrees::listing(agent_dir, cancel).await.map(Said::Text),
-            (Command::Subagents, ("worktrees", "--clean")) => worktree::clean(agent_dir, cancel).await.map(Said::Text),
-            (Command::Subagents, ("background", "")) => {
-                self.send_to_background(self.runs_of(Waiter::Foreground), caller).await.map(Said::Text)
+            (SlashCommand::Subagents, ("worktrees", "")) => worktrees::listing(agent_dir, cancel).await.map(Said::text),
+            (SlashCommand::Subagents, ("worktrees", "--clean")) => {
+                worktree::clean(agent_dir, cancel).await.map(Said::text)
             }
-            (Command::Subagents, ("doctor", "")) => {
-                Ok(Said::Text(setup::doctor(agent_dir, &caller.parent).await.to_string()))
+            (SlashCommand::Subagents, ("background", "")) => {
+                self.send_to_background(self.runs_of(Waiter::Foreground), caller).await.map(Said::text)
             }
-            (Command::Subagents, ("agents" | "models", "")) => {
+            (SlashCommand::Subagents, ("doctor", "")) => {
+                Ok(Said::text(setup::doctor(agent_dir, &caller.parent).await.to_string()))
+            }
+            (SlashCommand::Subagents, ("agents" | "models", "")) => {
                 let (agent_dir, parent) = (agent_dir.clone(), caller.parent.clone());
-                Ok(Said::Text(blocking(move || agents::as_text(&load_agents(&agent_dir, &parent), &parent)).await))
+                Ok(Said::text(blocking(move || agents::as_text(&load_agents(&agent_dir, &parent), &parent)).await))
             }
-            (Command::Workflows, ("run", rest)) => self.run_saved(rest, caller).await.map(Said::Started),
-            (Command::Workflows, ("resume", rest)) => self.resume_workflow(rest, caller).await,
-            (_, ("help", "")) => Ok(Said::Text(help())),
+            (SlashCommand::Workflows, ("run", rest)) => self.run_saved(rest, caller).await.map(Said::started),
+            (SlashCommand::Workflows, ("resume", rest)) => self.resume_workflow(rest, caller).await,
+            (_, ("help", "")) => Ok(Said::text(help())),
             _ => refuse!(Invalid, "That is not one of these commands:\n{}", help()),
         }
     }
@@ -120,26 +139,26 @@ impl Tools {
         let (agent_dir, parent) = (self.host.agent_dir.clone(), caller.parent.clone());
         let agents = blocking(move || load_agents(&agent_dir, &parent)).await;
         match typed_task::parse(text, &agents)? {
-            TypedTask::Clear(delegation) => self.start_delegation(*delegation, caller).await.map(Said::Started),
+            TypedTask::Clear(delegation) => self.start_delegation(*delegation, caller).await.map(Said::started),
             TypedTask::Unclear { word, agent, .. } if !caller.parent.has_ui() => {
                 refuse!(
                     NotFound,
                     "There is no agent \"{word}\". Name {agent} if you mean that, or put -- before the task."
                 )
             }
-            TypedTask::Unclear { word, agent, with_agent, as_typed } => Ok(Said::Question {
-                question: format!("There is no agent \"{word}\". Did you mean {agent}?"),
-                answers: vec![
+            TypedTask::Unclear { word, agent, with_agent, as_typed } => Ok(Said::question(
+                format!("There is no agent \"{word}\". Did you mean {agent}?"),
+                vec![
                     (format!("Yes, start {agent}"), with_agent),
                     ("No, it is part of the task: start a child with all my tools".to_owned(), as_typed),
                 ],
-            }),
+            )),
         }
     }
 
     async fn start_delegation(
         self: &Arc<Self>,
-        ClearTask { args, attempts, is_kept }: ClearTask,
+        ClearTask { task, request, attempts, is_kept }: ClearTask,
         caller: &Caller,
     ) -> Result<String> {
         if is_kept && !can_keep(caller) {
@@ -149,14 +168,18 @@ impl Tools {
             );
         }
         let (who, reply) = match attempts {
-            Some(count) => {
-                (format!("{count} attempts"), self.start_workflow_for_person(best_of(args, count)?, caller).await?)
-            }
-            None => {
-                (args.agent.clone().unwrap_or_else(|| "a child".to_owned()), self.start_for_person(args, caller).await?)
-            }
+            Some(count) => (
+                format!("{count} attempts"),
+                self.start_workflow_for_person(best_of(&task, request, count)?, caller).await?,
+            ),
+            None => (
+                request.agent.clone().unwrap_or_else(|| "a child".to_owned()),
+                self.start_for_person(task, request, caller).await?,
+            ),
         };
-        if let Some(run) = reply.started.as_ref().filter(|_| is_kept).and_then(|id| self.host.runs.find_running(id)) {
+        if let Some(run) =
+            reply.details.started_id.as_ref().filter(|_| is_kept).and_then(|id| self.host.runs.find_running(id))
+        {
             self.keep(&run, caller).await?;
         }
         Ok(started(&who, &reply.texts.concat()))
@@ -180,11 +203,11 @@ impl Tools {
         if forecast.pays_again && !is_agreed && caller.parent.has_ui() {
             let again =
                 format!("resume {id} --yes{}", model.map(|name| format!(" --model {name}")).unwrap_or_default());
-            return Ok(Said::Question { question: forecast.text, answers: vec![("Resume".to_owned(), again)] });
+            return Ok(Said::question(forecast.text, vec![("Resume".to_owned(), again)]));
         }
         let params = Params { resume_from_run_id: Some(id.clone()), model, ..Params::default() };
         let reply = self.start_workflow_for_person(params, caller).await?;
-        Ok(Said::Started(format!("{} {}", forecast.text, started(&format!("the rest of {id}"), &reply.texts.concat()))))
+        Ok(Said::started(format!("{} {}", forecast.text, started(&format!("the rest of {id}"), &reply.texts.concat()))))
     }
 
     async fn on_worktree(
@@ -197,7 +220,7 @@ impl Tools {
         if name.is_empty() {
             refuse!(Invalid, "Name a child, or a worktree. `/subagents worktrees` lists them.");
         }
-        self.act_on_worktree(action, name, caller, cancel).await.map(Said::Text)
+        self.act_on_worktree(action, name, caller, cancel).await.map(Said::text)
     }
 
     async fn run_saved(self: &Arc<Self>, text: &str, caller: &Caller) -> Result<String> {
@@ -212,7 +235,7 @@ impl Tools {
         Ok(started(name, &reply.texts.concat()))
     }
 
-    pub async fn suggest(&self, command: Command, typed: String, parent: Parent) -> Vec<Suggestion> {
+    pub async fn suggest(&self, command: SlashCommand, typed: String, parent: Parent) -> Vec<Suggestion> {
         let agent_dir = self.host.agent_dir.clone();
         blocking(move || suggest(command, &typed, &agent_dir, &parent)).await
     }
@@ -223,13 +246,9 @@ fn help() -> String {
     format!("{USAGE}   Start a child in the background{}\n{COMMANDS}", flags.concat())
 }
 
-fn best_of(args: Args, attempts: u32) -> Result<Params> {
-    let Args { task, gate, agent, model, .. } = args;
-    if args.fork.is_some()
-        || args.cwd.is_some()
-        || args.label.is_some()
-        || args.isolation.is_some_and(|kind| kind != "snapshot")
-    {
+fn best_of(task: &str, request: ChildRequest, attempts: u32) -> Result<Params> {
+    let ChildRequest { gate, agent, model, fork, cwd, label, isolation, .. } = request;
+    if fork.or(cwd).or(label).is_some() || isolation.is_some_and(|kind| kind != "snapshot") {
         refuse!(
             Invalid,
             "--best-of makes its own snapshots and labels. It takes only an agent, --gate, --model and --keep."
@@ -254,21 +273,21 @@ fn load_agents(agent_dir: &AgentDir, parent: &Parent) -> Agents {
     Agents::load(agent_dir, &Config::load(agent_dir).unwrap_or_default(), parent)
 }
 
-fn suggest(command: Command, typed: &str, agent_dir: &AgentDir, parent: &Parent) -> Vec<Suggestion> {
+fn suggest(command: SlashCommand, typed: &str, agent_dir: &AgentDir, parent: &Parent) -> Vec<Suggestion> {
     let start = typed.rsplit(char::is_whitespace).next().unwrap_or(typed);
     let before = &typed[..typed.len() - start.len()];
     let earlier: Vec<&str> = before.split_whitespace().collect();
     let owned = |words: &[(&str, &str)]| words.iter().map(|&(word, text)| (word.to_owned(), text.to_owned())).collect();
     let (words, ending): (Vec<(String, String)>, _) = match (command, &earlier[..]) {
-        (Command::Subagents, []) => (owned(&SUBAGENTS_WORDS), ""),
-        (Command::Workflows, []) => (
+        (SlashCommand::Subagents, []) => (owned(&SUBAGENTS_WORDS), ""),
+        (SlashCommand::Workflows, []) => (
             owned(&[("run", "Start a saved workflow"), ("resume", "Go on with a run that failed or was stopped")]),
             " ",
         ),
-        (Command::Workflows, ["run"]) => {
+        (SlashCommand::Workflows, ["run"]) => {
             (saved::list(agent_dir, parent).into_iter().map(|saved| (saved.name, saved.description)).collect(), " ")
         }
-        (Command::Delegate, _) if is_before_the_task(&earlier) => {
+        (SlashCommand::Delegate, _) if is_before_the_task(&earlier) => {
             let agents = load_agents(agent_dir, parent);
             let agents = agents.usable().map(|(name, agent)| (name.to_string(), agent.description.clone()));
             (agents.chain(owned(&FLAGS.map(|(flag, _, meaning)| (flag, meaning)))).collect(), " ")
@@ -302,7 +321,7 @@ mod tests {
     fn agents_are_suggested_after_flags_and_never_within_the_task() {
         let folder = tempfile::tempdir().unwrap();
         let agent_dir = AgentDir::at(folder.path()).unwrap();
-        let suggested = |typed| suggest(Command::Delegate, typed, &agent_dir, &Parent::default());
+        let suggested = |typed| suggest(SlashCommand::Delegate, typed, &agent_dir, &Parent::default());
         let [explorer] = &suggested("--fork ex")[..] else { panic!("one agent starts so") };
         assert_eq!((explorer.value.as_str(), explorer.description.is_empty()), ("--fork explorer ", false));
         assert_eq!(suggested("explorer find the re"), []);

@@ -38,11 +38,11 @@ pub struct Tools {
     pub(super) call_order: tokio::sync::Mutex<()>,
     /// The same for actions on worktrees, so that a `discard` cannot overtake the `apply` before it.
     pub(super) worktree_order: tokio::sync::Mutex<()>,
-    state: Mutex<State>,
+    state: Mutex<ToolsState>,
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct ToolsState {
     /// The budget of the calls of the parent's current message.
     batch: Option<Batch>,
     /// Runs whose usage a reply has carried. Two calls of one message may collect the same run.
@@ -100,7 +100,7 @@ impl Tools {
         })
     }
 
-    pub(super) fn state(&self) -> MutexGuard<'_, State> {
+    pub(super) fn state(&self) -> MutexGuard<'_, ToolsState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -8,11 +8,11 @@ use serde_json::Value;
 use tokio::time::sleep;
 
 use super::context::{Invocation, Tools, arguments, given};
-use super::kept::{self, Order};
+use super::kept::{self, KeptOrder};
 use super::patience::Patience;
-use super::reply::Reply;
+use super::reply::ToolReply;
 use super::worktrees::WorktreeAction;
-use crate::budget::{Claim, Excerpt, Keep, Limit, MARKER_BYTES};
+use crate::budget::{Claim, Excerpt, Keep, MARKER_BYTES, TextLimit};
 use crate::catalogue::names::Target;
 use crate::child::{BatchMember, Task};
 use crate::delivery::{self, Deliveries, LedgerEntry, Stage};
@@ -30,7 +30,7 @@ const NOT_OURS: &str = "This session has no run of that name going on, and no ba
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Args {
-    action: Action,
+    action: ControlAction,
     id: Option<String>,
     message: Option<String>,
     timeout_ms: Option<f64>,
@@ -38,7 +38,7 @@ struct Args {
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Action {
+enum ControlAction {
     Status,
     Wait,
     Steer,
@@ -49,7 +49,7 @@ enum Action {
     Discard,
 }
 
-impl Action {
+impl ControlAction {
     fn on_worktree(self) -> Option<WorktreeAction> {
         match self {
             Self::Diff => Some(WorktreeAction::Diff),
@@ -62,7 +62,7 @@ impl Action {
 }
 
 impl Tools {
-    pub async fn control(&self, args: Value, invocation: &Invocation) -> Result<Reply> {
+    pub async fn control(&self, args: Value, invocation: &Invocation) -> Result<ToolReply> {
         let args = arguments::<Args>(args);
         // Before any other wait, while the calls are still in the order of the message.
         let turn = match args.as_ref().ok().and_then(|args| args.action.on_worktree()) {
@@ -72,17 +72,17 @@ impl Tools {
         let deliveries = self.deliveries(&invocation.caller).await?;
         let member = self.join_batch(invocation, &deliveries.config);
         let Args { action, id, message, timeout_ms } = args?;
-        let patience = if action == Action::Wait {
+        let patience = if action == ControlAction::Wait {
             Patience::of_wait(invocation, timeout_ms)?
         } else {
             Patience::endless(invocation)
         };
         let name = match (action, given(id)) {
-            (Action::Status, _) => {
+            (ControlAction::Status, _) => {
                 let runs = self.host.runs.clone();
-                return deliveries.with(move |it| delivery::status(it, &runs)).await.map(Reply::text);
+                return deliveries.with(move |it| delivery::status(it, &runs)).await.map(ToolReply::text);
             }
-            (Action::Wait, None) => {
+            (ControlAction::Wait, None) => {
                 let ids = deliveries.outstanding().await?.into_iter().map(|record| record.id).collect();
                 return self.collect(ids, &deliveries, patience, member).await;
             }
@@ -95,11 +95,13 @@ impl Tools {
             let text = named.perform(action, &invocation.cancel).await?;
             // The share is known only when the calls behind this one have had their turn.
             drop(turn);
-            return within_share(text, named.session, member, &deliveries.config).await.map(Reply::text);
+            return within_share(text, named.session, member, &deliveries.config).await.map(ToolReply::text);
         }
         let target = self.resolve(&name).await?;
         match action {
-            Action::Steer => self.steer(&target, message.unwrap_or_default(), Actor::Model).await.map(Reply::text),
+            ControlAction::Steer => {
+                self.steer(&target, message.unwrap_or_default(), Actor::Model).await.map(ToolReply::text)
+            }
             _ => self.await_end(target, action, &deliveries, patience, member).await,
         }
     }
@@ -108,14 +110,14 @@ impl Tools {
     async fn await_end(
         &self,
         target: Target,
-        action: Action,
+        action: ControlAction,
         deliveries: &Deliveries,
         patience: Patience<'_>,
         member: BatchMember,
-    ) -> Result<Reply> {
+    ) -> Result<ToolReply> {
         let (live, id) = (self.running(&target), target.run.clone().unwrap_or_default());
         let record = deliveries.with(move |it| it.ledger.get(&id)).await;
-        if action == Action::Stop && (live.is_some() || record.is_some()) {
+        if action == ControlAction::Stop && (live.is_some() || record.is_some()) {
             self.stop(&target, Actor::Model).await?;
         }
         match (record, live) {
@@ -132,7 +134,7 @@ impl Tools {
         let message = Task::new(message, "message")?.into_string();
         let has_reached = match (self.running(target), &target.run) {
             (Some(run), _) => run.steer(message, by).map(|()| true)?,
-            (None, Some(id)) => kept::order(&self.host.agent_dir, id, Order::Steer { message }, by).await?,
+            (None, Some(id)) => kept::order(&self.host.agent_dir, id, KeptOrder::Steer { message }, by).await?,
             (None, None) => false,
         };
         if !has_reached {
@@ -151,22 +153,22 @@ impl Tools {
                 run.stop(Stop::from(by));
                 Ok(true)
             }
-            (None, Some(id)) => kept::order(&self.host.agent_dir, id, Order::Stop, by).await,
+            (None, Some(id)) => kept::order(&self.host.agent_dir, id, KeptOrder::Stop, by).await,
             (None, None) => Ok(false),
         }
     }
 
     /// For a run whose result goes to a workflow's script, or to another call.
-    async fn await_anothers(&self, run: &Handle, patience: Patience<'_>) -> Result<Reply> {
+    async fn await_anothers(&self, run: &Handle, patience: Patience<'_>) -> Result<ToolReply> {
         let _lent = self.host.admission.lend_own_place();
         let waited = patience.wait_for(run.ended()).await?;
         let record = run.record();
         let line = StatusLine::of(&record, record.status);
         if let Err(why) = waited {
-            return Ok(Reply::text(format!("{line}\n{why}")));
+            return Ok(ToolReply::text(format!("{line}\n{why}")));
         }
         let receiver = if run.parent().is_some() { "its workflow's script" } else { "the call that started it" };
-        Ok(Reply::text(format!("{line}\nIt has ended, and its result has gone to {receiver}.")))
+        Ok(ToolReply::text(format!("{line}\nIt has ended, and its result has gone to {receiver}.")))
     }
 
     /// Waits for these background runs, and hands their results over.
@@ -176,9 +178,9 @@ impl Tools {
         deliveries: &Deliveries,
         patience: Patience<'_>,
         member: BatchMember,
-    ) -> Result<Reply> {
+    ) -> Result<ToolReply> {
         if ids.is_empty() {
-            return Ok(Reply::text("No background run is outstanding."));
+            return Ok(ToolReply::text("No background run is outstanding."));
         }
         let (mut records, mut refusals) = (Vec::new(), Vec::new());
         let lent = self.host.admission.lend_own_place();
@@ -201,7 +203,7 @@ impl Tools {
             let lines = deliveries.with(move |it| delivery::status_of(&going_on, it, &runs)).await;
             refusals.push(format!("{why}\n{lines}"));
             if records.is_empty() {
-                return Ok(Reply::text(refusals.join("\n")));
+                return Ok(ToolReply::text(refusals.join("\n")));
             }
         }
         if records.is_empty() {
@@ -218,7 +220,7 @@ impl Tools {
         }
         let counted = &mut self.state().counted;
         let uncounted = handover.unreported.iter().filter(|(id, _)| counted.insert(id.clone()));
-        Ok(Reply { usage: Some(uncounted.map(|(_, usage)| *usage).sum()), ..handover.into() })
+        Ok(ToolReply { usage: Some(uncounted.map(|(_, usage)| *usage).sum()), ..handover.into() })
     }
 
     async fn until_ended(&self, id: &str) {
@@ -260,7 +262,8 @@ async fn within_share(text: String, session: PathBuf, member: BatchMember, confi
     }
     blocking(move || {
         Answer::from(text.as_str()).save(&path)?;
-        let start = Excerpt::of(&text, share).project(Limit::bytes(share.saturating_sub(pointer.len())), Keep::Head);
+        let start =
+            Excerpt::of(&text, share).project(TextLimit::bytes(share.saturating_sub(pointer.len())), Keep::Head);
         Ok(without_our_framing(&start.text) + &pointer)
     })
     .await

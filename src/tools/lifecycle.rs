@@ -1,6 +1,6 @@
 //! The one way that a session's run goes, child or workflow.
 //!
-//! 1. While its waiter is the foreground, the tool call carries the [`PendingRun`] out, and replies with its report.
+//! 1. While its waiter is the foreground, the tool call carries the [`PendingRun`] out, and replies with its result.
 //! 2. When the waiter is another, from the start or later, the run enters the ledger. The call replies `running`.
 //! 3. A task carries the same work on, and stores the result in the ledger for delivery.
 
@@ -11,11 +11,12 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::context::{Caller, Invocation, Tools};
-use super::pending::{Finished, PendingRun};
-use super::reply::Reply;
+use super::pending::PendingRun;
+use super::reply::{Details, ToolReply};
 use crate::child::{BatchMember, Ending};
-use crate::delivery::{Ledger, RunResult, Wakes};
+use crate::delivery::{Ledger, Wakes};
 use crate::error::{Result, refuse};
+use crate::run_result::RunResult;
 use crate::runs::{Handle, Status, StatusLine, Stop, Waiter};
 use crate::settings::config::Config;
 use crate::store::blocking;
@@ -41,14 +42,14 @@ impl Tools {
         mut work: PendingRun,
         invocation: &Invocation,
         member: BatchMember,
-    ) -> Reply {
+    ) -> ToolReply {
         let handle = work.handle();
         invocation.awaited.send_replace(Some(handle.clone()));
         let wakes = wakes_branch_of(&invocation.caller);
         // A child has nobody to press the key for it, and a message for it must not wait for its own children.
         let mut yields_to_a_message = invocation.caller.parent.depth() > 0 && invocation.siblings.is_some();
         let mut note = MOVED_NOTE;
-        let (run, finished) = loop {
+        let (run, result) = loop {
             tokio::select! {
                 biased;
                 finished = work.until_finished(&invocation.cancel) => break finished,
@@ -72,10 +73,9 @@ impl Tools {
         };
         drop(run);
         invocation.awaited.send_replace(None);
-        let report = finished.into_report(Arc::clone(&work.call)).await;
-        let (mut reports, texts) =
-            RunResult::render_all(vec![report], member, 0, &work.call.config, &work.call.parent).await;
-        Reply { name: Some(handle.record().name), ..reply_with(reports.remove(0), texts, invocation).await }
+        let (mut results, texts) =
+            RunResult::render_all(vec![result], member, 0, &work.situation.config, &work.situation.parent).await;
+        reply_with(results.remove(0), handle.record().name, texts, invocation).await
     }
 
     /// Refuses a background run that could not be delivered, before anything is made for it.
@@ -89,18 +89,18 @@ impl Tools {
         work: PendingRun,
         caller: &Caller,
         by: Starter,
-    ) -> Result<Reply> {
+    ) -> Result<ToolReply> {
         let (wakes, note) = match by {
             Starter::Model => (wakes_branch_of(caller), None),
             Starter::Person(typed) => {
                 (Wakes::Never, Some(format!("[The user started this child: {}]", one_line(&typed, TASK_IN_A_NOTE))))
             }
         };
-        let (handle, call) = (work.handle(), Arc::clone(&work.call));
+        let (handle, situation) = (work.handle(), Arc::clone(&work.situation));
         handle.set_waiter(Waiter::Background);
         let ledger = self.enter_in_ledger(&handle, work.child.clone(), wakes.clone()).await?;
         let mut reply = self.carry_on(work, ledger, wakes, note);
-        if let Err(error) = self.keep_if_configured(&handle, caller, &call.config).await {
+        if let Err(error) = self.keep_if_configured(&handle, caller, &situation.config).await {
             reply.texts[0] += &format!("\n[This run is not kept, and ends with Pi. {error}]");
         }
         Ok(reply)
@@ -111,13 +111,19 @@ impl Tools {
         blocking(move || ledger.begin(&id, child, wakes).map(|()| ledger)).await
     }
 
-    fn carry_on(self: &Arc<Self>, mut work: PendingRun, ledger: Ledger, wakes: Wakes, note: Option<String>) -> Reply {
+    fn carry_on(
+        self: &Arc<Self>,
+        mut work: PendingRun,
+        ledger: Ledger,
+        wakes: Wakes,
+        note: Option<String>,
+    ) -> ToolReply {
         let (tools, reply) = (Arc::clone(self), running_reply(&work));
         self.host.tasks.spawn(async move {
             let mut notes = Vec::from_iter(note);
-            let (run, finished) = tokio::select! {
+            let (run, result) = tokio::select! {
                 finished = &mut work.future => finished,
-                () = until_kept_for(&work.handle, work.call.config.keep_running_for) => {
+                () = until_kept_for(&work.handle, work.situation.config.keep_running_for) => {
                     work.handle.stop(Stop::Timeout);
                     notes.push(EXPIRED_NOTE.to_owned());
                     work.future.await
@@ -125,12 +131,13 @@ impl Tools {
             };
             let wakes = if run.stop_cause() == Some(Stop::Person) { Wakes::Never } else { wakes };
             let (id, agent_dir) = (run.id().to_owned(), tools.host.agent_dir.clone());
-            blocking(move || match finished {
-                Finished::Child(mut ending, answer) => {
+            blocking(move || match result {
+                RunResult::Child(receipt) => {
+                    let (mut ending, answer) = receipt.into_parts();
                     ending.notes.extend(notes);
-                    ledger.finish_child(&id, *ending, answer, wakes);
+                    ledger.finish_child(&id, ending, answer, wakes);
                 }
-                Finished::Workflow(result) => ledger.finish_workflow(&agent_dir, &id, result, wakes),
+                RunResult::Workflow(completion) => ledger.finish_workflow(&agent_dir, &id, completion, wakes),
             })
             .await;
             drop(run);
@@ -185,10 +192,10 @@ async fn until_kept_for(run: &Handle, limit: Duration) {
     }
 }
 
-fn running_reply(PendingRun { handle, child, .. }: &PendingRun) -> Reply {
+fn running_reply(PendingRun { handle, child, .. }: &PendingRun) -> ToolReply {
     let (id, status) = (handle.id(), Status::Running);
     let reply = match child {
-        None => Reply::text(StatusLine::of(&handle.record(), status).to_string()),
+        None => ToolReply::text(StatusLine::of(&handle.record(), status).to_string()),
         Some(Ending { label, session, .. }) => {
             let (label, session) = (label.as_ref(), session.as_deref());
             let path = session.and_then(|path| path.to_str());
@@ -197,17 +204,20 @@ fn running_reply(PendingRun { handle, child, .. }: &PendingRun) -> Reply {
                 value["label"] = json!(label);
             }
             let line = StatusLine::Child { label, status, id: Some(id), session };
-            Reply { structured: Some(value), ..Reply::text(line.to_string()) }
+            ToolReply { structured: Some(value), ..ToolReply::text(line.to_string()) }
         }
     };
-    Reply { started: Some(id.to_owned()), name: Some(handle.record().name), ..reply }
+    ToolReply {
+        details: Details { started_id: Some(id.to_owned()), name: Some(handle.record().name), ..Details::default() },
+        ..reply
+    }
 }
 
-async fn reply_with(mut report: RunResult, texts: Vec<String>, invocation: &Invocation) -> Reply {
-    let (stats, usage) = (report.stats(), report.usage());
+async fn reply_with(mut result: RunResult, name: String, texts: Vec<String>, invocation: &Invocation) -> ToolReply {
+    let (stats, usage) = (result.stats(), result.usage());
     // A model is never shown the value, and making it from a long answer takes several megabytes.
     let is_from_script = invocation.siblings.is_none();
-    let structured = blocking(move || is_from_script.then(|| report.for_program().ok()?).flatten()).await;
+    let structured = blocking(move || is_from_script.then(|| result.for_program().ok()?).flatten()).await;
     let is_error = stats.status == Status::Failed;
-    Reply { texts, structured, is_error, usage: Some(usage), stats: Some(stats), ..Reply::default() }
+    ToolReply { texts, structured, is_error, usage: Some(usage), details: Details::of(Some(name), stats) }
 }

@@ -28,10 +28,12 @@ pub mod workflow;
 pub mod worktrees;
 
 pub use actions::Action;
-pub use background::Delivery;
-#[cfg(test)]
-pub use commands::Suggestion;
-pub use commands::{Command, Said};
+pub use commands::SlashCommand;
 pub use context::{Caller, Invocation, Tools};
 pub use pending::PendingRun;
-pub use reply::Reply;
+pub use reply::ToolReply;
+#[cfg(test)]
+pub use {
+    background::Delivery,
+    commands::{Said, Suggestion},
+};

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::context::{Invocation, Tools, arguments, given};
-use super::reply::Reply;
-use crate::child::Call;
+use super::reply::ToolReply;
+use crate::child::Situation;
 use crate::child::offer::Offer;
 use crate::error::Result;
 use crate::parent::Parent;
@@ -43,20 +43,22 @@ impl Declarations {
 }
 
 impl Tools {
-    pub async fn models(&self, args: Value, invocation: &Invocation) -> Result<Reply> {
-        let call = Arc::new(Call::load(&self.host, invocation.caller.parent.clone()).await?);
+    pub async fn models(&self, args: Value, invocation: &Invocation) -> Result<ToolReply> {
+        let situation = Arc::new(Situation::load(&self.host, invocation.caller.parent.clone()).await?);
         let query = given(arguments::<Args>(args)?.query);
-        let offer = Offer::load(&call.planner(), query.as_deref()).await;
-        let max_bytes = call.config.result_bytes;
-        let workflows = blocking(move || saved_workflows(&call, query.as_deref(), max_bytes / WORKFLOW_SHARE)).await;
+        let offer = Offer::load(&situation.planner(), query.as_deref()).await;
+        let max_bytes = situation.config.result_bytes;
+        let workflows =
+            blocking(move || saved_workflows(&situation, query.as_deref(), max_bytes / WORKFLOW_SHARE)).await;
         let separator = if workflows.is_empty() { "" } else { "\n" };
         let rest = offer.render(max_bytes.saturating_sub(workflows.len() + separator.len()));
-        Ok(Reply::text([&rest, separator, &workflows].concat()))
+        Ok(ToolReply::text([&rest, separator, &workflows].concat()))
     }
 }
 
-fn saved_workflows(call: &Call, query: Option<&str>, max_bytes: usize) -> String {
-    let mut all = if call.config.workflows { saved::list(&call.host.agent_dir, &call.parent) } else { Vec::new() };
+fn saved_workflows(situation: &Situation, query: Option<&str>, max_bytes: usize) -> String {
+    let mut all =
+        if situation.config.workflows { saved::list(&situation.host.agent_dir, &situation.parent) } else { Vec::new() };
     if let Some(query) = query.map(str::to_lowercase) {
         all.retain(|saved| {
             let text = format!("{} {}", saved.name, saved.description).to_lowercase();

@@ -1,15 +1,21 @@
 //! What the caller of a run is shown while it waits.
 
-use crate::runs::{Handle, Phase, Stats, Status, StatusLine};
+use serde::Serialize;
+
+use super::reply::Details;
+use crate::runs::{Handle, Phase, Status, StatusLine};
 use crate::text::without_our_framing;
 
 const PHASES_SHOWN: usize = 3;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[serde(rename_all = "camelCase")]
 pub struct Progress {
-    pub name: String,
+    /// The run's id.
+    pub run: String,
     pub text: String,
-    pub stats: Stats,
+    pub details: Details,
     /// The call's result, should this be the last that is heard of the host.
     pub if_lost: String,
 }
@@ -32,7 +38,8 @@ impl Progress {
                 )
             }
         };
-        Self { text: format!("{}{body}", line(Status::Running)), stats: run.stats(), if_lost, name: run.name }
+        let details = Details::of(Some(run.name.clone()), run.stats());
+        Self { run: handle.id().to_owned(), text: format!("{}{body}", line(Status::Running)), details, if_lost }
     }
 }
 

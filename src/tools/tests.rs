@@ -10,7 +10,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::*;
 use crate::child::testing::Scene;
-use crate::delivery::Wakes;
 use crate::error::Result;
 use crate::pi::fake::{self, seconds};
 use crate::runs::Waiter;
@@ -28,10 +27,10 @@ impl Session {
             let takes = request.task().split(' ').next().and_then(|word| word.parse().ok()).unwrap_or(0);
             fake::Reply::text(format!("did: {}", request.messages.last().unwrap())).taking(seconds(takes))
         });
-        let config = scene.call.host.agent_dir.own().join("config.json");
+        let config = scene.situation.host.agent_dir.own().join("config.json");
         fs::create_dir_all(config.parent().unwrap()).unwrap();
         fs::write(config, r#"{"piCommand": ["fake"], "keepRunningHours": 1}"#).unwrap();
-        let parent = scene.call.parent.clone();
+        let parent = scene.situation.parent.clone();
         let caller = Caller { parent, entry: Some("asked".into()), is_saved: true, ..Caller::default() };
         Self { tools: tools_of(&scene, "parent"), scene, caller }
     }
@@ -40,17 +39,22 @@ impl Session {
         Invocation { caller: self.caller.clone(), siblings: Some(vec!["subagent".into()]), ..Invocation::default() }
     }
 
-    async fn subagent(&self, args: Value) -> Result<Reply> {
+    async fn subagent(&self, args: Value) -> Result<ToolReply> {
         self.tools.end_turn();
         self.tools.subagent(args, &self.invocation()).await
     }
 
     /// Returns the run's id.
     async fn start(&self, task: &str, label: &str) -> String {
-        self.subagent(json!({ "task": task, "label": label, "background": true })).await.unwrap().started.unwrap()
+        self.subagent(json!({ "task": task, "label": label, "background": true }))
+            .await
+            .unwrap()
+            .details
+            .started_id
+            .unwrap()
     }
 
-    async fn control(&self, action: &str, id: &str) -> Result<Reply> {
+    async fn control(&self, action: &str, id: &str) -> Result<ToolReply> {
         self.tools.end_turn();
         self.tools.control(json!({ "action": action, "id": id }), &self.invocation()).await
     }
@@ -66,7 +70,7 @@ impl Session {
 }
 
 fn tools_of(scene: &Scene, session_id: &str) -> Arc<Tools> {
-    Tools::new(Arc::clone(&scene.call.host), session_id.to_owned(), mpsc::channel(1).0)
+    Tools::new(Arc::clone(&scene.situation.host), session_id.to_owned(), mpsc::channel(1).0)
 }
 
 fn text(delivery: &Delivery) -> String {
@@ -106,7 +110,7 @@ async fn a_result_that_cannot_be_marked_holds_back_no_other() {
     let stuck = session.start("1 a", "a").await;
     session.start("9 b", "b").await;
     session.delivery_after(2).await;
-    let ledger = session.scene.call.host.agent_dir.deliveries().join("parent");
+    let ledger = session.scene.situation.host.agent_dir.deliveries().join("parent");
     fs::create_dir_all(ledger.join(format!("delivered/{stuck}.json/in the way"))).unwrap();
     session.caller.seen.messages.insert(stuck);
     let delivery = session.delivery_after(9).await;
@@ -120,12 +124,12 @@ async fn only_what_the_model_asked_for_and_the_person_did_not_stop_may_start_a_t
     session.caller.parent.mode = crate::parent::Mode::Tui;
     session.start("1 a", "a").await;
     session.start("100 b", "b").await;
-    session.tools.command(Command::Delegate, "3 c".into(), &session.caller, &Default::default()).await.unwrap();
+    session.tools.command(SlashCommand::Delegate, "3 c".into(), &session.caller, &Default::default()).await.unwrap();
     sleep(seconds(2)).await;
     session.act("b", Action::Stop).await.unwrap();
-    let wakes = session.delivery_after(9).await.wakes;
-    let count = |wanted: Wakes| wakes.iter().filter(|wakes| **wakes == wanted).count();
-    assert_eq!((count(Wakes::BranchWith("asked".into())), count(Wakes::Never)), (1, 2));
+    let delivery = session.delivery_after(9).await;
+    assert_eq!(delivery.message.unwrap().details.delivery_ids.unwrap().len(), 3);
+    assert_eq!(delivery.wakes_branches_with, Some(vec!["asked".to_owned()]));
 }
 
 #[tokio::test(start_paused = true)]
@@ -188,7 +192,7 @@ async fn a_label_means_the_latest_run_of_one_child_of_this_session() {
     let first = session.start("one", "impl").await;
     session.control("wait", "impl").await.unwrap();
     let again = session.subagent(json!({ "task": "two", "resume": "impl", "background": true })).await.unwrap();
-    assert!(again.started.unwrap().starts_with(&format!("{first}-")));
+    assert!(again.details.started_id.unwrap().starts_with(&format!("{first}-")));
     assert!(session.control("wait", "impl").await.unwrap().texts[0].contains("did: two"));
     assert!(session.control("wait", &first).await.unwrap().texts[0].contains("did: one"));
 
@@ -223,7 +227,7 @@ async fn a_fork_hears_of_its_inherited_runs_and_takes_none_of_them() {
 #[test]
 fn the_extension_names_the_built_in_agents_as_the_host_would() {
     let Session { scene, caller, .. } = Session::new();
-    let agents = models::Declarations::load(&scene.call.host.agent_dir, &caller.parent).agents;
+    let agents = models::Declarations::load(&scene.situation.host.agent_dir, &caller.parent).agents;
     assert!(include_str!("../../extension/parent/tools.ts").contains(&format!("text(\"{agents}\")")), "{agents}");
 }
 

@@ -1,6 +1,7 @@
 //! Reads what the person typed after `/delegate`.
 
-use super::subagent::{Args, PARENT};
+use crate::child::ChildRequest;
+use crate::child::plan::PARENT;
 use crate::error::{Result, refusal, refuse};
 use crate::settings::agents::Agents;
 use crate::text::one_line;
@@ -33,7 +34,8 @@ const PEERS_AGENTS: [(&str, &str); 7] = [
 
 #[derive(Default)]
 pub struct ClearTask {
-    pub args: Args,
+    pub task: String,
+    pub request: ChildRequest,
     pub attempts: Option<u32>,
     pub is_kept: bool,
 }
@@ -66,14 +68,14 @@ pub fn takes_a_value(word: &str) -> bool {
 
 /// Flags and one agent's name may come in any order before the task. `--` ends them.
 pub fn parse(typed: &str, agents: &Agents) -> Result<TypedTask> {
-    let (mut args, mut text, mut is_literal) =
-        (Args { expands_template: true, ..Args::default() }, typed.trim(), false);
+    let (mut request, mut text, mut is_literal) =
+        (ChildRequest { expands_template: true, ..ChildRequest::default() }, typed.trim(), false);
     let (mut attempts, mut is_kept) = (None, false);
     while !is_literal {
         let (word, mut rest) = first_word(text);
         match word {
-            "--fork" => args.fork = Some(PARENT.to_owned()),
-            "--worktree" | "--snapshot" => args.isolation = Some(word.trim_start_matches('-').to_owned()),
+            "--fork" => request.fork = Some(PARENT.to_owned()),
+            "--worktree" | "--snapshot" => request.isolation = Some(word.trim_start_matches('-').to_owned()),
             "--keep" => is_kept = true,
             flag if takes_a_value(flag) => {
                 let value;
@@ -84,10 +86,10 @@ pub fn parse(typed: &str, agents: &Agents) -> Result<TypedTask> {
                 let not_a_count = |_| refusal!(Invalid, "--best-of needs a number of attempts, such as 3.");
                 match flag {
                     "--best-of" => attempts = Some(value.parse().map_err(not_a_count)?),
-                    "--gate" => args.gate = Some(value.to_owned()),
-                    "--model" => args.model = Some(value.to_owned()),
-                    "--label" => args.label = Some(value.to_owned()),
-                    _ => args.cwd = Some(value.to_owned()),
+                    "--gate" => request.gate = Some(value.to_owned()),
+                    "--model" => request.model = Some(value.to_owned()),
+                    "--label" => request.label = Some(value.to_owned()),
+                    _ => request.cwd = Some(value.to_owned()),
                 }
             }
             "--" => is_literal = true,
@@ -98,8 +100,8 @@ pub fn parse(typed: &str, agents: &Agents) -> Result<TypedTask> {
                     "There is no flag {flag}. `/subagents help` lists them. Put -- before a task that starts with dashes."
                 );
             }
-            _ => match leading_agent(text, agents).filter(|_| args.agent.is_none()) {
-                Some((name, after)) => (args.agent, rest) = (Some(name), after),
+            _ => match leading_agent(text, agents).filter(|_| request.agent.is_none()) {
+                Some((name, after)) => (request.agent, rest) = (Some(name), after),
                 None => break,
             },
         }
@@ -108,12 +110,8 @@ pub fn parse(typed: &str, agents: &Agents) -> Result<TypedTask> {
     if text.is_empty() {
         refuse!(Invalid, "Say what the child should do: {USAGE}");
     }
-    match nearly_an_agent(text, agents).filter(|_| args.agent.is_none() && !is_literal) {
-        None => Ok(TypedTask::Clear(Box::new(ClearTask {
-            args: Args { task: text.to_owned(), ..args },
-            attempts,
-            is_kept,
-        }))),
+    match nearly_an_agent(text, agents).filter(|_| request.agent.is_none() && !is_literal) {
+        None => Ok(TypedTask::Clear(Box::new(ClearTask { task: text.to_owned(), request, attempts, is_kept }))),
         Some((word, agent, rest)) => {
             let flags = typed.trim().strip_suffix(text).unwrap_or_default();
             let (with_agent, as_typed) = (format!("{flags}\"{agent}\" {rest}"), format!("{flags}-- {text}"));
@@ -175,28 +173,28 @@ mod tests {
         parse(text, &Agents::load(&AgentDir::at(folder.path()).unwrap(), &Config::default(), &Parent::default()))
     }
 
-    fn clear(text: &str) -> Args {
+    fn clear(text: &str) -> (ChildRequest, String) {
         let Ok(TypedTask::Clear(typed)) = read(text) else { panic!("{text} is not clear") };
-        typed.args
+        (typed.request, typed.task)
     }
 
     #[test]
     fn flags_and_an_agent_come_before_a_task_that_stays_as_typed() {
-        let args = clear(" --fork explorer --worktree --in 'the fix' find  the\nexplorer --fork ");
-        let chosen = [args.fork, args.agent, args.isolation, args.cwd].map(Option::unwrap);
+        let (request, task) = clear(" --fork explorer --worktree --in 'the fix' find  the\nexplorer --fork ");
+        let chosen = [request.fork, request.agent, request.isolation, request.cwd].map(Option::unwrap);
         assert_eq!(chosen, ["parent", "explorer", "worktree", "the fix"]);
-        assert_eq!(args.task, "find  the\nexplorer --fork");
+        assert_eq!(task, "find  the\nexplorer --fork");
         for (text, task) in [("-- explorer is slow", "explorer is slow"), ("\"fix\" this", "\"fix\" this")] {
-            let args = clear(text);
-            assert_eq!((args.agent, args.task.as_str()), (None, task));
+            let (request, rest) = clear(text);
+            assert_eq!((request.agent, rest.as_str()), (None, task));
         }
     }
 
     #[test]
     fn a_name_may_have_spaces() {
         for text in ["Security Auditor look", "security  auditor look", "\"Security Auditor\" look"] {
-            let args = clear(text);
-            assert_eq!((args.agent.unwrap().to_lowercase().as_str(), args.task.as_str()), ("security auditor", "look"));
+            let (request, rest) = clear(text);
+            assert_eq!((request.agent.unwrap().to_lowercase().as_str(), rest.as_str()), ("security auditor", "look"));
         }
     }
 
@@ -215,10 +213,10 @@ mod tests {
         for (typed, meant) in meant {
             let text = format!("--fork {typed} check this");
             let Ok(TypedTask::Unclear { with_agent, as_typed, .. }) = read(&text) else { panic!("{typed}") };
-            let (with, without) = (clear(&with_agent), clear(&as_typed));
-            assert_eq!((with.agent.as_deref(), with.task.as_str()), (Some(meant), "check this"));
+            let ((with, short_task), (without, whole_task)) = (clear(&with_agent), clear(&as_typed));
+            assert_eq!((with.agent.as_deref(), short_task.as_str()), (Some(meant), "check this"));
             assert_eq!(
-                (without.agent, without.task, without.fork.is_some()),
+                (without.agent, whole_task, without.fork.is_some()),
                 (None, format!("{typed} check this"), true)
             );
         }

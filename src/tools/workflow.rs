@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::context::{Caller, Invocation, Tools, arguments, given};
 use super::lifecycle::Starter;
 use super::pending::PendingRun;
-use super::reply::Reply;
+use super::reply::ToolReply;
 use super::worktrees::Named;
 use crate::catalogue::Catalogue;
 use crate::catalogue::names::Scope;
-use crate::child::Call;
+use crate::child::Situation;
 use crate::error::{Result, refusal};
 use crate::parent::Mode;
 use crate::runs::Detail;
@@ -32,24 +32,24 @@ struct Args {
 }
 
 impl Tools {
-    pub async fn workflow(self: &Arc<Self>, args: Value, invocation: &Invocation) -> Result<Reply> {
-        let call = Arc::new(Call::load(&self.host, invocation.caller.parent.clone()).await?);
-        let member = self.join_batch(invocation, &call.config);
+    pub async fn workflow(self: &Arc<Self>, args: Value, invocation: &Invocation) -> Result<ToolReply> {
+        let situation = Arc::new(Situation::load(&self.host, invocation.caller.parent.clone()).await?);
+        let member = self.join_batch(invocation, &situation.config);
         let Args { script, name, dialect, args, wait, resume_from_run_id } = arguments(args)?;
         let [script, name, dialect, resume_from_run_id] = [script, name, dialect, resume_from_run_id].map(given);
         if script.is_none() && name.is_none() && resume_from_run_id.is_none() {
-            let guide = blocking(move || guide_with(&saved::list(&call.host.agent_dir, &call.parent)));
-            return Ok(Reply::text(guide.await));
+            let guide = blocking(move || guide_with(&saved::list(&situation.host.agent_dir, &situation.parent)));
+            return Ok(ToolReply::text(guide.await));
         }
         let params = Params { script, name, dialect, args, resume_from_run_id, ..Params::default() };
-        if wait.unwrap_or(call.parent.mode != Mode::Tui) {
+        if wait.unwrap_or(situation.parent.mode != Mode::Tui) {
             return Ok(self
-                .in_foreground(invocation.unless_cancelled(prepare(call, params)).await?, invocation, member)
+                .in_foreground(invocation.unless_cancelled(prepare(situation, params)).await?, invocation, member)
                 .await);
         }
         self.check_ledger().await?;
         self.in_background(
-            invocation.unless_cancelled(prepare(call, params)).await?,
+            invocation.unless_cancelled(prepare(situation, params)).await?,
             &invocation.caller,
             Starter::Model,
         )
@@ -57,32 +57,36 @@ impl Tools {
     }
 }
 
-pub(super) async fn prepare(call: Arc<Call>, params: Params) -> Result<PendingRun> {
-    call.planner().check_depth()?;
-    Ok(PendingRun::workflow(Arc::clone(&call), open(call, params).await?))
+pub(super) async fn prepare(situation: Arc<Situation>, params: Params) -> Result<PendingRun> {
+    situation.planner().check_depth()?;
+    Ok(PendingRun::workflow(Arc::clone(&situation), open(situation, params).await?))
 }
 
-pub async fn open(call: Arc<Call>, params: Params) -> Result<Workflow> {
-    let caller = Arc::clone(&call);
-    Workflow::prepare(call, params, Box::new(move |name| Box::pin(find_worktree(Arc::clone(&caller), name)))).await
+pub async fn open(situation: Arc<Situation>, params: Params) -> Result<Workflow> {
+    let shared = Arc::clone(&situation);
+    Workflow::prepare(situation, params, Box::new(move |name| Box::pin(find_worktree(Arc::clone(&shared), name)))).await
 }
 
-async fn find_worktree(call: Arc<Call>, name: String) -> Result<Worktree> {
-    let (catalogue, child) = (Catalogue::new(&call.host.agent_dir, &call.host.runs), name.clone());
-    let scope = match call.parent.session_id.as_str() {
+async fn find_worktree(situation: Arc<Situation>, name: String) -> Result<Worktree> {
+    let (catalogue, child) = (Catalogue::new(&situation.host.agent_dir, &situation.host.runs), name.clone());
+    let scope = match situation.parent.session_id.as_str() {
         "" => Scope::command_line(),
         id => Scope::Session(id.to_owned()),
     };
     let child = blocking(move || catalogue.resolve(&scope, Vec::new(), &child));
-    Ok(Named::find(&call.host.agent_dir, &call.parent.cwd, &name, child).await?.worktree)
+    Ok(Named::find(&situation.host.agent_dir, &situation.parent.cwd, &name, child).await?.worktree)
 }
 
 impl Tools {
-    pub(super) async fn start_workflow_for_person(self: &Arc<Self>, params: Params, caller: &Caller) -> Result<Reply> {
-        let call = Arc::new(Call::load(&self.host, caller.parent.clone()).await?);
+    pub(super) async fn start_workflow_for_person(
+        self: &Arc<Self>,
+        params: Params,
+        caller: &Caller,
+    ) -> Result<ToolReply> {
+        let situation = Arc::new(Situation::load(&self.host, caller.parent.clone()).await?);
         self.check_ledger().await?;
         let typed = params.name.clone().or(params.resume_from_run_id.clone()).unwrap_or_default();
-        self.in_background(prepare(call, params).await?, caller, Starter::Person(typed)).await
+        self.in_background(prepare(situation, params).await?, caller, Starter::Person(typed)).await
     }
 
     /// The newest run of this project that has a call left to make.

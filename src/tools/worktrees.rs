@@ -160,14 +160,15 @@ impl Tools {
         cancel: &CancellationToken,
     ) -> Result<String> {
         let named = self.worktree_named(name, &caller.parent).await?;
-        let whose = WorktreeRecord::load(&named.worktree).await.ok().and_then(|record| record.whose());
-        let reply = named.perform(action, cancel).await?;
         let deed = match action {
-            WorktreeAction::Diff => return Ok(reply),
+            WorktreeAction::Diff => return named.perform(action, cancel).await,
             WorktreeAction::Apply => "applied",
             WorktreeAction::Undo => "undid the last apply of",
             WorktreeAction::Discard => "discarded",
         };
+        // Before a discard takes the record away.
+        let whose = WorktreeRecord::load(&named.worktree).await.ok().and_then(|record| record.whose());
+        let reply = named.perform(action, cancel).await?;
         let (whose, said) = (whose.unwrap_or_else(|| "a child".to_owned()), one_line(&reply, REMARK_BYTES));
         self.state().remarks.push(format!("The user {deed} the work of {whose}. They were told: {said}"));
         Ok(reply)

@@ -11,11 +11,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::conversations::Conversations;
 use super::folder::{Folder, Journal, Repository};
-use super::handoff::Receiver;
+use super::handoff::Recipient;
 use super::monitor::Monitor;
-use super::options::{ChildOptions, Isolation};
+use super::options::{ChildOptions, IsolationOption};
 use super::replay::{Earlier, root_of};
-use crate::child::{self, Call, ChildResult, Job, Plan, Request};
+use crate::child::{self, ChildRequest, ChildResult, Job, Plan, Situation};
 use crate::error::{Result, refusal, refuse};
 use crate::runs::admission::Spending;
 use crate::runs::{Handle, Kind, NewRun, Outcome, Run, Waiter};
@@ -30,7 +30,7 @@ const PROVIDERS_WORDS_BYTES: usize = 400;
 pub type FindWorktree = Box<dyn Fn(String) -> BoxFuture<'static, Result<Worktree>> + Send + Sync>;
 
 pub struct RunContext {
-    pub call: Arc<Call>,
+    pub situation: Arc<Situation>,
     /// Takes the place of the model of every new child. It is no part of a replay key.
     pub model: Option<String>,
     find_worktree: FindWorktree,
@@ -58,7 +58,7 @@ pub struct RunContext {
 
 /// What a run has before it is registered.
 pub struct Prepared {
-    pub call: Arc<Call>,
+    pub situation: Arc<Situation>,
     pub model: Option<String>,
     pub find_worktree: FindWorktree,
     pub folder: Folder,
@@ -69,7 +69,7 @@ pub struct Prepared {
 
 impl RunContext {
     pub fn new(
-        Prepared { call, model, find_worktree, folder, journal, monitor, earlier }: Prepared,
+        Prepared { situation, model, find_worktree, folder, journal, monitor, earlier }: Prepared,
         run: Handle,
     ) -> Self {
         Self {
@@ -84,18 +84,18 @@ impl RunContext {
             run,
             planning: Mutex::default(),
             fatal_error: OnceLock::new(),
-            spending: call.config.workflow_max_cost.map(Spending::up_to),
-            slots: Semaphore::new(call.config.workflow_concurrency),
+            spending: situation.config.workflow_max_cost.map(Spending::up_to),
+            slots: Semaphore::new(situation.config.workflow_concurrency),
             lockouts: AtomicUsize::new(0),
             roots: Mutex::default(),
             windows: std::sync::Mutex::default(),
-            call,
+            situation,
         }
     }
 
     /// A child's entry in the registry, under this run.
     pub fn register(&self, number: &str, label: Label, name: String) -> Run {
-        self.call.host.runs.register(NewRun {
+        self.situation.host.runs.register(NewRun {
             id: format!("{}/{number}", self.folder.id),
             kind: Kind::Child,
             label: Some(label),
@@ -133,9 +133,9 @@ impl RunContext {
         }
     }
 
-    pub fn on_its_model(&self, request: Request) -> Request {
+    pub fn on_its_model(&self, request: ChildRequest) -> ChildRequest {
         let model = self.model.clone().filter(|_| request.resume.is_none()).or(request.model.clone());
-        Request { model, ..request }
+        ChildRequest { model, ..request }
     }
 
     /// A label of this run comes before any other name.
@@ -205,9 +205,9 @@ impl RunContext {
 
     /// What a handoff's size would depend on in a child with this setup. Only Pi knows a model's window,
     /// so if no child of the run has had that model, one is started for that and given no task.
-    pub async fn receiver(&self, setup: &ChildOptions) -> Result<Receiver> {
-        let setup = ChildOptions { isolation: Some(Isolation::None), fork: None, ..setup.clone() };
-        let plan = self.call.planner().plan(self.on_its_model(setup.request(Request::default()))).await?;
+    pub async fn recipient(&self, setup: &ChildOptions) -> Result<Recipient> {
+        let setup = ChildOptions { isolation: Some(IsolationOption::None), fork: None, ..setup.clone() };
+        let plan = self.situation.planner().plan(self.on_its_model(setup.request(ChildRequest::default()))).await?;
         let can_read = plan.tools.has("read");
         let model = plan.choice.model.clone();
         if !self.windows().contains_key(&model) {
@@ -217,11 +217,11 @@ impl RunContext {
                 self.note_window(model.clone(), window);
                 refuse!(Cancelled, "It was started only to learn its model's window.")
             };
-            let result = child::run(&self.call, &child, self.job(plan), note).await;
+            let result = child::run(&self.situation, &child, self.job(plan), note).await;
             if !self.windows().contains_key(&model) {
                 refuse!(Failed, "{}", result.error.unwrap_or_default());
             }
         }
-        Ok(Receiver { window: self.windows()[&model], can_read })
+        Ok(Recipient { window: self.windows()[&model], can_read })
     }
 }

@@ -9,7 +9,7 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::folder::Findings;
+use super::folder::CallOutput;
 use crate::error::{Result, refuse};
 use crate::store::Answer;
 use crate::text::some_of;
@@ -106,9 +106,9 @@ impl Contract {
     }
 
     /// Takes the tool's checked arguments apart. The second value is why the work is not accepted.
-    pub fn read(&self, answer: Answer, arguments: Option<Value>) -> (Findings, Option<String>) {
+    pub fn read(&self, answer: Answer, arguments: Option<Value>) -> (CallOutput, Option<String>) {
         if !self.has_envelope() {
-            return (Findings { answer, structured: arguments, acceptance: None }, None);
+            return (CallOutput { answer, structured: arguments, acceptance: None }, None);
         }
         let mut field = {
             let mut arguments = arguments.unwrap_or_default();
@@ -119,7 +119,7 @@ impl Contract {
         let claims: Vec<_> = field("acceptance").and_then(|list| serde_json::from_value(list).ok()).unwrap_or_default();
         let (acceptance, objection) = self.acceptance.as_ref().map(|acceptance| acceptance.judge(&claims)).unzip();
         let structured = field("value").filter(|_| self.schema.is_some());
-        (Findings { answer, structured, acceptance }, objection.flatten())
+        (CallOutput { answer, structured, acceptance }, objection.flatten())
     }
 }
 
@@ -236,8 +236,8 @@ mod tests {
             (Value::Null, "missing"),
         ] {
             let arguments = json!({ "answer": "Done", "acceptance": claims });
-            let (findings, objection) = Contract::new(None, criteria()).unwrap().read("".into(), Some(arguments));
-            assert_eq!(findings.acceptance.unwrap()["status"], expected);
+            let (output, objection) = Contract::new(None, criteria()).unwrap().read("".into(), Some(arguments));
+            assert_eq!(output.acceptance.unwrap()["status"], expected);
             assert_eq!(objection.is_none(), expected == "accepted");
         }
     }

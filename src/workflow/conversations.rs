@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::folder::Digest;
 use super::options::{ChildOptions, Continues};
-use crate::child::Request;
+use crate::child::ChildRequest;
 use crate::error::{Result, refuse};
 use crate::text::one_line;
 
@@ -57,7 +57,7 @@ impl Conversations {
 
 impl SessionChain {
     /// A later call may repeat the options of the first, or leave them out, but cannot change them.
-    pub fn request(&self, given: &ChildOptions, base: Request) -> Result<Request> {
+    pub fn request(&self, given: &ChildOptions, base: ChildRequest) -> Result<ChildRequest> {
         fn differs<T: PartialEq>(given: &Option<T>, first: &Option<T>) -> bool {
             given.is_some() && given != first
         }
@@ -77,6 +77,6 @@ impl SessionChain {
                 "A session that is continued keeps the `{name}` of its first call. Leave it out, or start another."
             );
         }
-        Ok(Request { resume: Some(self.session.to_string_lossy().into_owned()), ..base })
+        Ok(ChildRequest { resume: Some(self.session.to_string_lossy().into_owned()), ..base })
     }
 }

@@ -1,5 +1,6 @@
 //! What a script may learn of the world without an agent. None of it changes anything.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,10 +9,11 @@ use walkdir::WalkDir;
 
 use super::context::RunContext;
 use super::handoff::Budget;
-use super::options::{Given, Options};
+use super::options::{GivenInput, Options};
 use super::sandbox::Lookup;
 use crate::budget::prefix;
 use crate::error::{Error, FileContext, Result, refusal, refuse};
+use crate::pi::Touch;
 use crate::store::{Bound, blocking, read_text};
 use crate::text::one_line;
 use crate::worktree::{self, Git, Work, bulk};
@@ -24,15 +26,15 @@ pub async fn answer(context: Arc<RunContext>, lookup: Lookup) -> Value {
     let value = match lookup {
         Lookup::Files(folder) => files(&context, &folder).await,
         Lookup::Changes(name) => changes(&context, name.trim()).await,
+        Lookup::FilesRead(reference) => files_read(&context, reference).await,
         Lookup::WholeText(reference) => whole_text(&context, reference).await,
         Lookup::Room(prompt, options) => room(&context, &prompt, &options).await,
     };
     value.map_or_else(|error| json!({ "error": error.to_string() }), |value| json!({ "value": value }))
 }
 
-/// Paths are from the parent's folder, with forward slashes.
 async fn files(context: &RunContext, given: &str) -> Result<Value> {
-    let project = context.call.parent.cwd.clone();
+    let project = context.situation.parent.cwd.clone();
     let (named, shown) = (project.join(given), one_line(given, NAME_BYTES));
     let (project, folder, is_in_git) = blocking(move || {
         let folder = dunce::canonicalize(named).ok().filter(|folder| folder.is_dir());
@@ -60,10 +62,38 @@ async fn files(context: &RunContext, given: &str) -> Result<Value> {
         paths.dedup();
         let describe = |path: &PathBuf| {
             let size = path.symlink_metadata().ok().filter(|file| file.is_file())?.len();
-            let steps: Vec<_> = path.strip_prefix(&project).ok()?.iter().map(|step| step.to_string_lossy()).collect();
-            Some(json!({ "path": steps.join("/"), "size": size }))
+            Some(json!({ "path": as_seen_from(&project, path)?, "size": size }))
         };
         Ok(paths.iter().filter_map(describe).collect())
+    })
+    .await
+}
+
+/// With forward slashes on every platform. `None` for a path that is elsewhere.
+fn as_seen_from(project: &Path, path: &Path) -> Option<String> {
+    let steps: Vec<_> = path.strip_prefix(project).ok()?.iter().map(|step| step.to_string_lossy()).collect();
+    Some(steps.join("/"))
+}
+
+/// Spelled as [`files`] spells them, by whatever link the child came to them.
+async fn files_read(context: &RunContext, reference: String) -> Result<Value> {
+    let session = {
+        let live = context.monitor.live();
+        let id = live.refs.resolve(vec![GivenInput::Ref(reference)])?.remove(0).id;
+        id.and_then(|id| live.record.agents[id - 1].session.clone())
+    };
+    let project = context.situation.parent.cwd.clone();
+    blocking(move || {
+        let (project, mut paths) = (dunce::canonicalize(&project).during("resolve", &project)?, BTreeSet::new());
+        // A replayed call's session may have been pruned.
+        if let Some(session) = session.filter(|session| session.exists()) {
+            Touch::each_in(&session, |touch| {
+                if let Touch::Read { path } = touch {
+                    paths.extend(dunce::canonicalize(path).ok().and_then(|path| as_seen_from(&project, &path)));
+                }
+            })?;
+        }
+        Ok(paths.into_iter().collect())
     })
     .await
 }
@@ -83,7 +113,7 @@ async fn names(context: &RunContext, folder: &Path, args: &[&str]) -> Result<Vec
 
 /// A child's name wins over a revision's.
 async fn changes(context: &RunContext, name: &str) -> Result<Value> {
-    let project = &context.call.parent.cwd;
+    let project = &context.situation.parent.cwd;
     if name.is_empty() {
         let lines =
             names(context, project, &["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]).await?;
@@ -107,12 +137,12 @@ async fn changes(context: &RunContext, name: &str) -> Result<Value> {
 }
 
 async fn whole_text(context: &RunContext, reference: String) -> Result<Value> {
-    let upstream = context.monitor.live().refs.resolve(vec![Given::Ref(reference)])?.remove(0);
+    let upstream = context.monitor.live().refs.resolve(vec![GivenInput::Ref(reference)])?.remove(0);
     let path = context.folder.results().join(upstream.result.map_err(|cause| refusal!(NotFound, "{cause}"))?.answer);
     blocking(move || read_text(&path, Bound::Record)).await.map(Value::from)
 }
 
 async fn room(context: &RunContext, prompt: &str, options: &str) -> Result<Value> {
-    let receiver = context.receiver(&Options::parse(options)?.setup).await?;
-    Ok(Budget::new(context.call.config.handoff_bytes, receiver.window, prompt.len()).bytes.into())
+    let recipient = context.recipient(&Options::parse(options)?.setup).await?;
+    Ok(Budget::new(context.situation.config.handoff_bytes, recipient.window, prompt.len()).bytes.into())
 }

@@ -11,6 +11,7 @@
 //! Invariant: a call adds its own files and lines, and rewrites nothing.
 
 mod call;
+mod call_result;
 mod completion;
 mod context;
 mod contract;
@@ -24,7 +25,6 @@ mod options;
 mod params;
 mod refs;
 mod replay;
-mod reply;
 mod rollup;
 mod run;
 mod sandbox;
@@ -45,7 +45,7 @@ const SKILL: &str = include_str!("../../extension/skills/workflow/SKILL.md");
 const LISTING_BYTES: usize = 8192;
 
 /// The skill without its frontmatter, followed by the scripts that can be run by name.
-pub fn guide_with(saved: &[saved::Saved]) -> String {
+pub fn guide_with(saved: &[saved::SavedScript]) -> String {
     let guide = SKILL.splitn(3, "---").last().unwrap_or(SKILL).trim();
     format!("{guide}\n\n{}", saved::listing(saved, LISTING_BYTES)).trim_end().to_owned()
 }

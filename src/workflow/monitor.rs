@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::describe;
-use super::folder::{CallRecord, Stored, WorkflowRecord};
+use super::folder::{CallRecord, StoredOutput, WorkflowRecord};
 use super::refs::{Refs, Upstream};
 use crate::runs::{Describe, Detail, Handle, RunRecord};
 
@@ -28,7 +28,7 @@ impl LiveRun {
     }
 
     /// Returns the ref of the result, if there is one.
-    pub fn settle(&mut self, call: &CallRecord, stored: Option<Stored>) -> Option<String> {
+    pub fn settle(&mut self, call: &CallRecord, stored: Option<StoredOutput>) -> Option<String> {
         self.children.remove(&call.id);
         self.record.usage += call.usage;
         self.update(call);

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::contract::Acceptance;
 use super::handoff::{LAYER_ADVICE, MAX_INPUTS};
-use crate::child::Request;
+use crate::child::ChildRequest;
 use crate::error::{Result, refusal, refuse};
 use crate::model::Thinking;
 use crate::text::{nearest, one_line};
@@ -23,8 +23,8 @@ const QUOTE_BYTES: usize = 200;
 pub struct Options {
     pub setup: ChildOptions,
     /// The part of the child's request that may differ between calls that continue one session.
-    pub request: Request,
-    pub inputs: Vec<Given>,
+    pub request: ChildRequest,
+    pub inputs: Vec<GivenInput>,
     pub replay: Option<bool>,
     pub schema: Option<Value>,
     pub acceptance: Option<Acceptance>,
@@ -50,19 +50,19 @@ pub struct ChildOptions {
     pub tools: Option<Vec<String>>,
     pub cwd: Option<String>,
     pub agent: Option<String>,
-    pub isolation: Option<Isolation>,
+    pub isolation: Option<IsolationOption>,
     pub fork: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Isolation {
+pub enum IsolationOption {
     Worktree,
     Snapshot,
     None,
 }
 
-impl Isolation {
+impl IsolationOption {
     fn name(self) -> &'static str {
         match self {
             Self::Worktree => "worktree",
@@ -73,18 +73,18 @@ impl Isolation {
 }
 
 impl ChildOptions {
-    pub fn request(&self, base: Request) -> Request {
+    pub fn request(&self, base: ChildRequest) -> ChildRequest {
         let Self { model, thinking, tools, cwd, agent, isolation, fork } = self.clone();
         let thinking = thinking.map(|level| level.to_string());
         let isolation = isolation.map(|kind| kind.name().to_owned());
-        Request { model, thinking, tools, cwd, agent, isolation, fork, ..base }
+        ChildRequest { model, thinking, tools, cwd, agent, isolation, fork, ..base }
     }
 }
 
 /// One of `inputs`, as the prelude shortened it.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "each input must be a result of agent(), its ref, or null")]
-pub enum Given {
+pub enum GivenInput {
     Ref(String),
     Failed { id: Option<usize>, label: Option<String>, error: String },
 }
@@ -126,12 +126,12 @@ impl Options {
                 isolation: fields.take("isolation")?,
                 fork: fields.take("fork")?,
             },
-            request: Request {
+            request: ChildRequest {
                 timeout_ms: fields.take("timeoutMs")?,
                 max_turns: fields.take("maxTurns")?,
                 max_cost: fields.take("maxCost")?,
                 gate: fields.take("gate")?,
-                ..Request::default()
+                ..ChildRequest::default()
             },
             inputs,
             replay: fields.take("replay")?,

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::folder::{Digest, Stored};
-use super::handoff::{Evidence, LAYER_ADVICE, Portion, Source};
-use super::options::Given;
+use super::folder::{Digest, StoredOutput};
+use super::handoff::{Evidence, LAYER_ADVICE, Portion, UnreadInput};
+use super::options::GivenInput;
 use crate::error::{Result, refuse};
 use crate::store;
 use crate::text::{Label, one_line};
@@ -20,7 +20,7 @@ pub struct Upstream {
     pub id: Option<usize>,
     pub label: Label,
     /// The error is why there is no result.
-    pub result: Result<Stored, String>,
+    pub result: Result<StoredOutput, String>,
     /// Its agent was stopped at a limit.
     pub is_unfinished: bool,
     /// The part of the result that a rollup chose for this call.
@@ -35,11 +35,11 @@ impl Upstream {
         Some(if self.is_unfinished { Digest::of(&(digest, "unfinished")) } else { digest })
     }
 
-    pub fn source(&self, results: &Path) -> Source {
+    pub fn source(&self, results: &Path) -> UnreadInput {
         let Self { label, result, is_unfinished, portion, .. } = self.clone();
         let evidence =
-            |Stored { evidence, wrapped, digest, .. }| Evidence { path: results.join(evidence), wrapped, digest };
-        Source { label, evidence: result.map(evidence), is_unfinished, portion }
+            |StoredOutput { evidence, wrapped, digest, .. }| Evidence { path: results.join(evidence), wrapped, digest };
+        UnreadInput { label, evidence: result.map(evidence), is_unfinished, portion }
     }
 }
 
@@ -53,7 +53,7 @@ impl Refs {
         reference
     }
 
-    pub fn resolve(&self, inputs: Vec<Given>) -> Result<Vec<Upstream>> {
+    pub fn resolve(&self, inputs: Vec<GivenInput>) -> Result<Vec<Upstream>> {
         let place = |input: &Upstream| (input.id, input.portion.as_ref().map(|portion| portion.bytes.start));
         let mut resolved: Vec<Upstream> = Vec::with_capacity(inputs.len());
         for (index, input) in inputs.into_iter().enumerate() {
@@ -76,10 +76,10 @@ impl Refs {
         Ok(resolved)
     }
 
-    fn look_up(&self, input: Given) -> Option<Upstream> {
+    fn look_up(&self, input: GivenInput) -> Option<Upstream> {
         match input {
-            Given::Ref(reference) => self.0.get(&reference).cloned(),
-            Given::Failed { id, label, error } => Some(Upstream {
+            GivenInput::Ref(reference) => self.0.get(&reference).cloned(),
+            GivenInput::Failed { id, label, error } => Some(Upstream {
                 id,
                 label: label.unwrap_or_else(|| "dropped".to_owned()).into(),
                 result: Err(one_line(&error, REASON_BYTES)),

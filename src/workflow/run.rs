@@ -15,10 +15,10 @@ use super::folder::{Folder, ResultFiles, WorkflowRecord};
 use super::monitor::Monitor;
 use super::params::{Params, Resolved};
 use super::replay::{Earlier, note_end_state};
-use super::sandbox::{Command, Limits, Sandbox};
+use super::sandbox::{Sandbox, ScriptLimits, ToSandbox};
 use super::script::Script;
-use super::serving::{Finished, ScriptEnd, Server};
-use crate::child::{Call, Request};
+use super::serving::{Awaited, ScriptEnd, ScriptServer};
+use crate::child::{ChildRequest, Situation};
 use crate::error::{Result, refuse};
 use crate::parent::Parent;
 use crate::runs::now;
@@ -43,32 +43,32 @@ pub struct Workflow {
 
 impl Workflow {
     /// A refusal leaves nothing behind.
-    pub async fn prepare(call: Arc<Call>, params: Params, find_worktree: FindWorktree) -> Result<Self> {
-        if !call.config.workflows {
+    pub async fn prepare(situation: Arc<Situation>, params: Params, find_worktree: FindWorktree) -> Result<Self> {
+        if !situation.config.workflows {
             refuse!(Denied, "Workflows are turned off by `workflows: false` in the config.");
         }
-        let (caller, model) = (Arc::clone(&call), params.model.clone());
+        let (shared, model) = (Arc::clone(&situation), params.model.clone());
         if model.is_some() {
-            call.planner().plan(Request { model: model.clone(), ..Request::default() }).await?;
+            situation.planner().plan(ChildRequest { model: model.clone(), ..ChildRequest::default() }).await?;
         }
         let (folder, record, resolved) = blocking(move || {
-            let folder = Folder::new(&caller.host.agent_dir);
+            let folder = Folder::new(&shared.host.agent_dir);
             params
-                .resolve(&caller.host.agent_dir, &caller.parent)
-                .map(|resolved| (folder.clone(), first_record(&caller.parent, &folder, &resolved), resolved))
+                .resolve(&shared.host.agent_dir, &shared.parent)
+                .map(|resolved| (folder.clone(), first_record(&shared.parent, &folder, &resolved), resolved))
         })
         .await?;
         let Resolved { text, script, args, resumed, .. } = resolved;
         let sandbox = Sandbox::compile(&script.code, &folder.lock_file()).await?;
         let earlier = match resumed {
-            Some((folder, record)) => Some(Earlier::load(folder, record, &call.host.agent_dir).await?),
+            Some((folder, record)) => Some(Earlier::load(folder, record, &situation.host.agent_dir).await?),
             None => None,
         };
         blocking(move || {
             let (lock, journal) = folder.create(&text, &args, &record)?;
             let monitor = Monitor::new(folder.path.clone(), record);
             Ok(Self {
-                prepared: Prepared { call, model, find_worktree, folder, journal, monitor, earlier },
+                prepared: Prepared { situation, model, find_worktree, folder, journal, monitor, earlier },
                 script,
                 sandbox,
                 args,
@@ -105,18 +105,19 @@ impl Workflow {
     pub async fn run(self, run: &Run) -> Completion {
         let Self { prepared, script, mut sandbox, args, lock } = self;
         let context = Arc::new(RunContext::new(prepared, run.handle()));
-        let config = &context.call.config;
-        let limits = Limits { concurrency: config.workflow_concurrency, max_agent_calls: config.workflow_max_calls };
+        let config = &context.situation.config;
+        let limits =
+            ScriptLimits { concurrency: config.workflow_concurrency, max_agent_calls: config.workflow_max_calls };
         run.enter(State::Working);
         sandbox
-            .send(&Command::Start { args: &args, limits, dialect: script.dialect, is_certain: script.is_certain })
+            .send(&ToSandbox::Start { args: &args, limits, dialect: script.dialect, is_certain: script.is_certain })
             .await;
 
         let mut tasks = JoinSet::new();
         let end = tokio::select! {
             biased;
             stop = run.stop_requested() => ScriptEnd::Stopped(stop),
-            end = Server { context: &context, sandbox, tasks: &mut tasks }.serve().instrument(run.span()) => end,
+            end = ScriptServer { context: &context, sandbox, tasks: &mut tasks }.serve().instrument(run.span()) => end,
             never = run.go_on_after_resets() => match never {},
             never = show_signs_of_life(&context.folder) => match never {},
         };
@@ -164,21 +165,21 @@ async fn show_signs_of_life(folder: &Folder) -> Infallible {
 }
 
 /// Returns why a call that it stopped is not in the journal, if one is not.
-async fn stop_calls(context: &RunContext, tasks: JoinSet<Finished>) -> Option<String> {
+async fn stop_calls(context: &RunContext, tasks: JoinSet<Awaited>) -> Option<String> {
     context.closing.cancel();
-    let children = context.call.host.runs.running();
+    let children = context.situation.host.runs.running();
     let is_ours = |child: &&Handle| child.parent().is_some_and(|parent| parent.id() == context.folder.id);
     children.iter().filter(is_ours).for_each(|child| child.stop(Stop::Parent));
     let finished = tasks.join_all().await;
-    context.call.host.children.release_unused();
+    context.situation.host.children.release_unused();
     finished.into_iter().find_map(|finished| match finished {
-        Finished::Call { reply: Err(error), .. } => Some(error.to_string()),
+        Awaited::Call { reply: Err(error), .. } => Some(error.to_string()),
         _ => None,
     })
 }
 
 async fn note_files(context: &RunContext) {
-    let mut noting = std::pin::pin!(note_end_state(&context.folder, &context.call.host.agent_dir));
+    let mut noting = std::pin::pin!(note_end_state(&context.folder, &context.situation.host.agent_dir));
     let noted = tokio::select! {
         noted = &mut noting => noted,
         _ = context.run.stop_requested() => timeout(END_STATE_PATIENCE, noting).await.unwrap_or(Ok(())),
@@ -190,7 +191,7 @@ async fn note_files(context: &RunContext) {
 
 /// Writes the final state. Blocks.
 fn conclude(context: &RunContext, end: ScriptEnd, unrecorded: Option<String>) -> (Outcome, Completion) {
-    let RunContext { call, folder, monitor, .. } = context;
+    let RunContext { situation, folder, monitor, .. } = context;
     let mut record = monitor.record();
     let (mut outcome, error) = match end {
         ScriptEnd::Returned(value) => {
@@ -207,7 +208,7 @@ fn conclude(context: &RunContext, end: ScriptEnd, unrecorded: Option<String>) ->
     folder.show_sign_of_life();
     record.close(outcome.status(), error, now());
     let mut completion = Completion::new(folder, &record);
-    record.completion = Some(completion.projection(&call.config, &call.parent));
+    record.completion = Some(completion.projection(&situation.config, &situation.parent));
     if let Err(error) = folder.write_record(&record) {
         let earlier = record.error.take().unwrap_or_default();
         record.close(Status::Failed, Some(format!("The run's final state was not saved. {error}. {earlier}")), now());

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use super::call_result::CallResult;
 use super::context::RunContext;
 use super::folder::{CallRecord, DialectRule, Returned};
-use super::reply::Reply;
-use super::sandbox::{AgentCall, Command, Message, Meta, Sandbox};
+use super::sandbox::{AgentCall, FromSandbox, Meta, Sandbox, ToSandbox};
 use super::script::{Script, saved};
 use super::{call, lookups, rollup};
 use crate::error::Result;
@@ -26,18 +26,18 @@ pub enum ScriptEnd {
 }
 
 /// Work that the script waits for.
-pub enum Finished {
-    Call { id: usize, reply: Result<Box<Reply>> },
+pub enum Awaited {
+    Call { id: usize, reply: Result<Box<CallResult>> },
     Question { question: usize, answer: Value },
 }
 
-pub struct Server<'a> {
+pub struct ScriptServer<'a> {
     pub context: &'a Arc<RunContext>,
     pub sandbox: Sandbox,
-    pub tasks: &'a mut JoinSet<Finished>,
+    pub tasks: &'a mut JoinSet<Awaited>,
 }
 
-impl Server<'_> {
+impl ScriptServer<'_> {
     pub async fn serve(mut self) -> ScriptEnd {
         loop {
             let end = tokio::select! {
@@ -52,44 +52,44 @@ impl Server<'_> {
         }
     }
 
-    async fn on_finished(&mut self, finished: Finished) -> Option<ScriptEnd> {
+    async fn on_finished(&mut self, finished: Awaited) -> Option<ScriptEnd> {
         if let Some(error) = self.context.fatal_error.get() {
             return Some(ScriptEnd::Failed(error.clone()));
         }
         match finished {
-            Finished::Call { id, reply: Ok(reply) } => self.settle(id, &reply).await,
-            Finished::Call { reply: Err(error), .. } => return Some(ScriptEnd::Failed(error.to_string())),
-            Finished::Question { question, answer } => {
-                self.sandbox.send(&Command::Answer { question, answer: &answer }).await;
+            Awaited::Call { id, reply: Ok(reply) } => self.settle(id, &reply).await,
+            Awaited::Call { reply: Err(error), .. } => return Some(ScriptEnd::Failed(error.to_string())),
+            Awaited::Question { question, answer } => {
+                self.sandbox.send(&ToSandbox::Answer { question, answer: &answer }).await;
             }
         }
         None
     }
 
-    async fn on_message(&mut self, message: Message) -> Option<ScriptEnd> {
+    async fn on_message(&mut self, message: FromSandbox) -> Option<ScriptEnd> {
         let monitor = &self.context.monitor;
         match message {
-            Message::Returned(value) => return Some(ScriptEnd::Returned(value)),
-            Message::Failed(reason) => return Some(ScriptEnd::Failed(reason)),
-            Message::WrongDialect(reason) => {
+            FromSandbox::Returned(value) => return Some(ScriptEnd::Returned(value)),
+            FromSandbox::Failed(reason) => return Some(ScriptEnd::Failed(reason)),
+            FromSandbox::WrongDialect(reason) => {
                 self.let_running_children_finish().await;
                 return Some(ScriptEnd::Failed(reason));
             }
-            Message::Agent(request) => return self.on_call(request).await,
-            Message::Meta(meta) => {
+            FromSandbox::Agent(request) => return self.on_call(request).await,
+            FromSandbox::Meta(meta) => {
                 return self.on_meta(meta).await.err().map(|error| ScriptEnd::Failed(error.to_string()));
             }
-            Message::Load { question, name } => self.answer(question, load(Arc::clone(self.context), name)),
-            Message::PlanLayer { question, request } => {
+            FromSandbox::Load { question, name } => self.answer(question, load(Arc::clone(self.context), name)),
+            FromSandbox::PlanLayer { question, request } => {
                 self.answer(question, rollup::plan_layer(Arc::clone(self.context), request))
             }
-            Message::LookUp { question, lookup } => {
+            FromSandbox::LookUp { question, lookup } => {
                 self.answer(question, lookups::answer(Arc::clone(self.context), lookup))
             }
-            Message::Compiled => {}
-            Message::Phase(title) => monitor.live().record.announce_phase(&title, ""),
-            Message::Log(line) => monitor.live().record.logs.push(&line),
-            Message::Dropped(line) => {
+            FromSandbox::Compiled => {}
+            FromSandbox::Phase(title) => monitor.live().record.announce_phase(&title, ""),
+            FromSandbox::Log(line) => monitor.live().record.logs.push(&line),
+            FromSandbox::Dropped(line) => {
                 let record = &mut monitor.live().record;
                 record.dropped.push(&line);
                 record.logs.push(&format!("Dropped {line}"));
@@ -118,7 +118,7 @@ impl Server<'_> {
     }
 
     async fn on_call(&mut self, request: AgentCall) -> Option<ScriptEnd> {
-        let limit = self.context.call.config.workflow_max_calls;
+        let limit = self.context.situation.config.workflow_max_calls;
         let id = request.id;
         let (mut call, over_limit) = {
             let record = &mut self.context.monitor.live().record;
@@ -133,7 +133,7 @@ impl Server<'_> {
         if over_limit == 0 {
             let context = Arc::clone(self.context);
             let perform =
-                async move { Finished::Call { id, reply: call::perform(&context, call, request).await.map(Box::new) } };
+                async move { Awaited::Call { id, reply: call::perform(&context, call, request).await.map(Box::new) } };
             self.tasks.spawn(perform.in_current_span());
             return None;
         }
@@ -142,25 +142,25 @@ impl Server<'_> {
             return Some(ScriptEnd::Failed(format!("{reason} The script asked for {over_limit} more.")));
         }
         call.fail(Status::Failed, &reason);
-        self.settle(id, &Reply::default().about(call, None)).await;
+        self.settle(id, &CallResult::default().about(call, None)).await;
         None
     }
 
-    async fn settle(&mut self, id: usize, reply: &Reply) {
+    async fn settle(&mut self, id: usize, reply: &CallResult) {
         let usage = self.context.monitor.live().record.usage;
-        self.sandbox.send(&Command::Settle { id, result: reply, usage }).await;
+        self.sandbox.send(&ToSandbox::Settle { id, result: reply, usage }).await;
     }
 
     fn answer(&mut self, question: usize, answer: impl Future<Output = Value> + Send + 'static) {
-        self.tasks.spawn(async move { Finished::Question { question, answer: answer.await } }.in_current_span());
+        self.tasks.spawn(async move { Awaited::Question { question, answer: answer.await } }.in_current_span());
     }
 }
 
 /// The script for a call of `workflow()`, which has a dialect of its own.
 async fn load(context: Arc<RunContext>, name: String) -> Value {
     let script = blocking(move || {
-        let call = &context.call;
-        Script::new(&saved::read(&call.host.agent_dir, &call.parent, &name)?.text, None, DialectRule::Saved)
+        let situation = &context.situation;
+        Script::new(&saved::read(&situation.host.agent_dir, &situation.parent, &name)?.text, None, DialectRule::Saved)
     });
     script.await.map_or_else(|error| json!({ "error": error.to_string() }), |script| json!(script))
 }

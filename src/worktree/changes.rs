@@ -10,11 +10,11 @@ use tokio_util::sync::CancellationToken;
 use super::base::{Moves, Walk};
 use super::command::Git;
 use super::contents::{Contents, below};
-use super::edits::{Edits, Given, PartNow};
+use super::edits::{Edits, PartNow, Provided};
 use super::environment::stashed;
 use super::files::{listed, listed_paths, name_of, path_from};
 use super::identity::{BranchTip, Worktree};
-use super::record::{Part, WorktreeRecord, stamps};
+use super::record::{RepositoryPart, WorktreeRecord, stamps};
 use crate::error::{Result, refuse};
 
 const SHORT_COMMIT: usize = 12;
@@ -90,7 +90,7 @@ impl Changes {
     async fn of_part(
         &self,
         worktree: &Worktree,
-        part: Part,
+        part: RepositoryPart,
         git: Git,
         has_files: bool,
         tree: String,
@@ -111,7 +111,7 @@ impl Changes {
         let inside = |path: &Path| Some(path.strip_prefix(&part.folder).ok()?.to_owned());
         let others = record.parts.iter().filter(|other| other.folder != part.folder);
         let inner: Vec<_> = others.filter_map(|other| inside(&other.folder)).collect();
-        let given = Given {
+        let given = Provided {
             entered: &inner,
             unversioned: record.unversioned.keys().filter_map(|name| inside(Path::new(name))).collect(),
             started_at: record.started_at,

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use super::base::Base;
 use super::command::Git;
 use super::files::{bulk, bytes_of, fields, path_from, paths_in};
-use super::record::Part;
+use super::record::RepositoryPart;
 use super::scratch_index::{SUBMODULE_MODE, ScratchIndex};
 use super::version::not_held_by;
 use crate::error::Result;
@@ -20,7 +20,7 @@ const SUBMODULE_LIST: &str = ".gitmodules";
 
 /// One repository as it is now. All paths lie below its own top.
 pub struct PartNow {
-    pub part: Part,
+    pub part: RepositoryPart,
     /// A repository that has the part's commits.
     pub git: Git,
     /// Whether the folder of `git` has the files. Otherwise only `tree` has.
@@ -49,7 +49,7 @@ pub struct Edits {
 }
 
 /// What tells the child's files from those that were put there for it.
-pub struct Given<'a> {
+pub struct Provided<'a> {
     /// The submodules whose files are followed as parts of their own.
     pub entered: &'a [PathBuf],
     /// What no tree held at the start.
@@ -68,7 +68,7 @@ struct Difference {
 }
 
 impl PartNow {
-    pub async fn edits(&self, given: &Given<'_>) -> Result<Edits> {
+    pub async fn edits(&self, given: &Provided<'_>) -> Result<Edits> {
         let from = if self.has_moved { &self.base.commit } else { &self.part.commit };
         let mut edits = Edits { from: from.clone(), to: self.tree.clone(), ..Edits::default() };
         let mut own = self.differences(from, &self.tree).await?;

@@ -31,7 +31,7 @@ pub struct WorktreeRecord {
     /// Where the branch stood.
     pub(super) base: String,
     /// The worktree itself, then its submodules.
-    pub(super) parts: Vec<Part>,
+    pub(super) parts: Vec<RepositoryPart>,
     /// The stamp of each thing that no tree holds, by name.
     pub(super) unversioned: BTreeMap<String, String>,
     /// What the user's checkout has and the worktree lacks.
@@ -54,7 +54,7 @@ pub struct WorktreeRecord {
 
 /// One repository within a worktree.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Part {
+pub struct RepositoryPart {
     /// Below the top of the worktree, and empty for the top itself.
     pub folder: PathBuf,
     /// Has the files after the checkout hook and the setup command.
@@ -83,7 +83,7 @@ pub struct Discarded {
 impl WorktreeRecord {
     /// A start that is no more than a commit.
     pub(super) fn at(base: &str, branch: &str) -> Self {
-        let parts = vec![Part { folder: PathBuf::new(), commit: base.to_owned(), head: None, applied: None }];
+        let parts = vec![RepositoryPart { folder: PathBuf::new(), commit: base.to_owned(), head: None, applied: None }];
         Self { branch: branch.to_owned(), base: base.to_owned(), parts, ..Self::default() }
     }
 
@@ -98,7 +98,7 @@ impl WorktreeRecord {
             if folder.as_os_str().is_empty() {
                 self.base.clone_from(&head);
             }
-            self.parts.push(Part { folder, commit, head: Some(head), applied: None });
+            self.parts.push(RepositoryPart { folder, commit, head: Some(head), applied: None });
         }
         self.unversioned = stamps(worktree, contents.unversioned, cancel).await?;
         self.seal = Some(seal(worktree, cancel).await?);

@@ -201,7 +201,9 @@ scene("a read that never returns holds up no other child", async (world) => {
 const PROCESS_WIDE = {
   "patches fs.readdirSync": "const { readdirSync } = fs; fs.readdirSync = (...args) => readdirSync(...args);",
   "patches Array.prototype.last": "Array.prototype.last = function () { return this.at(-1); };",
-  "makes notes.db": "new (process.getBuiltinModule('node:sqlite').DatabaseSync)('notes.db').exec('vacuum');",
+  // Two children run this at once. One that met the other's lock would fail to load.
+  "makes notes.db":
+    "new (process.getBuiltinModule('node:sqlite').DatabaseSync)('notes.db', { timeout: 9000 }).exec('vacuum');",
   "sets TZ": "process.env.TZ = 'Asia/Tokyo';",
   "calls process.umask": "process.umask(0o077);",
   "reads process.stdin": "process.stdin.once('readable', () => {}).removeAllListeners('readable');",

@@ -39,7 +39,24 @@ scene("review and audit each give one list, with what was refuted or not read", 
     "Findings: 1. Refuted by a second agent: 1. Files changed: 4.\n- src/a.js:1: real (high)",
   );
   const audit = await world.cli(["workflow", "audit", "src", "Is it slow?"]);
-  assertIncludes(audit.stdout, "Source files: 2.", "Not all read: src/a.js to src/b.js\n- src/a.js:3: slow (high)");
+  assertIncludes(audit.stdout, "Source files: 2.", "Not read (1): src/b.js\n- src/a.js:3: slow (high)");
+
+  // A model that takes two findings for one hides neither, and reading some other file counts for nothing.
+  const careless = ({ task, step }) => {
+    if (task.startsWith("Below are numbered")) return "same: 1 2";
+    if (task.includes("try to refute")) {
+      const claims = [...task.matchAll(/^(\d)\. (.*)/gm)];
+      return submit(claims.map(([, at, claim]) => ({ number: +at, holds: claim.includes("real"), reason: "Seen." })));
+    }
+    const reads = ["./src/../src/b.js", ".gitignore"].map((path) => tool("read", { path }));
+    return step === 0 ? reads : submit([fault(1, "real"), fault(2, "imagined at length")]);
+  };
+  world.script({ child: careless });
+  assertIncludes(
+    (await world.cli(["workflow", "audit", "src"])).stdout,
+    "Not read (1): src/a.js\n- src/a.js:2: imagined at length\n  - Also: src/a.js:1: real",
+  );
+  assert.match((await world.cli(["workflow", "review", "HEAD"])).stdout, /changed: 4\.\n- src\/a.js:1: real\n\[/);
 });
 
 scene("a person starts three attempts, and one key takes the winner and drops the rest", async (world) => {

@@ -72,8 +72,11 @@ async function endDuringRefresh(world, end) {
   await nothingIsLeft(world);
 }
 
+const abort = (parent) => void parent.abort().catch(() => {});
+
 for (const [how, pi, shareProcesses, end] of [
-  ["is stopped", OLD_PI, false, (parent) => void parent.abort().catch(() => {})],
+  ["is stopped", OLD_PI, false, abort],
+  ["is stopped in a shared worker", PI, true, abort],
   ["loses its host in a shared worker", PI, true, (_parent, world) => kill(hostOf(world).pid)],
 ]) {
   const name = `a child that ${how} during a token refresh still saves the new token (Pi ${pi.version})`;

@@ -61,8 +61,10 @@ withSharedParent("the guide is the skill's text, and its examples run", async (w
     values.push((await workflow(world, { script, args: '{"question":"Ship it?"}' }, child, { parent })).value);
   }
   const coverage = { leaves: 10, included: 9, partial: 0, omitted: 0, failed: 1 };
+  const sources = modules.filter((path) => path !== "src/m3.js").map((path) => `verify:${path.replace("/", "-")}`);
+  const findings = [{ text: "a finding", sources, severity: null, duplicates: [] }];
   assert.deepEqual(values, [
-    { coverage, dropped: ["src/m3.js"], skipped: [], report: "a finding" },
+    { coverage, dropped: ["src/m3.js"], skipped: [], findings },
     { dropped: ["security"], verdict: "a finding" },
   ]);
 });

@@ -4,7 +4,7 @@
 
 use std::mem;
 
-use crate::events::{Reply, StopReason, TextStore};
+use crate::events::{ModelReply, StopReason, TextStore};
 use crate::store::Answer;
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl Answers {
         self.has_answered && !self.is_given_cut
     }
 
-    pub fn add(&mut self, Reply { text, draft, stop, .. }: Reply<Answer>) {
+    pub fn add(&mut self, ModelReply { text, draft, stop, .. }: ModelReply<Answer>) {
         self.latest_may_end_run = !text.is_empty() && matches!(stop, StopReason::ToolUse | StopReason::Length);
         self.is_cut = stop == StopReason::Length;
         if stop == StopReason::Stop {

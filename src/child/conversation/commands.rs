@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::events::Response;
-use crate::pi::{Command, Order};
+use crate::pi::{ChildCommand, Order};
 use crate::runs::Actor;
 
 /// An extension's `input` hook can hold a prompt for ever.
@@ -16,7 +16,7 @@ const RESEND_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Pending {
     id: String,
-    pub command: Command,
+    pub command: ChildCommand,
     /// Who wrote it, when it is a steering message.
     pub author: Option<Actor>,
     stage: Stage,
@@ -35,13 +35,13 @@ pub struct Commands {
 }
 
 impl Commands {
-    pub fn push(&mut self, command: Command, author: Option<Actor>) {
+    pub fn push(&mut self, command: ChildCommand, author: Option<Actor>) {
         self.count += 1;
         let id = format!("task-{}", self.count);
         self.pending.push(Pending { id, command, author, stage: Stage::SendAt(Instant::now()) });
     }
 
-    pub fn send_due(&mut self, mut send: impl FnMut(&str, &Command)) {
+    pub fn send_due(&mut self, mut send: impl FnMut(&str, &ChildCommand)) {
         let now = Instant::now();
         for pending in &mut self.pending {
             if matches!(pending.stage, Stage::SendAt(time) if time <= now) {
@@ -99,7 +99,7 @@ impl Pending {
     fn deadline(&self) -> Option<Instant> {
         match (self.stage, &self.command) {
             // It responds when the user's command has finished, which is work like the child's own.
-            (Stage::RespondBy(_), Command::Order(Order::Gate(_))) => None,
+            (Stage::RespondBy(_), ChildCommand::Order(Order::Gate(_))) => None,
             (Stage::SendAt(time) | Stage::RespondBy(time), _) => Some(time),
         }
     }

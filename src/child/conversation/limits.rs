@@ -5,12 +5,12 @@ use std::future::pending;
 use tokio::time::Instant;
 
 use super::loops::{LoopWatch, Looping};
-use crate::child::plan::Limits;
+use crate::child::plan::ChildLimits;
 use crate::runs::Limit;
 use crate::runs::admission::{Spending, reaches};
 
 pub struct Meter {
-    limits: Limits,
+    limits: ChildLimits,
     shared: Option<Spending>,
     turns: u32,
     /// Dollars.
@@ -21,7 +21,7 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(limits: Limits, shared: Option<Spending>) -> Self {
+    pub fn new(limits: ChildLimits, shared: Option<Spending>) -> Self {
         let last_reply_at = Instant::now();
         Self { limits, shared, turns: 0, cost: 0.0, loops: LoopWatch::default(), is_looping: false, last_reply_at }
     }

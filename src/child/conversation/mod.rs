@@ -34,7 +34,7 @@ use super::gate::GateFiles;
 use super::host::Person;
 use super::result::ChildResult;
 use crate::events::{Dialog, Signal, TextStore};
-use crate::pi::{Assignment, ChildEvent, ChildSession, Command};
+use crate::pi::{Assignment, ChildCommand, ChildEvent, ChildSession};
 use crate::runs::{Outcome, Run};
 use crate::settings::config::Config;
 use crate::store::blocking;
@@ -85,6 +85,7 @@ pub(super) async fn hold(
     activity.running.iter().filter(|call| !call.is_gate()).for_each(|call| deeds.note_unfinished(call));
     result.did = Some(deeds.describe(&cwd));
     result.notes.extend(notes::gate_files_changed(&watch.changed_gate_files));
+    result.has_changed_its_gate = !watch.changed_gate_files.is_empty();
     let stderr = child.take_stderr();
     if result.outcome == Outcome::Failed && result.answer.is_empty() {
         result.stderr = stderr;
@@ -189,7 +190,7 @@ async fn follow(
 }
 
 async fn abort(child: &mut dyn ChildSession, conversation: &mut Conversation) {
-    child.send(LAST_ABORT, &Command::Abort);
+    child.send(LAST_ABORT, &ChildCommand::Abort);
     loop {
         match child.next().await {
             ChildEvent::Signal(Signal::Dialog { id, .. }) => child.answer_dialog(&id, None),

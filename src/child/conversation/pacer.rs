@@ -14,12 +14,12 @@ use crate::runs::admission::{GaveUp, InFlight, Throttle};
 pub struct Pacer {
     throttle: Throttle,
     is_paced: bool,
-    request: Request,
+    request: ModelRequest,
     /// The next request waits until this workflow is no longer paused.
     paused_with: Option<Handle>,
 }
 
-enum Request {
+enum ModelRequest {
     None,
     Waiting(BoxFuture<'static, Result<InFlight, GaveUp>>),
     InFlight(InFlight),
@@ -34,7 +34,7 @@ pub enum PacerEvent {
 
 impl Pacer {
     pub fn new(throttle: Throttle) -> Self {
-        Self { throttle, is_paced: false, request: Request::None, paused_with: None }
+        Self { throttle, is_paced: false, request: ModelRequest::None, paused_with: None }
     }
 
     pub fn is_limited(&self) -> bool {
@@ -47,7 +47,7 @@ impl Pacer {
     }
 
     pub fn is_backing_off(&self) -> bool {
-        matches!(self.request, Request::Waiting(_)) && self.is_limited()
+        matches!(self.request, ModelRequest::Waiting(_)) && self.is_limited()
     }
 
     pub fn is_waiting_for_reset(&self) -> bool {
@@ -64,26 +64,26 @@ impl Pacer {
 
     /// Lets a request go that the throttle would not.
     pub fn force_request(&mut self) {
-        self.request = Request::InFlight(self.throttle.count());
+        self.request = ModelRequest::InFlight(self.throttle.count());
     }
 
     pub fn is_in_flight(&self) -> bool {
-        matches!(self.request, Request::InFlight(_))
+        matches!(self.request, ModelRequest::InFlight(_))
     }
 
     pub fn begin_request(&mut self) {
         self.request = if self.is_paced {
-            Request::Waiting(self.throttle.clone().permit().boxed())
+            ModelRequest::Waiting(self.throttle.clone().permit().boxed())
         } else {
-            Request::InFlight(self.throttle.count())
+            ModelRequest::InFlight(self.throttle.count())
         };
     }
 
     /// A child that was paced a moment too late has made its request without a permit.
     fn take_request(&mut self) -> InFlight {
-        match mem::replace(&mut self.request, Request::None) {
-            Request::InFlight(request) => request,
-            Request::None | Request::Waiting(_) => self.throttle.count(),
+        match mem::replace(&mut self.request, ModelRequest::None) {
+            ModelRequest::InFlight(request) => request,
+            ModelRequest::None | ModelRequest::Waiting(_) => self.throttle.count(),
         }
     }
 
@@ -92,7 +92,7 @@ impl Pacer {
     }
 
     pub fn drop_request(&mut self) {
-        self.request = Request::None;
+        self.request = ModelRequest::None;
     }
 
     pub fn failed(&mut self) -> InFlight {
@@ -103,16 +103,16 @@ impl Pacer {
 
     /// Cancel-safe.
     pub async fn next(&mut self) -> PacerEvent {
-        if let (Some(workflow), Request::Waiting(_)) = (&self.paused_with, &self.request) {
+        if let (Some(workflow), ModelRequest::Waiting(_)) = (&self.paused_with, &self.request) {
             workflow.until(|workflow| !workflow.is_paused()).await;
             self.paused_with = None;
         }
         match &mut self.request {
-            Request::Waiting(permit) => {
+            ModelRequest::Waiting(permit) => {
                 let permitted = permit.await;
-                self.request = Request::None;
+                self.request = ModelRequest::None;
                 permitted.map_or_else(PacerEvent::GaveUp, |request| {
-                    self.request = Request::InFlight(request);
+                    self.request = ModelRequest::InFlight(request);
                     PacerEvent::Permitted
                 })
             }

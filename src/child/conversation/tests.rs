@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::notes;
 use crate::child::testing::Scene;
-use crate::child::{ChildResult, Job, Request, Structured, Task, run};
+use crate::child::{ChildRequest, ChildResult, Job, Structured, Task, run};
 use crate::model::NextModel;
 use crate::pi::fake::{self, Fake, Reply, seconds};
 use crate::runs::admission::Spending;
@@ -23,12 +23,15 @@ impl Scene {
         adjust: impl FnOnce(&mut Job),
         meanwhile: impl AsyncFnOnce(Handle),
     ) -> ChildResult {
-        let plan = self.call.planner().plan(Request::default()).await.unwrap();
-        let owner =
-            self.call.host.runs.register(plan.new_run(&Task::new(task.into(), "task").unwrap(), Waiter::Foreground));
+        let plan = self.situation.planner().plan(ChildRequest::default()).await.unwrap();
+        let owner = self
+            .situation
+            .host
+            .runs
+            .register(plan.new_run(&Task::new(task.into(), "task").unwrap(), Waiter::Foreground));
         let mut job = Job { plan, structured: None, spending: None };
         adjust(&mut job);
-        tokio::join!(run(&self.call, &owner, job, |_| Ok(task.to_owned())), meanwhile(owner.handle())).0
+        tokio::join!(run(&self.situation, &owner, job, |_| Ok(task.to_owned())), meanwhile(owner.handle())).0
     }
 
     async fn run(&self, task: &str, adjust: impl FnOnce(&mut Job)) -> ChildResult {
@@ -160,7 +163,7 @@ async fn a_spent_quota_or_another_error_is_not_waited_for() {
 #[tokio::test(start_paused = true)]
 async fn no_more_children_run_at_once_than_the_total_allows() {
     let mut scene = Scene::new(|_| Reply::text("ok").taking(seconds(1)));
-    scene.call.config.max_total_children = 3;
+    scene.situation.config.max_total_children = 3;
     assert!(scene.fan_out(10, |_| {}).await.iter().all(|result| result.outcome == Outcome::Done));
     assert_eq!(scene.fake.requests().iter().map(|request| request.others_in_flight).max(), Some(2));
 }
@@ -218,7 +221,7 @@ async fn a_loop_is_warned_of_and_then_stopped_unless_that_is_turned_off() {
         (requests.len(), requests[9].messages.len(), requests[11].messages[1].as_str()),
         (21, 1, notes::LOOP_WARNING)
     );
-    scene.call.config.stop_loops = false;
+    scene.situation.config.stop_loops = false;
     assert_eq!(summary(scene.run("a", |_| {}).await), (Outcome::Done, "gave up".into()));
 }
 

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use super::Request;
+use super::ChildRequest;
 use crate::error::{Result, refuse};
-use crate::settings::agents::Settings;
+use crate::settings::agents::AgentSettings;
 use crate::settings::config::Config;
 
 /// A longer timeout is as good as none, and could overflow a clock.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Limits {
+pub struct ChildLimits {
     pub timeout: Option<Duration>,
     pub max_turns: Option<u32>,
     /// In dollars.
@@ -20,9 +20,9 @@ pub struct Limits {
     pub stall: Option<Duration>,
 }
 
-impl Limits {
+impl ChildLimits {
     /// The call wins over the agent, and the agent over the config.
-    pub(super) fn settle(request: &Request, agent: &Settings, config: &Config) -> Result<Self> {
+    pub(super) fn settle(request: &ChildRequest, agent: &AgentSettings, config: &Config) -> Result<Self> {
         if let Some(dollars) = request.max_cost.filter(|dollars| *dollars <= 0.0 || dollars.is_nan()) {
             refuse!(Invalid, "`maxCost` must be a positive number of dollars, not {dollars}. Omit it for no limit.");
         }

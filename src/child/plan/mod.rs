@@ -19,9 +19,9 @@ mod unattended;
 
 use std::path::{self, Path, PathBuf};
 
-pub use limits::Limits;
+pub use limits::ChildLimits;
 pub use nested::bounds_of;
-pub use request::{Request, Task};
+pub use request::{ChildRequest, PARENT, Task, is_a_child};
 use serde_json::{Value, json};
 pub use tools::ToolSet;
 
@@ -30,7 +30,7 @@ use crate::error::{FileContext, Result, refuse};
 use crate::model::{NextModel, Thinking};
 use crate::parent::Parent;
 use crate::pi::{Launch, WorktreeBounds};
-use crate::settings::agents::{PromptSettings, Settings};
+use crate::settings::agents::{AgentSettings, PromptSettings};
 use crate::settings::config::Config;
 use crate::settings::policy::{Choice, Policy};
 use crate::store::sessions::Session;
@@ -56,14 +56,14 @@ pub struct Plan {
     pub worktree: Option<Worktree>,
     pub fork: Option<Fork>,
     pub session: Session,
-    pub limits: Limits,
+    pub limits: ChildLimits,
     pub gate: Option<String>,
     pub expands_template: bool,
     /// Whole bracketed lines for the receipt: where the child differs from what was asked.
     pub notes: Vec<String>,
     pub(super) ruled: Option<RuledTools>,
     pub(super) outer_worktrees: Vec<WorktreeBounds>,
-    pub(super) settings: Settings,
+    pub(super) settings: AgentSettings,
     pub(super) parent_session: Option<String>,
     pub(super) launch: Launch,
     pub(super) origin: Origin,
@@ -101,13 +101,13 @@ impl Plan {
             worktree: None,
             fork: None,
             session,
-            limits: Limits::default(),
+            limits: ChildLimits::default(),
             gate: None,
             expands_template: false,
             notes: Vec::new(),
             ruled: None,
             outer_worktrees: Vec::new(),
-            settings: Settings::default(),
+            settings: AgentSettings::default(),
             parent_session: None,
             launch,
             origin: Origin::New,
@@ -136,7 +136,7 @@ impl Plan {
             denied_tools: self.tools.denied.clone(),
             agent_prompt: self.agent_prompt.clone(),
             agent: self.agent.clone(),
-            agent_settings: (self.settings != Settings::default()).then(|| json!(self.settings)),
+            agent_settings: (self.settings != AgentSettings::default()).then(|| json!(self.settings)),
             // A path that is not UTF-8 fails as `cwd` when the metadata is saved.
             worktree: self.worktree.as_ref().and_then(|worktree| serde_json::to_value(worktree).ok()),
             outer_worktrees: serde_json::to_value(&self.outer_worktrees).ok().filter(|all| *all != json!([])),
@@ -156,7 +156,7 @@ pub struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    pub async fn plan(&self, request: Request) -> Result<Plan> {
+    pub async fn plan(&self, request: ChildRequest) -> Result<Plan> {
         self.check_depth()?;
         let request = request.without_blanks();
         let gate_shell = request.gate.as_ref().map(|_| self.shell()).transpose()?;
@@ -166,7 +166,7 @@ impl Planner<'_> {
         };
         plan.outer_worktrees = self.outer_worktrees(&request).await?;
         plan.prompt = plan.settings.prompt.clone();
-        plan.limits = Limits::settle(&request, &plan.settings, self.config)?;
+        plan.limits = ChildLimits::settle(&request, &plan.settings, self.config)?;
         // The policy may have changed since a session saved them.
         let still_allowed = |next: &NextModel| self.next_model(Some(&next.name()), next.thinking);
         plan.next_models = plan.settings.next_models.iter().filter_map(still_allowed).collect();

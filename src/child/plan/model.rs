@@ -5,9 +5,9 @@ use std::slice;
 
 use tokio::sync::OnceCell;
 
+use super::ChildRequest;
 use super::Planner;
-use super::Request;
-use super::notes::Notes;
+use super::notes::PlanNotes;
 use crate::error::Result;
 use crate::model::{Catalog, Model, NextModel, Thinking};
 use crate::parent::Parent;
@@ -22,9 +22,9 @@ impl Planner<'_> {
     /// In the order of preference. Empty when neither the call nor the agent names one.
     pub(super) async fn named_models(
         &self,
-        request: &Request,
+        request: &ChildRequest,
         agent: Option<&Agent>,
-        notes: &mut Notes,
+        notes: &mut PlanNotes,
     ) -> Result<Vec<Meant>> {
         let (names, author) = match &request.model {
             Some(name) => (slice::from_ref(name), Author::Call),
@@ -79,7 +79,7 @@ impl Planner<'_> {
         meant: Meant,
         asked: Option<Thinking>,
         preferred: Option<Thinking>,
-        notes: &mut Notes,
+        notes: &mut PlanNotes,
     ) -> Result<Choice> {
         let choose = |level| self.policy.choose(meant.model.as_deref(), level, self.parent);
         let preferred = preferred.or(meant.thinking);

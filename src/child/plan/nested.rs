@@ -1,15 +1,15 @@
 //! What restricts a Pi, or a child, restricts the children that it starts.
 
 use super::Planner;
-use super::notes::Notes;
-use super::request::NONE;
-use super::resume::Saved;
+use super::notes::PlanNotes;
+use super::request::is_a_child;
+use super::resume::SavedChild;
 use super::tool_limits::ToolLimit;
-use super::{Request, ToolSet};
+use super::{ChildRequest, ToolSet};
 use crate::error::{FileContext, Result};
-use crate::parent::{Parent, Transcript};
+use crate::parent::{Parent, TranscriptSource};
 use crate::pi::WorktreeBounds;
-use crate::settings::agents::Settings;
+use crate::settings::agents::AgentSettings;
 use crate::store::{Metadata, blocking};
 use crate::text::some_of;
 use crate::worktree::Worktree;
@@ -22,8 +22,8 @@ impl Planner<'_> {
     pub(super) async fn inherit_restrictions(
         &self,
         tools: &mut ToolSet,
-        settings: &mut Settings,
-        notes: &mut Notes,
+        settings: &mut AgentSettings,
+        notes: &mut PlanNotes,
     ) -> Result<()> {
         let limits = ToolLimit::all_above(self.parent)?;
         let withheld: Vec<_> = limits.iter().flat_map(|limit| tools.keep_within(limit)).collect();
@@ -40,13 +40,12 @@ impl Planner<'_> {
     }
 
     /// A child stays out of the checkouts that its delegator must stay out of, wherever it works and whoever continues it.
-    pub(super) async fn outer_worktrees(&self, request: &Request) -> Result<Vec<WorktreeBounds>> {
+    pub(super) async fn outer_worktrees(&self, request: &ChildRequest) -> Result<Vec<WorktreeBounds>> {
         let mut bounds = bounds_of(self.parent).await?;
         // A fork that is given no folder works where its source did.
-        let forked =
-            request.fork.as_ref().filter(|fork| request.cwd.is_none() && !["parent", NONE].contains(&fork.as_str()));
+        let forked = request.fork.as_ref().filter(|fork| request.cwd.is_none() && is_a_child(fork));
         if let Some(session) = request.resume.as_ref().or(forked) {
-            let saved: Vec<WorktreeBounds> = Saved::load(session, "resume").await?.metadata.outer_worktrees()?;
+            let saved: Vec<WorktreeBounds> = SavedChild::load(session, "resume").await?.metadata.outer_worktrees()?;
             bounds.retain(|worktree| !saved.contains(worktree));
             bounds.extend(saved);
         }
@@ -65,7 +64,7 @@ pub async fn bounds_of(parent: &Parent) -> Result<Vec<WorktreeBounds>> {
 /// `None` unless the parent is itself a child, or the command line in a child's shell.
 async fn metadata_of(parent: &Parent) -> Result<Option<Metadata>> {
     let path = match parent.conversation.as_ref().map(|conversation| &conversation.transcript) {
-        Some(Transcript::File(transcript)) if parent.depth() > 0 => Metadata::path_beside(transcript),
+        Some(TranscriptSource::File(transcript)) if parent.depth() > 0 => Metadata::path_beside(transcript),
         None if parent.depth() > 0
             && let Some(transcript) = parent.env.get(SESSION_VARIABLE) =>
         {

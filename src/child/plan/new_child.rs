@@ -6,14 +6,14 @@ use std::mem;
 use std::path::PathBuf;
 
 use super::Planner;
-use super::notes::Notes;
-use super::request::NONE;
-use super::resume::Saved;
-use super::{Plan, Request, RuledTools, ToolSet};
+use super::notes::PlanNotes;
+use super::request::{NONE, PARENT};
+use super::resume::SavedChild;
+use super::{ChildRequest, Plan, RuledTools, ToolSet};
 use crate::child::fork::Fork;
 use crate::error::{Result, refuse};
 use crate::model::NextModel;
-use crate::settings::agents::{Agent, Agents, Chosen, Settings, Skipped};
+use crate::settings::agents::{Agent, AgentSettings, Agents, Chosen, Skipped};
 use crate::settings::policy::{Choice, Meant};
 use crate::store::blocking;
 use crate::store::sessions::Session;
@@ -24,20 +24,20 @@ use crate::worktree::{Worktree, plan_worktree};
 enum Start {
     Empty,
     Parent,
-    Child(Box<Saved>),
+    Child(Box<SavedChild>),
 }
 
 /// What the request has been found to name.
 struct Draft<'a> {
     planner: &'a Planner<'a>,
-    request: &'a Request,
+    request: &'a ChildRequest,
     chosen: Option<Chosen>,
     start: Start,
-    notes: Notes,
+    notes: PlanNotes,
 }
 
 impl Planner<'_> {
-    pub(super) async fn plan_new(&self, request: &Request) -> Result<Plan> {
+    pub(super) async fn plan_new(&self, request: &ChildRequest) -> Result<Plan> {
         let mut draft = Draft::new(self, request).await?;
         let label = request.label.clone().map(Label::from);
         let (choice, next_models) = draft.choice().await?;
@@ -68,8 +68,8 @@ impl Planner<'_> {
 }
 
 impl<'a> Draft<'a> {
-    async fn new(planner: &'a Planner<'a>, request: &'a Request) -> Result<Self> {
-        let (&Planner { agent_dir, config, parent, .. }, mut notes, mut chosen) = (planner, Notes::default(), None);
+    async fn new(planner: &'a Planner<'a>, request: &'a ChildRequest) -> Result<Self> {
+        let (&Planner { agent_dir, config, parent, .. }, mut notes, mut chosen) = (planner, PlanNotes::default(), None);
         if let Some(name) = &request.agent {
             let skipped = Skipped::find(agent_dir, config, parent, name).await;
             chosen = match (Agents::gather(agent_dir, config, parent).await.choose(name), &skipped) {
@@ -80,10 +80,10 @@ impl<'a> Draft<'a> {
         }
         notes.extend(chosen.iter().flat_map(|chosen| chosen.agent.differences()));
         let start = match request.fork.as_deref() {
-            Some("parent") => Start::Parent,
+            Some(PARENT) => Start::Parent,
             None if chosen.as_ref().is_some_and(|chosen| chosen.agent.forks_parent) => Start::Parent,
             None | Some(NONE) => Start::Empty,
-            Some(path) => Start::Child(Box::new(Saved::load(path, "fork").await?)),
+            Some(path) => Start::Child(Box::new(SavedChild::load(path, "fork").await?)),
         };
         Ok(Self { planner, request, chosen, start, notes })
     }
@@ -92,7 +92,7 @@ impl<'a> Draft<'a> {
         self.chosen.as_ref().map(|chosen| &chosen.agent)
     }
 
-    fn source(&self) -> Option<&Saved> {
+    fn source(&self) -> Option<&SavedChild> {
         if let Start::Child(source) = &self.start { Some(source) } else { None }
     }
 
@@ -122,7 +122,7 @@ impl<'a> Draft<'a> {
     }
 
     /// The settings come with the tools, because those of an agent that is forked or that delegates limit both.
-    async fn tools_as(&self, chosen: Option<&Chosen>, notes: &mut Notes) -> Result<(ToolSet, Settings)> {
+    async fn tools_as(&self, chosen: Option<&Chosen>, notes: &mut PlanNotes) -> Result<(ToolSet, AgentSettings)> {
         let parent = self.planner.parent;
         let mut tools =
             self.source().map_or_else(|| ToolSet::inherited(parent), |source| ToolSet::saved(&source.metadata));
@@ -157,7 +157,7 @@ impl<'a> Draft<'a> {
         Ok((tools, settings))
     }
 
-    async fn tools(&mut self) -> Result<(ToolSet, Settings)> {
+    async fn tools(&mut self) -> Result<(ToolSet, AgentSettings)> {
         let mut notes = mem::take(&mut self.notes);
         let tools = self.tools_as(self.chosen.as_ref(), &mut notes).await;
         self.notes = notes;
@@ -168,7 +168,7 @@ impl<'a> Draft<'a> {
     async fn ruled_tools(&self) -> Option<RuledTools> {
         let chosen = self.chosen.as_ref().filter(|chosen| !chosen.agent.ruled_tools.is_empty())?;
         let enforced = Chosen { name: chosen.name.clone(), agent: chosen.agent.with_rules_enforced() };
-        let (mut notes, mut notes_if_enforced) = (Notes::default(), Notes::default());
+        let (mut notes, mut notes_if_enforced) = (PlanNotes::default(), PlanNotes::default());
         notes.extend(chosen.agent.differences());
         notes_if_enforced.extend(enforced.agent.differences());
         self.tools_as(Some(chosen), &mut notes).await.ok()?;
@@ -182,7 +182,7 @@ impl<'a> Draft<'a> {
         })
     }
 
-    fn fork(&mut self, choice: &Choice, settings: &Settings) -> Result<Option<Fork>> {
+    fn fork(&mut self, choice: &Choice, settings: &AgentSettings) -> Result<Option<Fork>> {
         let parent = self.planner.parent;
         match &self.start {
             Start::Empty => Ok(None),

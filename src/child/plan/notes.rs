@@ -5,9 +5,9 @@ use crate::text::one_line;
 const LINE_BYTES: usize = 700;
 
 #[derive(Clone, Default)]
-pub(super) struct Notes(Vec<String>);
+pub(super) struct PlanNotes(Vec<String>);
 
-impl Notes {
+impl PlanNotes {
     pub fn add(&mut self, clause: String) {
         self.0.push(clause);
     }

@@ -4,9 +4,16 @@ use crate::error::{Result, refuse};
 
 /// As `fork`, it overrides an agent file. As `isolation` it does not, since isolation is a restriction.
 pub(super) const NONE: &str = "none";
+/// What `fork` is given to start from the parent's conversation.
+pub const PARENT: &str = "parent";
+
+/// Whether this value of `fork` names a child, and is not one of the two words.
+pub fn is_a_child(fork: &str) -> bool {
+    ![PARENT, NONE].contains(&fork)
+}
 
 #[derive(Clone, Debug, Default)]
-pub struct Request {
+pub struct ChildRequest {
     pub label: Option<String>,
     pub model: Option<String>,
     pub thinking: Option<String>,
@@ -29,9 +36,9 @@ pub struct Request {
     pub may_delegate: bool,
 }
 
-impl Request {
+impl ChildRequest {
     /// Models fill optional fields with blanks.
-    pub(super) fn without_blanks(mut self) -> Self {
+    pub fn without_blanks(mut self) -> Self {
         let Self { label, model, thinking, cwd, resume, agent, isolation, fork, gate, .. } = &mut self;
         for field in [label, model, thinking, cwd, resume, agent, isolation, fork, gate] {
             *field = field.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);

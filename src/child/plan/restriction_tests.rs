@@ -14,7 +14,7 @@ fn hook(matcher: &str) -> String {
 
 fn under(limit: Value) -> Desk {
     let mut desk = Desk::new();
-    desk.call.parent.env.insert(tool_limits::VARIABLE.into(), json!({ "1": limit }).to_string());
+    desk.situation.parent.env.insert(tool_limits::VARIABLE.into(), json!({ "1": limit }).to_string());
     desk
 }
 
@@ -124,8 +124,8 @@ async fn a_fork_as_another_agent_keeps_the_first_ones_restrictions() {
     let desk = Desk::new();
     for keys in ["disallowedTools: bash", "permission: {'*': deny, read: allow}"] {
         let fork = Some(desk.finished(keys).await);
-        let asked = Request { fork, agent: Some("implementer".into()), ..with_tools("read bash") };
-        assert_eq!(tools_of(desk.call.planner().plan(asked).await), "read");
+        let asked = ChildRequest { fork, agent: Some("implementer".into()), ..with_tools("read bash") };
+        assert_eq!(tools_of(desk.situation.planner().plan(asked).await), "read");
     }
 }
 
@@ -135,10 +135,10 @@ async fn what_the_users_pi_denies_no_call_agent_resume_or_fork_gives_back() {
     let earlier = Desk::new();
     let session = Some(earlier.finished("tools: bash, grep").await);
     for plan in [
-        desk.call.planner().plan(with_tools("bash grep")).await,
+        desk.situation.planner().plan(with_tools("bash grep")).await,
         desk.plan_agent("tools: Bash, Grep", request()).await,
-        desk.call.planner().plan(Request { resume: session.clone(), ..request() }).await,
-        desk.call.planner().plan(Request { fork: session.clone(), ..request() }).await,
+        desk.situation.planner().plan(ChildRequest { resume: session.clone(), ..request() }).await,
+        desk.situation.planner().plan(ChildRequest { fork: session.clone(), ..request() }).await,
     ] {
         let plan = plan.unwrap();
         assert_eq!(plan.launch.tools, ["grep", "structured_output"]);

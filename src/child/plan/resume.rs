@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::Planner;
-use super::notes::Notes;
-use super::{Origin, Plan, Request, ToolSet, shown};
+use super::notes::PlanNotes;
+use super::{ChildRequest, Origin, Plan, ToolSet, shown};
 use crate::error::{Result, refusal, refuse};
-use crate::settings::agents::{Agents, Settings};
+use crate::settings::agents::{AgentSettings, Agents};
 use crate::settings::policy::{Choice, Policy};
 use crate::store::sessions::Session;
 use crate::store::{Metadata, blocking, expand_home, transcript};
@@ -14,14 +14,14 @@ use crate::text::{Label, one_line};
 use crate::worktree::Worktree;
 
 /// A child that has run before.
-pub(super) struct Saved {
+pub(super) struct SavedChild {
     pub session: Session,
     pub metadata: Metadata,
-    pub settings: Settings,
+    pub settings: AgentSettings,
     pub worktree: Option<Worktree>,
 }
 
-impl Saved {
+impl SavedChild {
     /// `parameter` is the name under which the caller gave the path.
     pub async fn load(given: &str, parameter: &'static str) -> Result<Self> {
         let given = given.to_owned();
@@ -49,9 +49,9 @@ impl Saved {
 }
 
 impl Planner<'_> {
-    pub(super) async fn plan_resume(&self, given: &str, request: &Request) -> Result<Plan> {
+    pub(super) async fn plan_resume(&self, given: &str, request: &ChildRequest) -> Result<Plan> {
         refuse_changes(request)?;
-        let saved = Saved::load(given, "resume").await?;
+        let saved = SavedChild::load(given, "resume").await?;
         if let Some(agent) = &request.agent {
             self.check_same_agent(agent, &saved.metadata).await?;
         }
@@ -59,8 +59,8 @@ impl Planner<'_> {
         let lock = saved.session.lock().await?;
         let choice = self.saved_choice(&saved).await?;
 
-        let Saved { session, metadata, mut settings, worktree } = saved;
-        let (mut tools, mut notes) = (ToolSet::saved(&metadata), Notes::default());
+        let SavedChild { session, metadata, mut settings, worktree } = saved;
+        let (mut tools, mut notes) = (ToolSet::saved(&metadata), PlanNotes::default());
         self.inherit_restrictions(&mut tools, &mut settings, &mut notes).await?;
         let launch = self.launch_in(&metadata.cwd).await?;
         Ok(Plan {
@@ -96,7 +96,7 @@ impl Planner<'_> {
     }
 
     /// Old metadata may hold a pattern, or no model at all. The transcript says what really ran.
-    pub(super) async fn saved_choice(&self, Saved { session, metadata, .. }: &Saved) -> Result<Choice> {
+    pub(super) async fn saved_choice(&self, SavedChild { session, metadata, .. }: &SavedChild) -> Result<Choice> {
         let path = session.path().to_owned();
         let history = blocking(move || transcript::history(&path)).await?;
         let saved = metadata.model.as_ref().filter(|model| !model.is_empty());
@@ -119,7 +119,7 @@ impl Planner<'_> {
     }
 }
 
-fn refuse_changes(request: &Request) -> Result<()> {
+fn refuse_changes(request: &ChildRequest) -> Result<()> {
     if request.fork.is_some() {
         refuse!(Invalid, "`fork` starts a new child, and `resume` continues one. Give only one of them.");
     }

@@ -5,29 +5,29 @@ use tempfile::TempDir;
 
 use super::offer::Offer;
 use super::*;
-use crate::child::Call;
 use crate::child::Host;
+use crate::child::Situation;
 use crate::model::{Catalog, Model};
-use crate::parent::{Conversation, DEPTH_VARIABLE, Parent, Process, Transcript};
+use crate::parent::{DEPTH_VARIABLE, Parent, ParentConversation, ParentProgram, TranscriptSource};
 use crate::settings::config::Config;
 use crate::settings::policy::Policy;
 use crate::store::AgentDir;
 
 pub struct Desk {
     root: TempDir,
-    pub call: Call,
+    pub situation: Situation,
 }
 
 pub fn names(list: &str) -> Vec<String> {
     list.split_whitespace().map(str::to_owned).collect()
 }
 
-pub fn request() -> Request {
-    Request { may_delegate: true, ..Request::default() }
+pub fn request() -> ChildRequest {
+    ChildRequest { may_delegate: true, ..ChildRequest::default() }
 }
 
-pub fn with_tools(list: &str) -> Request {
-    Request { tools: Some(names(list)), ..request() }
+pub fn with_tools(list: &str) -> ChildRequest {
+    ChildRequest { tools: Some(names(list)), ..request() }
 }
 
 impl Desk {
@@ -36,7 +36,7 @@ impl Desk {
         let model = |id: &str| Model { provider: "p".into(), id: id.into(), ..Model::default() };
         let parent = Parent {
             cwd: root.path().to_owned(),
-            process: Some(Process::default()),
+            process: Some(ParentProgram::default()),
             active_tools: names("read bash edit write web_search mcp__db__get subagent workflow"),
             model: Some(model("big")),
             catalog: Catalog(vec![model("big"), model("small")]),
@@ -46,7 +46,7 @@ impl Desk {
         let config = Config { pi_command: Some(vec![program]), ..Config::default() };
         let host = Host::new(AgentDir::at(root.path()).unwrap(), None);
         fs::create_dir(root.path().join("agents")).unwrap();
-        Self { root, call: Call { host, parent, config, policy: Policy::Open } }
+        Self { root, situation: Situation { host, parent, config, policy: Policy::Open } }
     }
 
     fn add_agent(&self, name: &str, keys: &str) {
@@ -54,9 +54,9 @@ impl Desk {
             .unwrap();
     }
 
-    pub async fn plan_agent(&self, keys: &str, request: Request) -> Result<Plan> {
+    pub async fn plan_agent(&self, keys: &str, request: ChildRequest) -> Result<Plan> {
         self.add_agent("a", keys);
-        self.call.planner().plan(Request { agent: Some("a".into()), ..request }).await
+        self.situation.planner().plan(ChildRequest { agent: Some("a".into()), ..request }).await
     }
 
     /// The path of a session that has run as the agent with these keys.
@@ -77,13 +77,16 @@ pub fn tools_of(plan: Result<Plan>) -> String {
 #[tokio::test]
 async fn a_list_replaces_the_inherited_tools_and_changes_amend_them() {
     let desk = Desk::new();
-    assert_eq!(tools_of(desk.call.planner().plan(request()).await), "read bash edit write web_search mcp__db__get");
+    assert_eq!(
+        tools_of(desk.situation.planner().plan(request()).await),
+        "read bash edit write web_search mcp__db__get"
+    );
     for (given, expected) in [
         ("", ""),
         ("ls subagent ls", "ls subagent"),
         ("-bash +grep -write -ls -web_search -mcp__db__get", "read edit grep"),
     ] {
-        assert_eq!(tools_of(desk.call.planner().plan(with_tools(given)).await), expected);
+        assert_eq!(tools_of(desk.situation.planner().plan(with_tools(given)).await), expected);
     }
 }
 
@@ -96,7 +99,7 @@ async fn what_could_widen_the_set_by_mistake_is_refused() {
         ("*", "not a tool name"),
         ("-bsh", "no tool \"bsh\""),
     ] {
-        assert!(tools_of(desk.call.planner().plan(with_tools(given)).await).contains(expected), "{given}");
+        assert!(tools_of(desk.situation.planner().plan(with_tools(given)).await).contains(expected), "{given}");
     }
 }
 
@@ -167,11 +170,11 @@ async fn no_call_overrides_an_agents_restrictions() {
 async fn a_childs_restrictions_pass_to_its_own_children() {
     let mut desk = Desk::new();
     let child = desk.finished("disallowedTools: Bash\nextensions: false\ninheritProjectContext: false").await;
-    let transcript = Transcript::File(child.into());
-    desk.call.parent.conversation =
-        Some(Conversation { transcript, is_saved: true, leaf: None, tokens: None, system_prompt: None });
-    desk.call.parent.env.insert(DEPTH_VARIABLE.into(), "1".into());
-    let plan = desk.call.planner().plan(with_tools("bash web_search read")).await.unwrap();
+    let transcript = TranscriptSource::File(child.into());
+    desk.situation.parent.conversation =
+        Some(ParentConversation { transcript, is_saved: true, leaf: None, tokens: None, system_prompt: None });
+    desk.situation.parent.env.insert(DEPTH_VARIABLE.into(), "1".into());
+    let plan = desk.situation.planner().plan(with_tools("bash web_search read")).await.unwrap();
     assert_eq!(plan.tools.active, ["read"]);
     assert!(plan.prompt.hides_context_files);
     assert_eq!(plan.notes, ["[Note: your own restrictions withhold bash, web_search.]"]);
@@ -180,16 +183,23 @@ async fn a_childs_restrictions_pass_to_its_own_children() {
 #[tokio::test]
 async fn a_limit_is_the_calls_or_the_agents_or_the_configs() {
     let mut desk = Desk::new();
-    desk.call.config.default_max_turns = Some(30);
-    desk.call.config.default_max_cost = Some(3.0);
-    let plan = desk.plan_agent("max_turns: 5\ntimeoutMs: 2000", Request { max_turns: Some(2), ..request() }).await;
+    desk.situation.config.default_max_turns = Some(30);
+    desk.situation.config.default_max_cost = Some(3.0);
+    let plan = desk.plan_agent("max_turns: 5\ntimeoutMs: 2000", ChildRequest { max_turns: Some(2), ..request() }).await;
     let timeout = Some(Duration::from_secs(2));
     assert_eq!(
         plan.unwrap().limits,
-        Limits { timeout, max_turns: Some(2), max_cost: Some(3.0), stop_loops: true, stall: Config::default().stall }
+        ChildLimits {
+            timeout,
+            max_turns: Some(2),
+            max_cost: Some(3.0),
+            stop_loops: true,
+            stall: Config::default().stall
+        }
     );
     assert!(
-        tools_of(desk.call.planner().plan(Request { max_cost: Some(0.0), ..request() }).await).contains("`maxCost`")
+        tools_of(desk.situation.planner().plan(ChildRequest { max_cost: Some(0.0), ..request() }).await)
+            .contains("`maxCost`")
     );
 }
 
@@ -198,12 +208,12 @@ async fn a_resume_keeps_the_agent_without_its_file_and_may_repeat_its_name() {
     let desk = Desk::new();
     let resume = Some(desk.finished("tools: ls\nskills: tidy\nprompt_mode: replace\nmaxTurns: 4").await);
     fs::remove_dir_all(desk.root.path().join("agents")).unwrap();
-    let again = |agent: &str| Request { resume: resume.clone(), agent: Some(agent.into()), ..with_tools("") };
+    let again = |agent: &str| ChildRequest { resume: resume.clone(), agent: Some(agent.into()), ..with_tools("") };
 
-    assert!(tools_of(desk.call.planner().plan(again("explorer")).await).contains("`agent` cannot be changed"));
-    let forked = Request { fork: Some("parent".into()), ..again("a") };
-    assert!(tools_of(desk.call.planner().plan(forked).await).contains("only one of them"));
-    let plan = desk.call.planner().plan(again("a")).await.unwrap();
+    assert!(tools_of(desk.situation.planner().plan(again("explorer")).await).contains("`agent` cannot be changed"));
+    let forked = ChildRequest { fork: Some("parent".into()), ..again("a") };
+    assert!(tools_of(desk.situation.planner().plan(forked).await).contains("only one of them"));
+    let plan = desk.situation.planner().plan(again("a")).await.unwrap();
     assert_eq!((plan.tools.active, plan.prompt.skills), (names("ls"), names("tidy")));
     assert_eq!((plan.prompt.replaces, plan.limits.max_turns), (true, Some(4)));
 }
@@ -212,12 +222,12 @@ async fn a_resume_keeps_the_agent_without_its_file_and_may_repeat_its_name() {
 async fn a_fork_of_a_child_may_change_all_but_its_agents_restrictions() {
     let desk = Desk::new();
     let fork = Some(desk.finished("model: p/small\ntools: read\ndisallowedTools: bash").await);
-    let same = desk.call.planner().plan(Request { fork: fork.clone(), ..request() }).await.unwrap();
+    let same = desk.situation.planner().plan(ChildRequest { fork: fork.clone(), ..request() }).await.unwrap();
     assert_eq!((same.choice.model.unwrap(), same.agent_prompt.unwrap()), ("p/small".into(), "Body".into()));
     let moved = desk
-        .call
+        .situation
         .planner()
-        .plan(Request { fork, model: Some("p/big".into()), ..with_tools("+ls +bash") })
+        .plan(ChildRequest { fork, model: Some("p/big".into()), ..with_tools("+ls +bash") })
         .await
         .unwrap();
     assert!(moved.fork.is_some());
@@ -227,11 +237,11 @@ async fn a_fork_of_a_child_may_change_all_but_its_agents_restrictions() {
 #[tokio::test]
 async fn a_gate_needs_a_parent_with_a_shell() {
     let mut desk = Desk::new();
-    let gated = || Request { gate: Some("npm test".into()), ..with_tools("read") };
-    let plan = desk.call.planner().plan(gated()).await.unwrap();
+    let gated = || ChildRequest { gate: Some("npm test".into()), ..with_tools("read") };
+    let plan = desk.situation.planner().plan(gated()).await.unwrap();
     assert!(plan.launch.tools.contains(&"bash".to_owned()) && !plan.tools.has("bash"));
-    desk.call.parent.active_tools = names("read");
-    assert!(tools_of(desk.call.planner().plan(gated()).await).contains("no shell"));
+    desk.situation.parent.active_tools = names("read");
+    assert!(tools_of(desk.situation.planner().plan(gated()).await).contains("no shell"));
 }
 
 #[tokio::test]
@@ -244,8 +254,10 @@ async fn every_name_is_listed_and_a_query_gives_descriptions() {
             &format!("description: {}Tunes {subject}", "Works. ".repeat(30)),
         );
     }
-    let (all, found) =
-        (Offer::load(&desk.call.planner(), None).await, Offer::load(&desk.call.planner(), Some("postgres")).await);
+    let (all, found) = (
+        Offer::load(&desk.situation.planner(), None).await,
+        Offer::load(&desk.situation.planner(), Some("postgres")).await,
+    );
     let (all, found) = (all.render(8192), found.render(8192));
     assert_eq!(all.matches("helper-").count(), 400);
     assert!(all.contains("p/small") && !all.contains("Works"));

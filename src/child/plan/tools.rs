@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use super::notes::Notes;
+use super::notes::PlanNotes;
 use super::tool_limits::ToolLimit;
 use crate::error::{Result, refuse};
 use crate::events::STRUCTURED_TOOL;
 use crate::parent::Parent;
 use crate::settings::agents::{
-    Agent, ExtensionTools, GIT_VIEW, OWN_TOOLS, RENAMED_WORKFLOW, Settings, is_among, is_built_in, is_meant_by,
+    Agent, AgentSettings, ExtensionTools, GIT_VIEW, OWN_TOOLS, RENAMED_WORKFLOW, is_among, is_built_in, is_meant_by,
     is_tool_name, overlap,
 };
 use crate::store::Metadata;
@@ -65,7 +65,12 @@ impl ToolSet {
     }
 
     /// Takes the tools that an agent lists in place of these. Gives the names that it denies, and its settings.
-    pub(super) fn adopt(&mut self, agent: &Agent, parent: &Parent, notes: &mut Notes) -> (Vec<String>, Settings) {
+    pub(super) fn adopt(
+        &mut self,
+        agent: &Agent,
+        parent: &Parent,
+        notes: &mut PlanNotes,
+    ) -> (Vec<String>, AgentSettings) {
         let grant = agent.grant(&[&parent.active_tools[..], &parent.indirect_tools[..]].concat());
         notes.extend(grant.caveats);
         let mut only_tools = grant.allowed.clone().filter(|_| agent.denies_unlisted_tools);
@@ -95,11 +100,11 @@ impl ToolSet {
             }
             None => {}
         }
-        (grant.denied, Settings { only_tools, ..agent.settings.clone() })
+        (grant.denied, AgentSettings { only_tools, ..agent.settings.clone() })
     }
 
     /// The tool that these patterns need, because Pi does not declare what they stand for.
-    fn missing_gateway(&self, denied: &[String], parent: &Parent, notes: &mut Notes) -> Option<&'static str> {
+    fn missing_gateway(&self, denied: &[String], parent: &Parent, notes: &mut PlanNotes) -> Option<&'static str> {
         let listed: Vec<_> = self.indirect.iter().filter(|name| !is_meant_by(denied, name)).cloned().collect();
         let undeclared = overlap(&listed, &parent.indirect_tools);
         // Nobody knows yet how a server that is still connecting will offer its tools, nor on the command line.
@@ -117,7 +122,7 @@ impl ToolSet {
     }
 
     /// Takes away what no call can give back, and says which of those had been asked for by name.
-    pub(super) fn restrict(&mut self, denied: &[String], settings: &Settings) -> Vec<String> {
+    pub(super) fn restrict(&mut self, denied: &[String], settings: &AgentSettings) -> Vec<String> {
         let same_job =
             BANS_THAT_SPREAD.into_iter().filter(|(tool, other)| is_meant_by(denied, tool) && self.may_have(other));
         let bans_a_server = denied.iter().any(|name| name.contains("mcp__") || name.ends_with("_*"));
@@ -162,7 +167,7 @@ impl ToolSet {
     }
 
     /// For a workflow's children.
-    pub(super) fn forbid_delegation(&mut self, notes: &mut Notes) -> Result<()> {
+    pub(super) fn forbid_delegation(&mut self, notes: &mut PlanNotes) -> Result<()> {
         if let Some(own) = self.required.iter().find(|name| is_own(name)) {
             refuse!(Denied, "A workflow's children cannot delegate. Remove \"{own}\" from `tools`.");
         }

@@ -97,15 +97,15 @@ pub fn ids_in(folder: &Path) -> Result<Vec<String>> {
 
 /// The files of every session's ledger.
 #[derive(Debug, Default)]
-pub struct Stored {
+pub struct LedgerFiles {
     /// Of runs that are going on, and of results that have not arrived. Whatever they name is still needed.
     pub owed: Vec<PathBuf>,
     /// May be deleted. None lies behind a link.
     pub delivered: Vec<PathBuf>,
 }
 
-pub fn stored(agent_dir: &AgentDir) -> Result<Stored> {
-    let (root, mut stored) = (agent_dir.deliveries(), Stored::default());
+pub fn stored(agent_dir: &AgentDir) -> Result<LedgerFiles> {
+    let (root, mut stored) = (agent_dir.deliveries(), LedgerFiles::default());
     for ledger in entries(&root)? {
         stored.owed.extend(entries(&ledger.join(PENDING))?);
         let delivered = ledger.join(DELIVERED);

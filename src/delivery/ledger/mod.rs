@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use self::files::{DELIVERED, ID_BYTES, PENDING, RecordFile, entries, ids_in, is_file_name, record_in};
 pub use self::files::{Wakes, owed_runs, stored};
-use crate::budget::{Keep, Limit};
+use crate::budget::{Keep, TextLimit};
 use crate::catalogue::names::KnownRun;
 use crate::child::Ending;
 use crate::error::{Error, FileContext, Result, refusal, refuse};
@@ -175,7 +175,8 @@ impl Ledger {
         if let Err(error) = file.overwrite(&path) {
             tracing::warn!(%error, "a background result is only in memory");
         }
-        let text = answer.excerpt(UNSAVED_BYTES).map(|all| all.project(Limit::bytes(UNSAVED_BYTES), Keep::Both).text);
+        let text =
+            answer.excerpt(UNSAVED_BYTES).map(|all| all.project(TextLimit::bytes(UNSAVED_BYTES), Keep::Both).text);
         Some((ending, text.unwrap_or_default()))
     }
 

@@ -30,7 +30,7 @@ fn text_of(lines: &[String]) -> String {
     String::from_utf8(if draft.is_empty() { last_reply(&mut collector).text } else { draft }).unwrap()
 }
 
-fn last_reply(collector: &mut Collector<Vec<u8>>) -> Reply<Vec<u8>> {
+fn last_reply(collector: &mut Collector<Vec<u8>>) -> ModelReply<Vec<u8>> {
     match collector.signals.pop_back() {
         Some(Signal::Replied(reply)) => reply,
         other => panic!("{other:?}"),

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Fake, Reply, Request};
 use crate::events::STRUCTURED_TOOL;
-use crate::pi::session::{Command, Order};
+use crate::pi::session::{ChildCommand, Order};
 
 /// Why the loop cannot go on.
 enum Halt {
@@ -19,7 +19,7 @@ enum Halt {
 
 struct Agent {
     fake: Fake,
-    inbox: UnboundedReceiver<(String, Command)>,
+    inbox: UnboundedReceiver<(String, ChildCommand)>,
     outbox: UnboundedSender<Value>,
     messages: Vec<String>,
     queued: Vec<String>,
@@ -31,7 +31,7 @@ struct Agent {
     may_retry: Option<bool>,
 }
 
-pub async fn run(fake: Fake, inbox: UnboundedReceiver<(String, Command)>, outbox: UnboundedSender<Value>) {
+pub async fn run(fake: Fake, inbox: UnboundedReceiver<(String, ChildCommand)>, outbox: UnboundedSender<Value>) {
     let mut agent = Agent {
         fake,
         inbox,
@@ -81,8 +81,8 @@ impl Agent {
     async fn take_command(&mut self) -> Result<(), Halt> {
         let (id, command) = self.inbox.recv().await.ok_or(Halt::Gone)?;
         match command {
-            Command::Abort => return Err(Halt::Aborted(id)),
-            Command::Task { text, .. } | Command::Message(text) => {
+            ChildCommand::Abort => return Err(Halt::Aborted(id)),
+            ChildCommand::Task { text, .. } | ChildCommand::Message(text) => {
                 match text.as_str() {
                     Fake::STUCK => {}
                     Fake::SWALLOWED => self.respond(&id, "handled"),
@@ -94,15 +94,15 @@ impl Agent {
                 }
                 return Ok(());
             }
-            Command::Order(Order::Pace) => self.is_paced = true,
-            Command::Order(Order::Permit) => self.has_permit = true,
-            Command::Order(Order::MayRetry(verdict)) => self.may_retry = Some(verdict),
-            Command::Order(Order::RetryOn(next)) => (self.model, self.may_retry) = (next.name(), Some(true)),
-            Command::Order(Order::WrapUp) => self.is_wrapping_up = true,
-            Command::Order(Order::Gate(command)) => {
+            ChildCommand::Order(Order::Pace) => self.is_paced = true,
+            ChildCommand::Order(Order::Permit) => self.has_permit = true,
+            ChildCommand::Order(Order::MayRetry(verdict)) => self.may_retry = Some(verdict),
+            ChildCommand::Order(Order::RetryOn(next)) => (self.model, self.may_retry) = (next.name(), Some(true)),
+            ChildCommand::Order(Order::WrapUp) => self.is_wrapping_up = true,
+            ChildCommand::Order(Order::Gate(command)) => {
                 self.report(json!({ "gate": { "passed": command == "true", "output": format!("{command} said no") } }));
             }
-            Command::Ping | Command::Order(Order::EndCommand { .. }) => {}
+            ChildCommand::Ping | ChildCommand::Order(Order::EndCommand { .. }) => {}
         }
         self.respond(&id, "handled");
         Ok(())

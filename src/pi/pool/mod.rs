@@ -10,11 +10,11 @@
 //! | `session` | One child's session, in a worker of either kind |
 //! | `seat` | The way to a session in a shared worker |
 //! | `rescue`, `trail` | How a session goes on when its shared worker is lost |
-//! | `misfits`, `refusals` | Extensions that cannot be kept apart, and calls that a shared worker would not take |
+//! | `misfits`, `declined` | Extensions that cannot be kept apart, and calls that a shared worker would not take |
 
+mod declined;
 mod folder;
 mod misfits;
-mod refusals;
 mod rescue;
 mod seat;
 mod session;
@@ -27,27 +27,27 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
+use self::declined::Declined;
 pub use self::misfits::unchanged_misfits;
-use self::refusals::Refusals;
 use self::seat::Seat;
 use self::session::PooledSession;
 use self::workers::Workers;
 use super::channel::Channel;
-use super::hosting::Obstacle;
 use super::launch::Launch;
-use super::session::{ChildSession, Closing, Failure, Opening, Provider};
+use super::pool_settings::Obstacle;
+use super::session::{ChildSession, Closing, Failure, Opening, SessionSource};
 use super::start::{FailedStart, StartError};
 use crate::tree::Exit;
 
 #[derive(Default)]
 pub struct Pool {
     workers: Arc<Workers>,
-    refusals: Arc<Refusals>,
+    declined: Arc<Declined>,
 }
 
 impl Pool {
     fn expects_to_share(&self, launch: &Launch) -> bool {
-        launch.hosting.sharing.is_ok() && !self.refusals.has(launch)
+        launch.pool.sharing.is_ok() && !self.declined.has(launch)
     }
 
     async fn open_session(
@@ -56,13 +56,13 @@ impl Pool {
         cancel: &CancellationToken,
     ) -> Result<PooledSession, FailedStart> {
         let Opening { launch, session: file, is_in_workflow } = wanted;
-        let may_have_siblings = launch.hosting.has_parent_pi || *is_in_workflow;
-        if launch.hosting.sharing.is_err() || !may_have_siblings {
+        let may_have_siblings = launch.pool.has_parent_pi || *is_in_workflow;
+        if launch.pool.sharing.is_err() || !may_have_siblings {
             return PooledSession::alone(&self.workers, launch, file, cancel).await;
         }
         let unshared = match PooledSession::shared(&self.workers, launch, file, cancel).await {
             Ok(session) => {
-                self.refusals.forget(launch);
+                self.declined.forget(launch);
                 return Ok(session);
             }
             Err(error @ (StartError::Cancelled | StartError::Silent)) => return Err(error.into()),
@@ -72,7 +72,7 @@ impl Pool {
         // A Pi of its own either can do it, or says in Pi's words why not.
         let mut alone = PooledSession::alone(&self.workers, launch, file, cancel).await;
         match (&mut alone, unshared) {
-            (Ok(_), StartError::Refused(_)) => self.refusals.remember(launch),
+            (Ok(_), StartError::Refused(_)) => self.declined.remember(launch),
             // Only the shared worker knows which extension it was.
             (Err(FailedStart { error: StartError::Gone(exit), .. }), StartError::Gone(named @ Exit::EndedBy(_))) => {
                 *exit = named;
@@ -86,15 +86,15 @@ impl Pool {
     /// It refuses there what it would refuse the call, in time for a spare to start.
     fn warm_up(&self, launch: Launch) {
         let lease = self.workers.lease(&launch);
-        let (workers, refusals) = (Arc::clone(&self.workers), Arc::clone(&self.refusals));
+        let (workers, declined) = (Arc::clone(&self.workers), Arc::clone(&self.declined));
         self.workers.tasks.spawn(async move {
             if lease.ready().await.is_err() || lease.has_company() {
                 return;
             }
             let is_refused = matches!(Seat::warm(lease, &launch).await, Err(StartError::Refused(_)));
             // With no shared worker left, the turn is over.
-            if is_refused && !refusals.has(&launch) && workers.has_shared(&launch) {
-                refusals.remember(&launch);
+            if is_refused && !declined.has(&launch) && workers.has_shared(&launch) {
+                declined.remember(&launch);
                 workers.announce(launch, 1);
             }
         });
@@ -102,11 +102,11 @@ impl Pool {
 }
 
 #[async_trait]
-impl Provider for Pool {
+impl SessionSource for Pool {
     async fn open(&self, wanted: Opening<'_>, cancel: &CancellationToken) -> Result<Box<dyn ChildSession>, Failure> {
         let mut session = self.open_session(&wanted, cancel).await?;
         let launch = wanted.launch;
-        if launch.hosting.keeps_a_spare
+        if launch.pool.keeps_a_spare
             && !wanted.is_in_workflow
             && launch.is_in_parents_folder()
             && !self.expects_to_share(launch)
@@ -120,7 +120,7 @@ impl Provider for Pool {
         if !self.expects_to_share(&launch) {
             self.workers.announce(launch.clone(), room);
         }
-        if launch.hosting.sharing.is_ok() && !self.workers.has_shared(&launch) {
+        if launch.pool.sharing.is_ok() && !self.workers.has_shared(&launch) {
             self.warm_up(launch);
         }
     }
@@ -145,7 +145,7 @@ pub enum Unshared {
 
 /// Whether children like this share a worker. It may start one to find out.
 pub async fn try_sharing(launch: &Launch) -> Result<(), Unshared> {
-    launch.hosting.sharing?;
+    launch.pool.sharing?;
     let workers = Workers::default();
     let outcome = match Seat::open(workers.lease(launch), launch, None, &CancellationToken::new()).await {
         Ok((seat, _)) => {

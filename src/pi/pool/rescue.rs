@@ -15,7 +15,7 @@ use crate::events::{HelperReport, Signal};
 use crate::pi::channel::Channel;
 use crate::pi::launch::Launch;
 use crate::pi::process::PiProcess;
-use crate::pi::session::{ChildEvent, Command};
+use crate::pi::session::{ChildCommand, ChildEvent};
 use crate::pi::start::start_alone;
 use crate::store::{blocking, is_absent};
 use crate::tree::Exit;
@@ -60,7 +60,7 @@ impl Rescue {
         }
     }
 
-    pub fn send(&mut self, channel: &mut dyn Channel, id: &str, command: &Command) {
+    pub fn send(&mut self, channel: &mut dyn Channel, id: &str, command: &ChildCommand) {
         match self.whereabouts {
             Whereabouts::Alone => return channel.rpc().command(id, command),
             Whereabouts::Shared => channel.rpc().command(id, command),
@@ -133,7 +133,7 @@ impl Rescue {
         collector.signals.push_back(Signal::Helper(HelperReport::Note(NOTE.to_owned())));
         mem::swap(collector, &mut process.rpc.collector);
         for order in mem::take(&mut self.trail.standing_orders) {
-            process.rpc.command("", &Command::Order(order));
+            process.rpc.command("", &ChildCommand::Order(order));
         }
         let (prompt, command) = self.trail.take_restart();
         process.rpc.command(&prompt, &command);

@@ -17,8 +17,8 @@ use super::misfits::{self, known_misfits};
 use super::worker::Lease;
 use crate::events::{Signal, WorkerReport};
 use crate::pi::channel::Channel;
-use crate::pi::hosting::Sharing;
 use crate::pi::launch::Launch;
+use crate::pi::pool_settings::Sharing;
 use crate::pi::process::EXIT_PATIENCE;
 use crate::pi::rpc::Rpc;
 use crate::pi::session::{ChildEvent, Closing, Profile};
@@ -92,7 +92,7 @@ impl Seat {
         command["type"] = json!(kind);
         command["env"] = json!(env);
         command["commandPrefix"] = json!(subtree.command_prefix);
-        command["despiteFindings"] = json!(launch.hosting.sharing == Ok(Sharing::Regardless));
+        command["despiteFindings"] = json!(launch.pool.sharing == Ok(Sharing::Regardless));
         command["findings"] = json!(blocking(move || known_misfits(&agent_dir)).await);
 
         let stream = Stream::connect(entrance.address.as_path().to_fs_name::<GenericFilePath>()?).await?;

@@ -13,7 +13,7 @@ use super::workers::Workers;
 use crate::events::Collector;
 use crate::pi::channel::Channel;
 use crate::pi::launch::Launch;
-use crate::pi::session::{ChildEvent, ChildSession, Closing, Command, Profile};
+use crate::pi::session::{ChildCommand, ChildEvent, ChildSession, Closing, Profile};
 use crate::pi::start::{FailedStart, StartError, start_alone};
 use crate::store::Answer;
 use crate::tree::Process;
@@ -66,7 +66,7 @@ impl ChildSession for PooledSession {
         &mut self.channel.rpc().collector
     }
 
-    fn send(&mut self, id: &str, command: &Command) {
+    fn send(&mut self, id: &str, command: &ChildCommand) {
         match &mut self.rescue {
             Some(rescue) => rescue.send(&mut *self.channel, id, command),
             None => self.channel.rpc().command(id, command),

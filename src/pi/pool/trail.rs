@@ -5,7 +5,7 @@ use std::mem;
 
 use crate::events::{Signal, StopReason};
 use crate::pi::helper::Assignment;
-use crate::pi::session::{Command, Order};
+use crate::pi::session::{ChildCommand, Order};
 use crate::store::Answer;
 
 const GO_ON: &str =
@@ -26,7 +26,7 @@ pub struct Trail {
     is_message_in_request: bool,
     /// Those that hold for the rest of the task.
     pub standing_orders: Vec<Order>,
-    pub unanswered: Vec<(String, Command)>,
+    pub unanswered: Vec<(String, ChildCommand)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -50,13 +50,13 @@ pub enum Recovery {
 }
 
 impl Trail {
-    pub fn note_command(&mut self, id: &str, command: &Command) {
+    pub fn note_command(&mut self, id: &str, command: &ChildCommand) {
         match command {
-            Command::Task { assignment, text } => {
+            ChildCommand::Task { assignment, text } => {
                 self.assignment = Some(assignment.clone());
                 self.task = Some(text.clone());
             }
-            Command::Order(order @ (Order::Pace | Order::WrapUp)) => self.standing_orders.push(order.clone()),
+            ChildCommand::Order(order @ (Order::Pace | Order::WrapUp)) => self.standing_orders.push(order.clone()),
             _ => {}
         }
         self.unanswered.push((id.to_owned(), command.clone()));
@@ -66,7 +66,7 @@ impl Trail {
         match signal {
             Signal::Response(response) => {
                 let Some(index) = self.unanswered.iter().position(|(id, _)| *id == response.id) else { return };
-                if let (_, Command::Message(text)) = self.unanswered.remove(index)
+                if let (_, ChildCommand::Message(text)) = self.unanswered.remove(index)
                     && response.success
                     && !response.was_handled()
                 {
@@ -90,12 +90,14 @@ impl Trail {
 
     /// A gate's command is like a tool call, and after an abort nobody wants the work to go on.
     pub fn forbids_restart(&self) -> bool {
-        let is_final = |(_, command): &(_, Command)| matches!(command, Command::Abort | Command::Order(Order::Gate(_)));
+        let is_final = |(_, command): &(_, ChildCommand)| {
+            matches!(command, ChildCommand::Abort | ChildCommand::Order(Order::Gate(_)))
+        };
         self.milestone == Milestone::CallingTools || self.unanswered.iter().any(is_final)
     }
 
     pub fn recovery(&self, is_tool_running: bool) -> Recovery {
-        let is_message = |(_, command): &(_, Command)| matches!(command, Command::Message(_));
+        let is_message = |(_, command): &(_, ChildCommand)| matches!(command, ChildCommand::Message(_));
         let has_message = !self.messages.is_empty() || self.unanswered.iter().any(is_message);
         match self.milestone {
             _ if self.forbids_restart() || self.assignment.is_none() => Recovery::End,
@@ -108,31 +110,31 @@ impl Trail {
     }
 
     /// The prompt that sets the work going again, and its id.
-    pub fn take_restart(&mut self) -> (String, Command) {
-        let task = self.unanswered.iter().position(|(_, command)| matches!(command, Command::Task { .. }));
+    pub fn take_restart(&mut self) -> (String, ChildCommand) {
+        let task = self.unanswered.iter().position(|(_, command)| matches!(command, ChildCommand::Task { .. }));
         let id = task.map_or_else(|| RESTART.to_owned(), |index| self.unanswered.remove(index).0);
         let mut text = self.task.take().unwrap_or_else(|| GO_ON.to_owned());
         self.messages.drain(..).for_each(|message| text.extend(["\n\n", &message]));
-        (id, Command::Task { assignment: self.assignment.take().unwrap_or_default(), text })
+        (id, ChildCommand::Task { assignment: self.assignment.take().unwrap_or_default(), text })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::events::{Reply, Response, ResponseData};
+    use crate::events::{ModelReply, Response, ResponseData};
 
     /// Each step is a command that is sent and taken, a command that is only `sent`, or something that Pi says.
     fn after(steps: &str) -> Trail {
         let mut trail = Trail::default();
         let reply =
-            |stop| Signal::Replied(Reply { text: Answer::default(), draft: Answer::default(), stop, error: None });
+            |stop| Signal::Replied(ModelReply { text: Answer::default(), draft: Answer::default(), stop, error: None });
         for step in steps.split(' ') {
             let command = match step.trim_start_matches("sent:") {
-                "task" => Some(Command::Task { assignment: Box::default(), text: "the task".into() }),
-                "steer" => Some(Command::Message("the steer".into())),
-                "gate" => Some(Command::Order(Order::Gate("make".into()))),
-                "abort" => Some(Command::Abort),
+                "task" => Some(ChildCommand::Task { assignment: Box::default(), text: "the task".into() }),
+                "steer" => Some(ChildCommand::Message("the steer".into())),
+                "gate" => Some(ChildCommand::Order(Order::Gate("make".into()))),
+                "abort" => Some(ChildCommand::Abort),
                 _ => None,
             };
             command.inspect(|command| trail.note_command(step, command));
@@ -176,7 +178,7 @@ mod tests {
     #[test]
     fn the_new_process_is_told_what_the_model_has_not_replied_to() {
         let restart = |steps| match after(steps).take_restart() {
-            (id, Command::Task { text, .. }) => format!("{id}: {text}"),
+            (id, ChildCommand::Task { text, .. }) => format!("{id}: {text}"),
             _ => unreachable!(),
         };
         assert_eq!(restart("sent:task"), "sent:task: the task");

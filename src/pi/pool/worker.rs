@@ -210,7 +210,7 @@ async fn hold_spare(launch: Launch, delay: Duration, occupancy: watch::Sender<Oc
         if !delay.is_zero() {
             sleep(delay).await;
         }
-        if let Ok(process) = PiProcess::spawn(&launch.spare(), launch.hosting.stderr_bytes) {
+        if let Ok(process) = PiProcess::spawn(&launch.spare(), launch.pool.stderr_bytes) {
             occupancy.send_modify(|occupancy| occupancy.spare = Some(process));
             sleep(IDLE_LIFETIME).await;
         }
@@ -257,7 +257,7 @@ async fn start(
     let spawned = async {
         let agent_dir = launch.agent_dir.clone();
         let folder = blocking(move || WorkerFolder::new(&agent_dir)).await?;
-        let process = PiProcess::spawn(&launch.shared(&folder.cwd, &folder.address), launch.hosting.stderr_bytes)?;
+        let process = PiProcess::spawn(&launch.shared(&folder.cwd, &folder.address), launch.pool.stderr_bytes)?;
         #[cfg(unix)]
         let mut process = process;
         #[cfg(unix)]

@@ -49,7 +49,7 @@ pub enum Query {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(untagged)]
-pub enum Answer {
+pub enum QueryResult {
     Overview(overview::Overview),
     Listing(String),
     RunPage(run_page::RunPage),
@@ -70,25 +70,25 @@ pub struct Inspector {
 }
 
 impl Inspector {
-    pub async fn answer(&self, tools: &Tools, project: &Path, query: Query) -> Result<Answer> {
+    pub async fn answer(&self, tools: &Tools, project: &Path, query: Query) -> Result<QueryResult> {
         let catalogue = tools.catalogue();
         Ok(match query {
             Query::Overview { unfolded } => {
-                Answer::Overview(self.overviews.of(catalogue, project, tools.session_id.clone(), unfolded).await)
+                QueryResult::Overview(self.overviews.of(catalogue, project, tools.session_id.clone(), unfolded).await)
             }
             Query::Listing => {
                 let all = Filter::default();
                 let list = move || {
                     listing::children_as_text(&Vec::from_iter(catalogue.children(&all).take(listing::DEFAULT_COUNT)))
                 };
-                Answer::Listing(blocking(list).await)
+                QueryResult::Listing(blocking(list).await)
             }
-            Query::RunPage { id } => Answer::RunPage(run_page::of(catalogue, id).await?),
+            Query::RunPage { id } => QueryResult::RunPage(run_page::of(catalogue, id).await?),
             Query::Page { session, position, direction } => {
-                Answer::Page(conversation::page(&tools.host.runs, session, position, direction).await?)
+                QueryResult::Page(conversation::page(&tools.host.runs, session, position, direction).await?)
             }
             Query::Search { session, words, position, direction } => {
-                Answer::Search(conversation::search(session, words, position, direction).await?)
+                QueryResult::Search(conversation::search(session, words, position, direction).await?)
             }
         })
     }

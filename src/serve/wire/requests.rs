@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use crate::parent::Parent;
 use crate::serve::inspector::Query;
-use crate::tools::{Action, Caller, Command};
+use crate::tools::{Action, Caller, SlashCommand};
 
 /// The request is parsed apart, so that one which makes no sense can still be refused by its id.
 #[derive(Deserialize)]
@@ -84,12 +84,12 @@ pub enum Request {
         run: String,
     },
     Command {
-        command: Command,
+        command: SlashCommand,
         text: String,
         caller: Caller,
     },
     Suggest {
-        command: Command,
+        command: SlashCommand,
         typed: String,
         parent: Parent,
     },

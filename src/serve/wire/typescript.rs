@@ -9,9 +9,9 @@ use ts_rs::{Config, TS, TypeVisitor};
 use super::*;
 use crate::pi::{Assignment, Touch};
 use crate::serve::inspector;
-use crate::tools::Suggestion;
 use crate::tools::kept::MAX_LINE_BYTES;
 use crate::tools::models::Declarations;
+use crate::tools::{Delivery, Said, Suggestion, ToolReply};
 
 const UPDATE: &str = "UPDATE_WIRE";
 
@@ -54,7 +54,7 @@ fn generate() -> String {
         ("command", types.name::<Said>()),
         ("suggest", types.name::<Vec<Suggestion>>()),
         ("leavingQuestion reminder farewell", types.name::<Option<String>>()),
-        ("inspect", types.name::<inspector::Answer>()),
+        ("inspect", types.name::<inspector::QueryResult>()),
         ("act spawn", types.name::<String>()),
     ];
     let replies =

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
-use super::settings::Settings;
+use super::settings::AgentSettings;
 use crate::model::Thinking;
 use crate::worktree::Isolation;
 
@@ -32,7 +32,7 @@ pub struct Agent {
     pub isolation: Option<Isolation>,
     pub forks_parent: bool,
     pub prompt: String,
-    pub settings: Settings,
+    pub settings: AgentSettings,
     pub is_disabled: bool,
     /// What the file asks to be run by, when that is not Pi.
     pub other_program: Option<String>,

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::definition::Agent;
 use super::grant::GIT_VIEW;
-use super::settings::{ExtensionTools, PromptSettings, Settings};
+use super::settings::{AgentSettings, ExtensionTools, PromptSettings};
 use crate::worktree::Isolation;
 
 impl Agent {
@@ -27,7 +27,7 @@ impl Agent {
         let is_translated = grant.allowed != self.tools || grant.denied != self.denied_tools;
         let switches =
             [is_translated, self.settings.is_read_only, self.forks_parent, self.isolation == Some(Isolation::Snapshot)];
-        let Settings { prompt, extension_tools, .. } = &self.settings;
+        let AgentSettings { prompt, extension_tools, .. } = &self.settings;
         if switches.contains(&true)
             || *prompt != PromptSettings::default()
             || *extension_tools != ExtensionTools::Inherited

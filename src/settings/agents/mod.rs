@@ -27,7 +27,7 @@ pub use library::{Agents, Chosen};
 pub use patterns::{is_among, is_meant_by, overlap};
 pub use permission_system::{AgentRules, rules_for};
 pub use project::{is_saved_as_trusted, trusted_folders};
-pub use settings::{ExtensionTools, PromptSettings, Settings};
+pub use settings::{AgentSettings, ExtensionTools, PromptSettings};
 pub use skipped::{Skipped, trust_remedy};
 
 #[cfg(test)]

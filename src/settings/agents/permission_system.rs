@@ -66,10 +66,10 @@ fn permission_in(file: &str) -> Option<Permission> {
     let file = file.replace("\r\n", "\n");
     let entries = file.strip_prefix("---\n")?.split_once("\n---")?.0.lines().filter_map(entry).collect::<Vec<_>>();
     let Value::Object(mut permission) = nest(&mut &entries[..], None, 0).remove("permission")? else { return None };
-    let is_action = |value: &Value| value.is_string() && Action::of(value).is_some();
+    let is_action = |value: &Value| value.is_string() && Decision::of(value).is_some();
     permission.retain(|_, rules| match rules {
         Value::Object(patterns) => {
-            patterns.retain(|_, action| Action::of(action).is_some());
+            patterns.retain(|_, action| Decision::of(action).is_some());
             !patterns.is_empty()
         }
         rule => is_action(rule),
@@ -106,13 +106,13 @@ fn nest(entries: &mut &[(usize, &str, &str)], outer: Option<usize>, depth: usize
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Action {
+enum Decision {
     Allow,
     Ask,
     Deny,
 }
 
-impl Action {
+impl Decision {
     fn of(value: &Value) -> Option<Self> {
         match value.as_str() {
             Some("allow") => Some(Self::Allow),
@@ -126,7 +126,7 @@ impl Action {
 struct PatternRule {
     surface: String,
     pattern: String,
-    action: Action,
+    action: Decision,
 }
 
 impl PatternRule {
@@ -168,13 +168,14 @@ fn merged<'a>(scopes: impl IntoIterator<Item = &'a Permission>) -> Vec<PatternRu
             _ => drop(all.insert(surface.clone(), value.clone())),
         }
     }
-    let fallback = all.shift_remove(ALL).filter(Value::is_string).as_ref().and_then(Action::of).unwrap_or(Action::Ask);
+    let fallback =
+        all.shift_remove(ALL).filter(Value::is_string).as_ref().and_then(Decision::of).unwrap_or(Decision::Ask);
     let mut rules = vec![PatternRule { surface: ALL.into(), pattern: ALL.into(), action: fallback }];
     for (surface, value) in all {
         let patterns =
             if let Value::Object(patterns) = value { patterns } else { Map::from_iter([(ALL.into(), value)]) };
         rules.extend(patterns.into_iter().filter_map(|(pattern, action)| {
-            Some(PatternRule { surface: surface.clone(), pattern, action: Action::of(&action)? })
+            Some(PatternRule { surface: surface.clone(), pattern, action: Decision::of(&action)? })
         }));
     }
     rules

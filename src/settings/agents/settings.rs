@@ -9,7 +9,7 @@ use crate::model::NextModel;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Settings {
+pub struct AgentSettings {
     pub prompt: PromptSettings,
     pub is_read_only: bool,
     pub extension_tools: ExtensionTools,
@@ -24,7 +24,7 @@ pub struct Settings {
     pub next_models: Vec<NextModel>,
 }
 
-impl Settings {
+impl AgentSettings {
     /// What was withheld from the agent that delegates is withheld from its child too.
     pub fn tighten(&mut self, delegator: &Self) {
         self.is_read_only |= delegator.is_read_only;

@@ -4,8 +4,8 @@ use super::report::{Check, Level};
 use crate::parent::{Parent, Trust};
 use crate::settings::agents::RENAMED_WORKFLOW;
 use crate::setup::filter::{EXTENSION, surely_admits};
-use crate::setup::settings::{Listing, Settings};
-use crate::setup::source::{NAME, Source, manifest_field};
+use crate::setup::settings::{Listing, PiSettings};
+use crate::setup::source::{NAME, PackageSource, manifest_field};
 use crate::setup::{PLAIN_JSON, conflicts};
 use crate::store::AgentDir;
 
@@ -13,12 +13,12 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn check(agent_dir: &AgentDir, parent: &Parent) -> Vec<Check> {
     // The command line does not know whether Pi trusts the project, so it looks.
-    let project = (parent.trust != Trust::Declined).then(|| (Settings::of_project(&parent.cwd), " --local"));
+    let project = (parent.trust != Trust::Declined).then(|| (PiSettings::of_project(&parent.cwd), " --local"));
     let program = std::env::current_exe().map_or(NAME.to_owned(), |path| format!("\"{}\"", path.display()));
     let (mut checks, mut is_listed) = (Vec::new(), false);
 
     for (path, scope) in [(agent_dir.settings(), "")].into_iter().chain(project) {
-        let settings = match Settings::read(&path) {
+        let settings = match PiSettings::read(&path) {
             Ok(settings) => settings,
             Err(error) => {
                 checks.push(finding(Level::Problem, error));
@@ -53,9 +53,9 @@ pub fn check(agent_dir: &AgentDir, parent: &Parent) -> Vec<Check> {
     checks
 }
 
-fn listed(entry: &Listing, settings: &Settings) -> Check {
+fn listed(entry: &Listing, settings: &PiSettings) -> Check {
     let place = format!("{:?} in {}", entry.source, settings.path().display());
-    match manifest_field(&Source::parse(&entry.source).folder(settings.base()), "version") {
+    match manifest_field(&PackageSource::parse(&entry.source).folder(settings.base()), "version") {
         None => finding(Level::Warning, format!("{place} is not on disk.")).fix("Run `pi install` with that source."),
         Some(version) if version != VERSION => {
             finding(Level::Warning, format!("{place} is version {version}, and this binary is {VERSION}."))

@@ -11,7 +11,7 @@ use interprocess::local_socket::{GenericFilePath, ToFsName};
 use tokio::time::timeout;
 
 use super::listener::remove;
-use super::protocol::{Answer, Ask, Connection, Notice, Order, notice_folder};
+use super::protocol::{Ask, Connection, KeptOrder, KeptReply, Notice, notice_folder};
 use crate::catalogue::names::KnownRun;
 use crate::error::{Result, refusal, refuse};
 use crate::runs::Actor;
@@ -39,15 +39,15 @@ async fn notices(agent_dir: &AgentDir) -> Vec<Notice> {
     .await
 }
 
-async fn ask(notice: &Notice, ask: &Ask, patience: Duration) -> Result<(Answer, Connection)> {
+async fn ask(notice: &Notice, ask: &Ask, patience: Duration) -> Result<(KeptReply, Connection)> {
     let exchange = async {
         let stream = Stream::connect(notice.address.as_path().to_fs_name::<GenericFilePath>()?).await?;
         let mut connection = Connection::checked(stream)?;
         connection.send(ask).await?;
-        io::Result::Ok((connection.receive::<Answer>().await?, connection))
+        io::Result::Ok((connection.receive::<KeptReply>().await?, connection))
     };
     match timeout(patience, exchange).await.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
-        Ok((Answer { refusal: Some(cause), .. }, _)) => refuse!(Failed, "{cause}"),
+        Ok((KeptReply { refusal: Some(cause), .. }, _)) => refuse!(Failed, "{cause}"),
         Ok(answered) => Ok(answered),
         Err(error) => Err(refusal!(Failed, "The host at {} does not answer: {error}.", notice.address.display())),
     }
@@ -82,7 +82,7 @@ pub async fn is_running(agent_dir: &AgentDir, id: &str) -> bool {
 }
 
 /// False when no host says that it has this run.
-pub async fn order(agent_dir: &AgentDir, id: &str, order: Order, by: Actor) -> Result<bool> {
+pub async fn order(agent_dir: &AgentDir, id: &str, order: KeptOrder, by: Actor) -> Result<bool> {
     let Some(notice) = host_of(agent_dir, id).await else { return Ok(false) };
     ask(&notice, &Ask::Order { id: id.to_owned(), order, by }, PATIENCE).await.map(|_| true)
 }

@@ -14,4 +14,4 @@ pub use client::{all_runs, attach, is_running, order};
 pub use listener::Listener;
 #[cfg(test)]
 pub use protocol::MAX_LINE_BYTES;
-pub use protocol::{Answer, Ask, Connection, Input, Order, Output};
+pub use protocol::{Ask, Connection, KeptOrder, KeptReply, SocketInput, SocketOutput};

@@ -35,7 +35,7 @@ pub enum Ask {
     Runs,
     Order {
         id: String,
-        order: Order,
+        order: KeptOrder,
         by: Actor,
     },
     /// Makes the visitor this host's Pi. From the answer on, the socket carries the extension's own lines.
@@ -47,7 +47,7 @@ pub enum Ask {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Order {
+pub enum KeptOrder {
     /// Answered once the run has ended.
     Stop,
     Steer {
@@ -57,18 +57,18 @@ pub enum Order {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Answer {
+pub struct KeptReply {
     pub refusal: Option<String>,
     pub runs: Vec<KnownRun>,
 }
 
-pub type Input = Reader<Pin<Box<dyn AsyncRead + Send>>>;
-pub type Output = Pin<Box<dyn AsyncWrite + Send>>;
+pub type SocketInput = Reader<Pin<Box<dyn AsyncRead + Send>>>;
+pub type SocketOutput = Pin<Box<dyn AsyncWrite + Send>>;
 
 /// JSON lines to and from another process of this user.
 pub struct Connection {
-    pub input: Input,
-    pub output: Output,
+    pub input: SocketInput,
+    pub output: SocketOutput,
 }
 
 impl Connection {
@@ -112,6 +112,6 @@ mod tests {
         }
         assert_kept::<Notice>(notice);
         asks.iter().for_each(|ask| assert_kept::<Ask>(ask));
-        assert_kept::<Answer>(answer);
+        assert_kept::<KeptReply>(answer);
     }
 }

@@ -17,18 +17,18 @@ use windows_sys::Win32::System::Threading::{CREATE_NO_WINDOW, CREATE_SUSPENDED};
 
 use super::{JOIN, Members};
 use crate::tree::table::{Table, is_among};
-use crate::tree::windows::{Job, PAUSE, command_line, members, resume};
+use crate::tree::windows::{JobObject, PAUSE, command_line, members, resume};
 use crate::tree::{END_DEADLINE, Process, Release, split_command};
 
 pub struct Joined {
     name: String,
-    job: Arc<Job>,
+    job: Arc<JobObject>,
 }
 
 impl Joined {
     pub fn new() -> io::Result<Self> {
         let name = format!("pi-session-{}", Uuid::new_v4().simple());
-        Ok(Self { job: Arc::new(Job::named(name.as_ref())?), name })
+        Ok(Self { job: Arc::new(JobObject::named(name.as_ref())?), name })
     }
 }
 
@@ -81,7 +81,7 @@ pub fn run_as_member(name: &OsString, command: &[OsString]) -> io::Error {
 
 fn run_in_job(name: &OsString, command: &[OsString]) -> io::Result<i32> {
     let (program, _) = split_command(command)?;
-    let (session, tether) = (Job::open(name)?, Job::tether()?);
+    let (session, tether) = (JobObject::open(name)?, JobObject::tether()?);
     let program = which::which(program)
         .map_err(|error| io::Error::new(io::ErrorKind::NotFound, format!("{}: {error}", program.display())))?;
     let line = command_line();

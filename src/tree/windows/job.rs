@@ -41,9 +41,9 @@ struct ProcessIdList {
 
 /// Its handle is not inheritable, so it closes when this process dies.
 #[derive(Debug)]
-pub struct Job(OwnedHandle);
+pub struct JobObject(OwnedHandle);
 
-impl Job {
+impl JobObject {
     /// Its members end when its handle closes.
     pub fn new() -> io::Result<Self> {
         // SAFETY: both arguments are optional, and the new handle is ours.

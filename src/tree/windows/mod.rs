@@ -22,7 +22,7 @@ use super::table::{Identity, Processes, Table};
 use super::{
     END_DEADLINE, Exit, Leftovers, Pipes, Process, REPRIEVE, REPRIEVE_VARIABLE, Spawn, is_locked, split_command,
 };
-pub(super) use job::{Job, command_line, resume};
+pub(super) use job::{JobObject, command_line, resume};
 
 /// Killing only begins a process's end, so we look again after this long.
 pub(super) const PAUSE: Duration = Duration::from_millis(10);
@@ -31,12 +31,12 @@ const CONSOLE_HOST: &str = "conhost.exe";
 
 /// The leftovers of one session of a worker, which outlive the tree.
 #[derive(Debug)]
-pub struct Release(pub(super) Arc<Job>);
+pub struct Release(pub(super) Arc<JobObject>);
 
 /// Has the interface of the Unix `Tree`, where it is documented.
 #[derive(Debug)]
 pub struct Tree {
-    job: Job,
+    job: JobObject,
     /// Pi, or the `cmd.exe` that runs its shim. This handle keeps `pid` from being given out again.
     child: Child,
     pid: Pid,
@@ -54,7 +54,7 @@ impl Tree {
         let program = which::which_in(program, path, &spawn.cwd)
             .map_err(|error| io::Error::new(io::ErrorKind::NotFound, format!("{}: {error}", program.display())))?;
 
-        let (job, table) = (Job::new()?, Table::new()?);
+        let (job, table) = (JobObject::new()?, Table::new()?);
         let mut command = spawn.prepare(program);
         command.args(arguments).creation_flags(CREATE_SUSPENDED | CREATE_NO_WINDOW).kill_on_drop(true);
         job::withhold_own_stdio();
@@ -154,7 +154,7 @@ impl Tree {
     }
 }
 
-pub(super) fn members<'a>(job: &Job, table: &'a mut Table) -> Processes<'a> {
+pub(super) fn members<'a>(job: &JobObject, table: &'a mut Table) -> Processes<'a> {
     let pids = job.members().inspect_err(|error| tracing::warn!(%error, "could not list a child's processes"));
     let members = table.read(ProcessesToUpdate::Some(&pids.unwrap_or_default()), ProcessRefreshKind::nothing());
     members.only(|process| !process.name().eq_ignore_ascii_case(CONSOLE_HOST))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::OptionFuture;
 
 use super::task::CallSpec;
-use crate::budget::{Excerpt, Keep, Limit};
+use crate::budget::{Excerpt, Keep, TextLimit};
 use crate::child::{self, ChildResult, Job, Plan};
 use crate::error::Result;
 use crate::events::TextStore;
@@ -13,16 +13,21 @@ use crate::runs::now;
 use crate::runs::{Outcome, Run, Status, Stop};
 use crate::store::blocking;
 use crate::text::one_line;
+use crate::workflow::call_result::CallResult;
 use crate::workflow::context::RunContext;
 use crate::workflow::folder::{CallRecord, JournalLine, LINE_BYTES, RUN_ENDED};
-use crate::workflow::handoff::{self, Budget, Input, Source};
-use crate::workflow::replay::Setting;
-use crate::workflow::reply::Reply;
+use crate::workflow::handoff::{self, Budget, Input, UnreadInput};
+use crate::workflow::replay::CallStart;
 use crate::worktree::Work;
 
 const STDERR_BYTES: usize = 400;
 
-pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &CallSpec, mut plan: Plan) -> Result<Reply> {
+pub async fn result(
+    context: &RunContext,
+    line: &mut JournalLine,
+    task: &CallSpec,
+    mut plan: Plan,
+) -> Result<CallResult> {
     line.can_write = plan.tools.can_write() || plan.gate.is_some();
     let mut run = register(context, &line.call);
     // The slot is kept until the result is read, and through a restart, which should not queue again.
@@ -31,7 +36,7 @@ pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &CallSpec
         if slot.is_none() {
             slot = context.slot_for(&run).await;
         }
-        let setting = Setting::of(&plan, line, &context.call.host.agent_dir);
+        let start = CallStart::of(&plan, line, &context.situation.host.agent_dir);
         let child = match slot {
             Some(_) if !context.closing.is_cancelled() => {
                 // Boxed, so that the hundreds of calls that only wait do not each hold a running child's state.
@@ -41,11 +46,11 @@ pub async fn reply(context: &RunContext, line: &mut JournalLine, task: &CallSpec
         };
         if child.outcome != Outcome::Stopped(Stop::Restart) {
             context.count_lockouts(&child);
-            return conclude(context, line, task, setting, child).await;
+            return conclude(context, line, task, start, child).await;
         }
         set_aside(context, &mut line.call, child);
         run = register(context, &line.call);
-        plan = context.call.planner().plan(context.on_its_model(task.request.clone())).await?;
+        plan = context.situation.planner().plan(context.on_its_model(task.request.clone())).await?;
     }
 }
 
@@ -81,7 +86,7 @@ async fn work(
         context.note_window(model, window);
         let mut prompt = task.prompt.clone() + &task.contract.instructions();
         if !inputs.is_empty() {
-            let budget = Budget::new(context.call.config.handoff_bytes, window, prompt.len());
+            let budget = Budget::new(context.situation.config.handoff_bytes, window, prompt.len());
             let (mut text, mut report) = handoff::compose(&inputs, budget, readable)?;
             text += &budget.reminder(&task.prompt);
             report.projected_bytes = text.len();
@@ -92,7 +97,7 @@ async fn work(
         drop(inputs);
         Ok(prompt)
     };
-    Ok(child::run(&context.call, run, job, prompt).await)
+    Ok(child::run(&context.situation, run, job, prompt).await)
 }
 
 async fn note_start_and_read_inputs(
@@ -108,7 +113,7 @@ async fn note_start_and_read_inputs(
     let sources: Vec<_> = task.inputs.iter().map(|input| input.source(&results)).collect();
     blocking(move || {
         journal.note_start(&started)?;
-        sources.into_iter().map(Source::read).collect()
+        sources.into_iter().map(UnreadInput::read).collect()
     })
     .await
 }
@@ -131,14 +136,15 @@ async fn conclude(
     context: &RunContext,
     line: &mut JournalLine,
     task: &CallSpec,
-    setting: Setting,
+    start: CallStart,
     child: ChildResult,
-) -> Result<Reply> {
+) -> Result<CallResult> {
     let call = &mut line.call;
     let has_report = !child.answer.is_empty() || child.structured.is_some();
     call.is_partial = has_report && matches!(child.outcome, Outcome::Stopped(Stop::Limit(_)));
-    (call.did, call.gate_passed) = (child.did, child.gate_passed);
-    let (mut findings, objection) = task.contract.read(child.answer, child.structured);
+    (call.did, call.gate_passed, call.has_changed_its_gate) =
+        (child.did, child.gate_passed, child.has_changed_its_gate);
+    let (mut output, objection) = task.contract.read(child.answer, child.structured);
     call.session = child.session;
     call.worktree = child.worktree;
     call.usage += child.usage;
@@ -160,14 +166,14 @@ async fn conclude(
     let (results, id, is_kept, dialect) =
         (context.folder.results(), call.id, call.is_ok() || call.is_partial, task.dialect);
     let session = call.session.clone();
-    let (basis, stored, reply) = blocking(move || -> Result<_> {
-        let stored = is_kept.then(|| findings.save(&results, id)).transpose()?;
-        Ok((setting.basis(session.as_deref()), stored, Reply::of(findings, dialect)?))
+    let (basis, stored, result) = blocking(move || -> Result<_> {
+        let stored = is_kept.then(|| output.save(&results, id)).transpose()?;
+        Ok((start.basis(session.as_deref()), stored, CallResult::of(output, dialect)?))
     })
     .await?;
     line.basis = Some(basis);
     line.stored = stored;
-    Ok(reply)
+    Ok(result)
 }
 
 fn why_stopped(stop: Stop) -> String {
@@ -183,5 +189,5 @@ fn why_stopped(stop: Stop) -> String {
 }
 
 fn last_words(stderr: &str) -> String {
-    Excerpt::of(stderr, STDERR_BYTES).project(Limit::bytes(STDERR_BYTES), Keep::Tail).text
+    Excerpt::of(stderr, STDERR_BYTES).project(TextLimit::bytes(STDERR_BYTES), Keep::Tail).text
 }

@@ -13,11 +13,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::task::CallSpec;
+use super::call_result::CallResult;
 use super::context::RunContext;
 use super::conversations::SessionChain;
-use super::folder::{CallRecord, Dialect, JournalLine, RUN_ENDED, Verdict};
+use super::folder::{CallRecord, Dialect, JournalLine, RUN_ENDED, ReplayVerdict};
 use super::options::{Continues, Options};
-use super::reply::Reply;
 use super::sandbox::AgentCall;
 use crate::child::Plan;
 use crate::error::{Error, Result, refuse};
@@ -27,26 +27,26 @@ use crate::settings::agents::Skipped;
 use crate::store::blocking;
 
 /// The only error is a journal that cannot be written, which ends the run, since no further work could be kept.
-pub async fn perform(context: &RunContext, call: CallRecord, request: AgentCall) -> Result<Reply> {
+pub async fn perform(context: &RunContext, call: CallRecord, request: AgentCall) -> Result<CallResult> {
     let dialect = request.dialect;
     let mut line = JournalLine::new(call);
-    let reply = settle(context, &mut line, request).await.unwrap_or_else(|error| {
+    let result = settle(context, &mut line, request).await.unwrap_or_else(|error| {
         line.call.fail(Status::Failed, &error.to_string());
-        Reply::default()
+        CallResult::default()
     });
     line.call.ended_at = Some(now());
     line.call.file = line.stored.as_ref().map(|stored| context.folder.results().join(&stored.answer));
-    if dialect == Dialect::Answers && reply.is_truncated() {
+    if dialect == Dialect::Answers && result.is_truncated() {
         line.call.notes.push("[The script was given only the start and the end of this answer.]".to_owned());
     }
 
     let journal = Arc::clone(&context.journal);
     let (written, line) = blocking(move || (journal.settle(&line), line)).await;
     let reference = context.monitor.live().settle(&line.call, line.stored);
-    written.map(|()| reply.about(line.call, reference))
+    written.map(|()| result.about(line.call, reference))
 }
 
-async fn settle(context: &RunContext, line: &mut JournalLine, request: AgentCall) -> Result<Reply> {
+async fn settle(context: &RunContext, line: &mut JournalLine, request: AgentCall) -> Result<CallResult> {
     if let Some(reason) = &request.refusal {
         refuse!(Invalid, "{reason}");
     }
@@ -69,7 +69,7 @@ async fn settle(context: &RunContext, line: &mut JournalLine, request: AgentCall
     Box::pin(name_folder(context, &mut task)).await?;
     let Some(planned) = context.closing.run_until_cancelled(Box::pin(plan(context, line, &task))).await else {
         line.call.fail(Status::Aborted, RUN_ENDED);
-        return Ok(Reply::default());
+        return Ok(CallResult::default());
     };
     Box::pin(check_trust(context, &task, planned.as_ref().ok(), conversation.as_ref())).await?;
     let (plan, cwd) = planned?;
@@ -80,22 +80,22 @@ async fn settle(context: &RunContext, line: &mut JournalLine, request: AgentCall
     drop(in_order);
 
     if line.key.is_none() && context.earlier.is_some() {
-        line.call.replay = Some(Verdict::Operator);
+        line.call.replay = Some(ReplayVerdict::Operator);
     }
-    let reply = match replayed::reply(context, line, &task).await {
-        Some(reply) => Ok(reply),
-        None => child::reply(context, line, &task, plan).await,
+    let result = match replayed::result(context, line, &task).await {
+        Some(result) => Ok(result),
+        None => child::result(context, line, &task, plan).await,
     };
     if let Some(session) = line.call.session.clone() {
         *conversation = Some(SessionChain { session, setup: task.setup, key: line.key.clone() });
     }
-    reply
+    result
 }
 
 /// Where no folder has the name in `cwd`, it may be that of a child or a worktree.
 async fn name_folder(context: &RunContext, task: &mut CallSpec) -> Result<()> {
     let Some(name) = task.request.cwd.clone() else { return Ok(()) };
-    let Err(no_folder) = context.call.planner().find_folder(Some(&name)).await else { return Ok(()) };
+    let Err(no_folder) = context.situation.planner().find_folder(Some(&name)).await else { return Ok(()) };
     let found = context.worktree_named(&name).await;
     let worktree = found.map_err(|error| if matches!(error, Error::NotFound(_)) { no_folder } else { error })?;
     task.request.cwd = Some(worktree.path.to_string_lossy().into_owned());
@@ -111,8 +111,9 @@ async fn check_trust(
     after: Option<&SessionChain>,
 ) -> Result<()> {
     let (Some(earlier), Some(name)) = (&context.earlier, &task.setup.agent) else { return Ok(()) };
-    let call = &context.call;
-    let Some(skipped) = Skipped::find(&call.host.agent_dir, &call.config, &call.parent, name).await else {
+    let situation = &context.situation;
+    let Some(skipped) = Skipped::find(&situation.host.agent_dir, &situation.config, &situation.parent, name).await
+    else {
         return Ok(());
     };
     let ran_with_it = |(plan, cwd): &(Plan, PathBuf)| {
@@ -130,8 +131,8 @@ async fn check_trust(
 
 /// Also gives the folder that the call names. An isolated child's own is in a worktree of that.
 async fn plan(context: &RunContext, line: &mut JournalLine, task: &CallSpec) -> Result<(Plan, PathBuf)> {
-    let plan = context.call.planner().plan(context.on_its_model(task.request.clone())).await?;
-    let cwd = context.call.planner().find_folder(task.setup.cwd.as_deref()).await?;
+    let plan = context.situation.planner().plan(context.on_its_model(task.request.clone())).await?;
+    let cwd = context.situation.planner().find_folder(task.setup.cwd.as_deref()).await?;
     line.repository = context.repository_around(&cwd).await;
     Ok((plan, cwd))
 }

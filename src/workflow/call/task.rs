@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::child::{Plan, Request, Structured};
+use crate::child::plan::PARENT;
+use crate::child::{ChildRequest, Plan, Structured};
 use crate::error::Result;
 use crate::workflow::context::RunContext;
 use crate::workflow::contract::Contract;
@@ -19,7 +20,7 @@ pub struct CallSpec {
     pub prompt: String,
     pub dialect: Dialect,
     pub setup: ChildOptions,
-    pub request: Request,
+    pub request: ChildRequest,
     pub contract: Contract,
     pub inputs: Vec<Upstream>,
     /// The call's `replay` option.
@@ -37,7 +38,7 @@ impl CallSpec {
             prompt: call.prompt,
             dialect: call.dialect,
             setup: options.setup,
-            request: Request { label: Some(line.call.label.to_string()), ..options.request },
+            request: ChildRequest { label: Some(line.call.label.to_string()), ..options.request },
             contract: Contract::new(options.schema, options.acceptance)?,
             inputs,
             replay: options.replay,
@@ -67,7 +68,7 @@ impl CallSpec {
     ) -> Option<Digest> {
         let mut inputs: Vec<_> = self.inputs.iter().map(Upstream::digest).collect();
         inputs.sort();
-        let is_parents_fork = plan.fork.is_some() && self.setup.fork.as_deref().is_none_or(|fork| fork == "parent");
+        let is_parents_fork = plan.fork.is_some() && self.setup.fork.as_deref().is_none_or(|fork| fork == PARENT);
         let key = Key {
             prompt: &self.prompt,
             setup: ChildOptions { cwd: Some(cwd.to_string_lossy().into_owned()), ..self.setup.clone() },
@@ -79,7 +80,7 @@ impl CallSpec {
                 Some(conversation) => Some((&conversation.session, conversation.key.as_ref()?)),
                 None => None,
             },
-            forked_parent: is_parents_fork.then_some(&context.call.parent.session_id),
+            forked_parent: is_parents_fork.then_some(&context.situation.parent.session_id),
         };
         context.earlier.iter().for_each(|earlier| earlier.upgrade(&key));
         Some(Digest::of(&key))

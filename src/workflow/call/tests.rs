@@ -4,7 +4,7 @@ use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
 use super::*;
-use crate::child::Call;
+use crate::child::Situation;
 use crate::child::testing::Scene;
 use crate::pi::fake::{self, Fake, seconds};
 use crate::runs::{Actor, Describe, Detail, Handle, Kind, NewRun, Run, RunRecord, Stop, Waiter};
@@ -49,23 +49,23 @@ fn model(request: &fake::Request) -> fake::Reply {
 
 impl Stage {
     async fn new(configure: impl FnOnce(&mut Config)) -> Self {
-        let Scene { fake, mut call, folder } = Scene::new(model);
-        configure(&mut call.config);
-        Self::start(Arc::new(call), fake, folder, None).await
+        let Scene { fake, mut situation, folder } = Scene::new(model);
+        configure(&mut situation.config);
+        Self::start(Arc::new(situation), fake, folder, None).await
     }
 
-    async fn start(call: Arc<Call>, fake: Arc<Fake>, scratch: TempDir, earlier: Option<Earlier>) -> Self {
-        let folder = Folder::new(&call.host.agent_dir);
+    async fn start(situation: Arc<Situation>, fake: Arc<Fake>, scratch: TempDir, earlier: Option<Earlier>) -> Self {
+        let folder = Folder::new(&situation.host.agent_dir);
         let record = WorkflowRecord::new(folder.id.clone(), None);
         let (lock, journal) = folder.create("", "null", &record).unwrap();
         let monitor = Monitor::new(folder.path.clone(), record);
         let (id, kind) = (folder.id.clone(), Kind::Workflow(Arc::new(monitor.clone())));
         let new = NewRun { id, kind, label: None, name: String::new(), parent: None, waiter: Waiter::Foreground };
-        let run = call.host.runs.register(new);
+        let run = situation.host.runs.register(new);
         let find_worktree: FindWorktree =
             Box::new(|name| Box::pin(async move { refuse!(NotFound, "There is no {name}.") }));
         let context = RunContext::new(
-            Prepared { call, model: None, find_worktree, folder, journal, monitor, earlier },
+            Prepared { situation, model: None, find_worktree, folder, journal, monitor, earlier },
             run.handle(),
         );
         // Asked now, since the paused clock would run on while git works.
@@ -75,11 +75,11 @@ impl Stage {
 
     /// As after a crash: the run's record is never closed.
     async fn resumed(self) -> Self {
-        let Self { context: RunContext { call, folder, .. }, fake, lock, scratch, .. } = self;
+        let Self { context: RunContext { situation, folder, .. }, fake, lock, scratch, .. } = self;
         drop(lock);
         let record = folder.record().unwrap();
-        let earlier = Earlier::load(folder, record, &call.host.agent_dir).await.unwrap();
-        Self::start(call, fake, scratch, Some(earlier)).await
+        let earlier = Earlier::load(folder, record, &situation.host.agent_dir).await.unwrap();
+        Self::start(situation, fake, scratch, Some(earlier)).await
     }
 
     async fn agent(&self, prompt: &str, mut options: Value) -> Value {
@@ -98,7 +98,7 @@ impl Stage {
     }
 
     fn child(&self, number: usize) -> Handle {
-        self.context.call.host.runs.find_running(&format!("{}/{number}", self.run.id())).unwrap()
+        self.context.situation.host.runs.find_running(&format!("{}/{number}", self.run.id())).unwrap()
     }
 
     fn statuses(&self) -> Vec<String> {
@@ -247,7 +247,7 @@ async fn a_gate_is_part_of_a_calls_key_and_the_spelling_of_an_option_is_not() {
     stage.agent("a", json!({ "agent_type": "explorer", "maxTurns": 9, "replay": true })).await;
     stage.agent("b", json!({ "gate": "true", "replay": true })).await;
     let verdicts: Vec<_> = stage.context.monitor.record().agents.iter().map(|call| call.replay).collect();
-    assert_eq!(verdicts, [Some(Verdict::Replayed), Some(Verdict::Unmatched)]);
+    assert_eq!(verdicts, [Some(ReplayVerdict::Replayed), Some(ReplayVerdict::Unmatched)]);
 }
 
 #[tokio::test(start_paused = true)]

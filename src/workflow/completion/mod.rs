@@ -12,8 +12,8 @@ use summary::Summary;
 pub use summary::has_gaps;
 
 use super::describe::describe;
-use super::folder::{Folder, Projection, RESULT_JSON, ResultFiles, WorkflowRecord, stored_record};
-use crate::budget::{Claim, Excerpt, Keep, Limit, prefix, water_fill};
+use super::folder::{CompletionSize, Folder, RESULT_JSON, ResultFiles, WorkflowRecord, stored_record};
+use crate::budget::{Claim, Excerpt, Keep, TextLimit, prefix, water_fill};
 use crate::error::Result;
 use crate::parent::Parent;
 use crate::runs::{Detail, RunRecord};
@@ -69,9 +69,9 @@ impl Completion {
         Claim { floor: need.min(MIN_BOUND_BYTES), need }
     }
 
-    pub(super) fn projection(&self, config: &Config, parent: &Parent) -> Projection {
+    pub(super) fn projection(&self, config: &Config, parent: &Parent) -> CompletionSize {
         let budget_bytes = bound(config.batch_bytes, parent.free_bytes());
-        Projection {
+        CompletionSize {
             budget_bytes,
             original_bytes: self.whole_bytes(),
             projected_bytes: self.render(budget_bytes).len(),
@@ -86,7 +86,7 @@ impl Completion {
         let recovery = if is_whole { "" } else { &self.recovery };
 
         let shares = shares(self.value.iter().map(Excerpt::bytes), value_room.saturating_sub(recovery.len()));
-        let cut = |(part, share): (&Excerpt, usize)| part.project(Limit::bytes(share), Keep::Both).text;
+        let cut = |(part, share): (&Excerpt, usize)| part.project(TextLimit::bytes(share), Keep::Both).text;
         let value = printable(&self.value.iter().zip(shares).map(cut).collect::<String>());
         // A report that quotes a child must not seem to say, in our voice, that nothing is missing.
         let value = without_our_framing(&value);

@@ -6,7 +6,7 @@ use crate::budget::prefix;
 use crate::events::without_times;
 use crate::runs::{Phase, RunRecord, Status, StatusLine, Stop};
 use crate::text::{is_like_ours, one_line, some_of};
-use crate::workflow::folder::{CallRecord, Coverage, Folder, Lines, Shown, WorkflowRecord};
+use crate::workflow::folder::{CallRecord, Coverage, Folder, LatestLines, Shown, WorkflowRecord};
 use crate::workflow::handoff;
 
 const ERROR_BYTES: usize = 700;
@@ -216,7 +216,7 @@ impl List {
         Self { title, total: items.len(), items, is_latest: false }
     }
 
-    fn latest(title: &'static str, lines: &Lines) -> Self {
+    fn latest(title: &'static str, lines: &LatestLines) -> Self {
         Self { total: lines.count, is_latest: true, ..Self::new(title, lines.latest.iter().rev().cloned().collect()) }
     }
 

@@ -45,6 +45,8 @@ pub struct CallRecord {
     pub did: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gate_passed: Option<bool>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_changed_its_gate: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     /// The ids of the agents whose results it was given.
@@ -56,7 +58,7 @@ pub struct CallRecord {
     pub worktree: Option<Work>,
     /// Only in a resumed run.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub replay: Option<Verdict>,
+    pub replay: Option<ReplayVerdict>,
 }
 
 impl CallRecord {
@@ -80,6 +82,7 @@ impl CallRecord {
             is_partial: false,
             did: None,
             gate_passed: None,
+            has_changed_its_gate: false,
             notes: Vec::new(),
             inputs: Vec::new(),
             handoff: None,
@@ -119,7 +122,7 @@ impl CallRecord {
 /// Why a call was replayed, or was not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Verdict {
+pub enum ReplayVerdict {
     Replayed,
     ReplayedStale,
     ReplayedUnchecked,
@@ -133,7 +136,7 @@ pub enum Verdict {
     WorkGone,
 }
 
-impl Verdict {
+impl ReplayVerdict {
     pub fn is_replay(self) -> bool {
         matches!(self, Self::Replayed | Self::ReplayedStale | Self::ReplayedUnchecked)
     }

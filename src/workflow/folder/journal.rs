@@ -14,7 +14,7 @@ use super::basis::Basis;
 use super::call::CallRecord;
 use super::digest::Digest;
 use super::record::Repository;
-use super::results::Stored;
+use super::results::StoredOutput;
 use crate::error::{Error, FileContext, Result};
 use crate::store::{is_absent, read_json_lines};
 
@@ -39,7 +39,7 @@ pub struct JournalLine {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub basis: Option<Basis>,
     /// Only for a call that succeeded, or that is partial.
-    pub stored: Option<Stored>,
+    pub stored: Option<StoredOutput>,
 }
 
 impl JournalLine {

@@ -25,13 +25,13 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::Deserialize;
 
 pub use self::basis::{Awaited, Basis, Dependency, EndState};
-pub use self::call::{CallRecord, LINE_BYTES, RUN_ENDED, Verdict};
+pub use self::call::{CallRecord, LINE_BYTES, RUN_ENDED, ReplayVerdict};
 pub use self::dialect::{Dialect, DialectRule};
 pub use self::digest::Digest;
 pub use self::handoff::*;
 pub use self::journal::{Journal, JournalLine};
-pub use self::record::{Lines, Projection, Repository, WorkflowRecord};
-pub use self::results::{Findings, Stored};
+pub use self::record::{CompletionSize, LatestLines, Repository, WorkflowRecord};
+pub use self::results::{CallOutput, StoredOutput};
 pub use self::return_value::{RESULT_JSON, ResultFiles, Returned, Text};
 use crate::child::LastRun;
 use crate::error::{Error, FileContext, Result, refusal, refuse};

@@ -48,18 +48,18 @@ pub struct WorkflowRecord {
     pub started_at: u64,
     pub ended_at: Option<u64>,
     pub resumed_from: Option<String>,
-    pub phases: Vec<Phase>,
+    pub phases: Vec<PhaseHeading>,
     pub usage: Usage,
-    pub logs: Lines,
+    pub logs: LatestLines,
     /// Items of `parallel` and `pipeline` that threw.
-    pub dropped: Lines,
+    pub dropped: LatestLines,
     /// Calls past `workflowMaxCalls`, which are counted and not listed.
     pub calls_over_limit: usize,
     pub graph: Graph,
     /// As the run left them. Only releases that wrote no `end-state.json` have any.
     pub repositories: Vec<Repository>,
     pub result_files: Option<ResultFiles>,
-    pub completion: Option<Projection>,
+    pub completion: Option<CompletionSize>,
     /// By id.
     pub agents: Vec<CallRecord>,
     /// Children that gave their call no result: those that were started again, and those that were at
@@ -80,14 +80,14 @@ pub struct Repository {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Phase {
+pub struct PhaseHeading {
     pub title: String,
     pub detail: String,
 }
 
 /// The latest lines, and how many there were in all.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Lines {
+pub struct LatestLines {
     pub count: usize,
     pub latest: VecDeque<String>,
 }
@@ -107,7 +107,7 @@ pub struct Edge {
 /// The completion message within the run's own bound, before it shares a batch with others.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Projection {
+pub struct CompletionSize {
     pub budget_bytes: usize,
     pub original_bytes: usize,
     pub projected_bytes: usize,
@@ -134,8 +134,8 @@ impl WorkflowRecord {
             resumed_from,
             phases: Vec::new(),
             usage: Usage::default(),
-            logs: Lines::default(),
-            dropped: Lines::default(),
+            logs: LatestLines::default(),
+            dropped: LatestLines::default(),
             calls_over_limit: 0,
             graph: Graph::default(),
             repositories: Vec::new(),
@@ -160,7 +160,7 @@ impl WorkflowRecord {
 
     fn add_phase(&mut self, title: String, detail: &str) {
         if !title.is_empty() && self.phases.iter().all(|phase| phase.title != title) {
-            self.phases.push(Phase { title, detail: one_line(detail, LINE_BYTES) });
+            self.phases.push(PhaseHeading { title, detail: one_line(detail, LINE_BYTES) });
         }
     }
 
@@ -208,7 +208,7 @@ impl WorkflowRecord {
     }
 }
 
-impl Lines {
+impl LatestLines {
     pub fn push(&mut self, line: &str) {
         if self.latest.len() == MAX_LINES {
             self.latest.pop_front();

@@ -13,15 +13,15 @@ use crate::store::{self, Answer, Bound};
 
 /// What a child gave.
 #[derive(Default)]
-pub struct Findings {
+pub struct CallOutput {
     pub answer: Answer,
     pub structured: Option<Value>,
     pub acceptance: Option<Value>,
 }
 
-/// [`Findings`] on disk. Names are relative to `results/`, so a run folder can be moved.
+/// [`CallOutput`] on disk. Names are relative to `results/`, so a run folder can be moved.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Stored {
+pub struct StoredOutput {
     pub answer: String,
     pub structured: Option<String>,
     pub acceptance: Option<String>,
@@ -33,8 +33,8 @@ pub struct Stored {
     pub digest: Digest,
 }
 
-impl Findings {
-    pub fn save(&mut self, results: &Path, id: usize) -> Result<Stored> {
+impl CallOutput {
+    pub fn save(&mut self, results: &Path, id: usize) -> Result<StoredOutput> {
         let name = |suffix| format!("{id:04}.{suffix}");
         let save = |name: String, text: &mut Answer| -> Result<_> {
             let wrapped = text.save(&results.join(&name))?;
@@ -58,13 +58,13 @@ impl Findings {
         };
         let digest = digest(&results.join(&evidence))?;
         let [structured, acceptance] = [structured, acceptance].map(|saved| saved.map(|(name, _)| name));
-        Ok(Stored { answer: answer.0, structured, acceptance, evidence, wrapped, digest })
+        Ok(StoredOutput { answer: answer.0, structured, acceptance, evidence, wrapped, digest })
     }
 }
 
-impl Stored {
+impl StoredOutput {
     /// Fails if the files are gone, or no longer hold what the child gave.
-    pub fn load(&self, results: &Path) -> Result<Findings> {
+    pub fn load(&self, results: &Path) -> Result<CallOutput> {
         let path = results.join(&self.evidence);
         if digest(&path)? != self.digest {
             refuse!(Conflict, "{} has changed.", path.display());
@@ -73,7 +73,7 @@ impl Stored {
             let path = results.join(name);
             store::read_json(&path, Bound::Summary)?.ok_or_else(|| Error::damaged(&path, "it is gone"))
         };
-        Ok(Findings {
+        Ok(CallOutput {
             answer: Answer::load(&results.join(&self.answer))?,
             structured: self.structured.as_ref().map(json).transpose()?,
             acceptance: self.acceptance.as_ref().map(json).transpose()?,

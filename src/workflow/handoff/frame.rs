@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::Budget;
 use super::cut::CUT_MARK;
-use super::input::{MAX_INPUTS, Part, Source};
+use super::input::{MAX_INPUTS, Part, UnreadInput};
 use crate::workflow::folder::Digest;
 use crate::workflow::folder::{Coverage, Shown};
 
@@ -29,7 +29,7 @@ pub struct Frame<'a> {
 
 /// What the opening has to explain.
 #[derive(Clone, Copy)]
-pub struct Contents {
+pub struct Outline {
     pub count: usize,
     pub coverage: Coverage,
     pub has_parts: bool,
@@ -50,7 +50,7 @@ impl<'a> Frame<'a> {
         Self { tag, ..self }
     }
 
-    pub(super) fn opening(&self, Contents { count, coverage, has_parts }: Contents) -> String {
+    pub(super) fn opening(&self, Outline { count, coverage, has_parts }: Outline) -> String {
         let Self { tag, budget: Budget { bytes: budget, .. }, folder } = self;
         let mut text = format!(
             "\n\n[handoff {tag}: {count} inputs, budget {budget} bytes; {coverage}]\n\
@@ -68,7 +68,7 @@ impl<'a> Frame<'a> {
         text + "\n"
     }
 
-    pub(super) fn heading(&self, source: &Source, status: Shown, shown: usize, total: usize) -> String {
+    pub(super) fn heading(&self, source: &UnreadInput, status: Shown, shown: usize, total: usize) -> String {
         let mut text = format!("[input {} label={} status={status}", self.tag, source.label);
         // Long headings would crowd out the text of a small handoff.
         let is_roomy = self.budget.bytes >= ROOMY_BYTES;
@@ -89,7 +89,7 @@ impl<'a> Frame<'a> {
     }
 
     /// The most that an input of `bytes` adds to the frame: its heading, and a line end after its text.
-    pub fn bytes_around(&self, source: &Source, worst: Shown, bytes: usize) -> usize {
+    pub fn bytes_around(&self, source: &UnreadInput, worst: Shown, bytes: usize) -> usize {
         let worst = if source.is_unfinished { Shown::Partial } else { worst };
         [Shown::Included, worst]
             .map(|status| self.heading(source, status, bytes, bytes).len())
@@ -99,7 +99,7 @@ impl<'a> Frame<'a> {
     }
 
     /// What the budget leaves for inputs and their headings, when nothing worse than `contents` is to be explained.
-    pub(super) fn room(&self, contents: Contents) -> usize {
+    pub(super) fn room(&self, contents: Outline) -> usize {
         self.budget
             .bytes
             .saturating_sub(self.opening(contents).len() + self.closing().len() + self.budget.reminder_bytes)
@@ -108,6 +108,6 @@ impl<'a> Frame<'a> {
     /// The least room of any handoff that cuts nothing.
     pub fn room_for_whole_inputs(&self) -> usize {
         let coverage = Coverage { included: MAX_INPUTS, failed: MAX_INPUTS, ..Coverage::default() };
-        self.room(Contents { count: MAX_INPUTS, coverage, has_parts: true })
+        self.room(Outline { count: MAX_INPUTS, coverage, has_parts: true })
     }
 }

@@ -17,7 +17,7 @@ pub const MAX_INPUTS: usize = 64;
 pub const INPUT_BYTES: usize = 16 * 1024;
 
 /// An input that has not been read yet.
-pub struct Source {
+pub struct UnreadInput {
     pub label: Label,
     /// The error is why the call gave no result, on one line.
     pub evidence: Result<Evidence, String>,
@@ -53,7 +53,7 @@ pub struct Part {
 }
 
 pub struct Input {
-    pub(super) source: Source,
+    pub(super) source: UnreadInput,
     /// For a failure, its reason.
     pub(super) text: Ends,
 }
@@ -94,7 +94,7 @@ impl Evidence {
     }
 }
 
-impl Source {
+impl UnreadInput {
     /// Blocks.
     pub fn read(self) -> Result<Input> {
         let text = match (&self.evidence, &self.portion) {

@@ -15,9 +15,9 @@ use std::path::Path;
 pub use super::folder::{BudgetSource, Coverage, Fallback, Grouping, HandoffReport, PackedGroup, Piece, Share, Shown};
 use cut::Cut;
 pub use cut::{FLOOR_BYTES, whole_lines};
-use frame::Contents;
+use frame::Outline;
 pub use frame::{Frame, PART_BYTES};
-pub use input::{Evidence, Input, MAX_INPUTS, Part, Portion, Source};
+pub use input::{Evidence, Input, MAX_INPUTS, Part, Portion, UnreadInput};
 pub use warnings::warnings;
 
 use super::folder::Digest;
@@ -35,7 +35,7 @@ pub const LAYER_ADVICE: &str =
 
 /// What a handoff's size depends on in the child that gets it.
 #[derive(Clone, Copy, Debug)]
-pub struct Receiver {
+pub struct Recipient {
     /// Its model's context window in tokens, when that is known.
     pub window: Option<u64>,
     pub can_read: bool,
@@ -138,8 +138,8 @@ fn room_for_text(inputs: &[Input], frame: &Frame, budget: Budget) -> Result<usiz
     Ok(room)
 }
 
-fn contents(inputs: &[Input], coverage: Coverage) -> Contents {
-    Contents { count: inputs.len(), coverage, has_parts: inputs.iter().any(|input| input.source.part().is_some()) }
+fn contents(inputs: &[Input], coverage: Coverage) -> Outline {
+    Outline { count: inputs.len(), coverage, has_parts: inputs.iter().any(|input| input.source.part().is_some()) }
 }
 
 fn status(input: &Input, cut: Option<Cut>) -> Shown {

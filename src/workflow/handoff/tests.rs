@@ -10,7 +10,7 @@ use crate::text::Label;
 const DEFAULT: Budget = Budget { bytes: 49152, source: BudgetSource::Static, reminder_bytes: 0 };
 
 fn input(id: usize, evidence: Result<Evidence, String>, text: &str) -> Input {
-    let source = Source { label: format!("scan:{id}").into(), evidence, is_unfinished: false, portion: None };
+    let source = UnreadInput { label: format!("scan:{id}").into(), evidence, is_unfinished: false, portion: None };
     Input { source, text: Ends::whole(text.to_owned()) }
 }
 
@@ -32,7 +32,7 @@ fn of_sizes(sizes: impl IntoIterator<Item = usize>) -> Vec<Input> {
 }
 
 /// A line for each width.
-fn findings(id: usize, widths: &[usize]) -> Input {
+fn output(id: usize, widths: &[usize]) -> Input {
     answer(
         id,
         &widths.iter().enumerate().map(|(n, &width)| format!("<{n}{}>\n", "é".repeat(width / 2))).collect::<String>(),
@@ -100,7 +100,7 @@ proptest! {
         bytes in prop_oneof![6000..16_000_usize, Just(DEFAULT.bytes)],
     ) {
         let compose = |widths: &[(usize, Vec<usize>)]| {
-            let inputs: Vec<_> = widths.iter().map(|(id, widths)| findings(*id, widths)).collect();
+            let inputs: Vec<_> = widths.iter().map(|(id, widths)| output(*id, widths)).collect();
             compose(&inputs, Budget { bytes, ..DEFAULT }, None).unwrap()
         };
         let ((text, report), (_, other)) = (compose(&widths), compose(&shuffled));
@@ -136,7 +136,7 @@ fn a_paragraph_that_would_leave_the_share_unused_is_cut_inside() {
 
 #[test]
 fn the_frame_of_sixteen_cut_inputs_takes_under_a_third_of_four_kibibytes() {
-    let inputs: Vec<_> = (0..16).map(|id| findings(id, &[60; 12])).collect();
+    let inputs: Vec<_> = (0..16).map(|id| output(id, &[60; 12])).collect();
     let (text, report) = compose(&inputs, Budget { bytes: 4096, ..DEFAULT }, None).unwrap();
     assert_eq!(report.coverage.partial, 16);
     assert!(text.len() - report.shown_bytes.unwrap() < 4096 / 3, "{text}");
@@ -176,7 +176,7 @@ fn a_long_file_is_read_at_its_ends_and_cut_as_the_whole_text_would_be() {
     let path = folder.path().join("0000.txt");
     std::fs::write(&path, &text).unwrap();
     let evidence = Ok(Evidence { path, wrapped: None, digest: Digest::of(&0) });
-    let read = Source { evidence, ..answer(0, "").source }.read().unwrap();
+    let read = UnreadInput { evidence, ..answer(0, "").source }.read().unwrap();
     assert!(read.text.head.len() < 2 * INPUT_BYTES);
     assert_eq!(compose(&[read], DEFAULT, None).unwrap(), compose(&[answer(0, &text)], DEFAULT, None).unwrap());
 }

@@ -64,7 +64,7 @@ pub struct Judge<'a> {
     lifetime: RangeInclusive<u64>,
     /// Of this run, and of the later ones that resumed it.
     shifts: &'a [Shift],
-    findings: HashMap<Dependency, Finding>,
+    output: HashMap<Dependency, Finding>,
 }
 
 #[derive(Clone, Copy)]
@@ -88,7 +88,7 @@ impl<'a> Judge<'a> {
             arrived,
             lifetime: record.started_at..=record.ended_at.unwrap_or_default(),
             shifts,
-            findings: HashMap::new(),
+            output: HashMap::new(),
         }
     }
 
@@ -99,10 +99,10 @@ impl<'a> Judge<'a> {
             if worst == Freshness::Changed {
                 break;
             }
-            if !self.findings.contains_key(dependency) {
-                self.findings.insert(dependency.clone(), self.examine(dependency).await);
+            if !self.output.contains_key(dependency) {
+                self.output.insert(dependency.clone(), self.examine(dependency).await);
             }
-            let Finding { after_the_run, disturbed_at } = self.findings[dependency];
+            let Finding { after_the_run, disturbed_at } = self.output[dependency];
             // A time proves no change of content, so it is no reason to repeat a child's effects.
             let heeds_times = match dependency {
                 Dependency::Base(..) => true,

@@ -23,11 +23,11 @@ pub use self::end_state::note_end_state;
 pub use self::forecast::forecast;
 use self::judge::{Freshness, Judge, Shift};
 pub use self::key::Key;
-pub use self::recording::Setting;
+pub use self::recording::CallStart;
 pub use self::repository::root_of;
 use self::upgrade::OldKeys;
 use super::folder::{
-    Basis, Digest, EndState, Folder, HandoffReport, JournalLine, Verdict, WorkflowRecord, stored_record,
+    Basis, Digest, EndState, Folder, HandoffReport, JournalLine, ReplayVerdict, WorkflowRecord, stored_record,
 };
 use crate::error::{Result, refuse};
 use crate::runs::Status;
@@ -159,14 +159,17 @@ impl Earlier {
 
     /// Uses up the next line that has `key`, and returns it if it may be replayed.
     /// `wish` is the call's `replay` option.
-    pub fn take(&self, key: &Digest, wish: Option<bool>) -> (Verdict, Option<Success>) {
+    pub fn take(&self, key: &Digest, wish: Option<bool>) -> (ReplayVerdict, Option<Success>) {
         let mut calls = self.calls.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(mut success) = calls.successes.get_mut(key).and_then(VecDeque::pop_front) else {
-            return (if calls.failures.contains(key) { Verdict::FailedBefore } else { Verdict::Unmatched }, None);
+            return (
+                if calls.failures.contains(key) { ReplayVerdict::FailedBefore } else { ReplayVerdict::Unmatched },
+                None,
+            );
         };
         let verdict = match wish {
-            Some(false) => Verdict::Declined,
-            Some(true) => Verdict::Replayed,
+            Some(false) => ReplayVerdict::Declined,
+            Some(true) => ReplayVerdict::Replayed,
             None => success.verdict(),
         };
         // The new run will note the files as they are by its end, which must not make this result look fresh.
@@ -184,15 +187,15 @@ impl Calls {
 }
 
 impl Success {
-    fn verdict(&self) -> Verdict {
+    fn verdict(&self) -> ReplayVerdict {
         match self.freshness {
-            _ if self.is_work_lost => Verdict::WorkGone,
-            Freshness::Same if self.basis.is_partial => Verdict::ReplayedUnchecked,
-            Freshness::Same => Verdict::Replayed,
-            _ if self.basis.is_presumed && !self.line.can_write => Verdict::ReplayedStale,
-            Freshness::Unknown => Verdict::CouldNotTell,
-            Freshness::Changed if self.line.can_write => Verdict::RepositoryChanged,
-            Freshness::Changed => Verdict::FilesChanged,
+            _ if self.is_work_lost => ReplayVerdict::WorkGone,
+            Freshness::Same if self.basis.is_partial => ReplayVerdict::ReplayedUnchecked,
+            Freshness::Same => ReplayVerdict::Replayed,
+            _ if self.basis.is_presumed && !self.line.can_write => ReplayVerdict::ReplayedStale,
+            Freshness::Unknown => ReplayVerdict::CouldNotTell,
+            Freshness::Changed if self.line.can_write => ReplayVerdict::RepositoryChanged,
+            Freshness::Changed => ReplayVerdict::FilesChanged,
         }
     }
 }

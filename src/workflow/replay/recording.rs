@@ -14,7 +14,7 @@ use crate::worktree::{Isolation, Worktree};
 const MAX_PATHS: usize = 2000;
 
 /// What is known of a call before its child starts.
-pub struct Setting {
+pub struct CallStart {
     cwd: PathBuf,
     root: Option<PathBuf>,
     worktree: Option<Worktree>,
@@ -24,7 +24,7 @@ pub struct Setting {
     run_folders: PathBuf,
 }
 
-impl Setting {
+impl CallStart {
     pub fn of(plan: &Plan, line: &JournalLine, agent_dir: &AgentDir) -> Self {
         let root = line.repository.as_ref().map(|repository| repository.root.clone());
         // To a call whose `cwd` lies in someone's worktree, that is a repository like any other.

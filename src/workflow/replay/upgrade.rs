@@ -10,8 +10,8 @@ use super::key::Key;
 use super::repository::fingerprint;
 use super::state::Lens;
 use crate::store::AgentDir;
-use crate::workflow::folder::{Awaited, Basis, Dependency, Digest, JournalLine, Verdict, WorkflowRecord};
-use crate::workflow::options::{ChildOptions, Isolation};
+use crate::workflow::folder::{Awaited, Basis, Dependency, Digest, JournalLine, ReplayVerdict, WorkflowRecord};
+use crate::workflow::options::{ChildOptions, IsolationOption};
 use crate::worktree::is_untouched_since;
 
 /// Gives each successful line that lacks a basis its whole repository, judged as its own release would.
@@ -30,7 +30,8 @@ pub async fn presume_bases(lines: &mut [JournalLine], record: &WorkflowRecord, a
         line.basis = Some(Basis {
             dependencies: root.into_iter().flat_map(|root| Dependency::repository(root)).collect(),
             is_partial: root.is_none(),
-            is_stale: line.call.replay == Some(Verdict::ReplayedStale) || root.is_some_and(|root| has_changed[root]),
+            is_stale: line.call.replay == Some(ReplayVerdict::ReplayedStale)
+                || root.is_some_and(|root| has_changed[root]),
             is_presumed: true,
             ..Basis::default()
         });
@@ -61,7 +62,7 @@ impl OldKeys {
     pub fn of(&mut self, key: &Key) -> Digest {
         let ChildOptions { model, thinking, tools, cwd, agent, isolation, fork } = &key.setup;
         let isolate = match isolation {
-            None | Some(Isolation::Worktree) => json!(isolation.is_some()),
+            None | Some(IsolationOption::Worktree) => json!(isolation.is_some()),
             Some(other) => json!(other),
         };
         let mut setup = json!({

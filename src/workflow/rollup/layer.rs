@@ -2,7 +2,7 @@
 //!
 //! The inputs come in an order that their content decides, so the script's order changes nothing here.
 
-use super::pack::{Group, Packer, Size, Slice};
+use super::pack::{Group, InputSize, Packer, Slice};
 use crate::error::Result;
 use crate::workflow::handoff::{FLOOR_BYTES, Fallback, MAX_INPUTS};
 
@@ -85,7 +85,7 @@ fn fan_in(packer: &Packer) -> usize {
     (packer.room / (largest_overhead(packer.sizes) + FLOOR_BYTES)).clamp(2, MAX_INPUTS)
 }
 
-fn largest_overhead(sizes: &[Size]) -> usize {
+fn largest_overhead(sizes: &[InputSize]) -> usize {
     sizes.iter().map(|size| size.overhead).max().unwrap_or(0).max(1)
 }
 

@@ -17,12 +17,14 @@ use serde_json::{Value, json};
 
 use self::kept::Names;
 use self::layer::{Bounds, Layer};
-use self::pack::{Group, Packer, Size, Slice};
+use self::pack::{Group, InputSize, Packer, Slice};
 use super::context::RunContext;
 use super::contract::Contract;
 use super::folder::Digest;
-use super::handoff::{Budget, Evidence, Frame, Grouping, HandoffReport, PackedGroup, Part, Portion, Shown, Source};
-use super::options::{Given, Options};
+use super::handoff::{
+    Budget, Evidence, Frame, Grouping, HandoffReport, PackedGroup, Part, Portion, Shown, UnreadInput,
+};
+use super::options::{GivenInput, Options};
 use super::refs::Upstream;
 use crate::error::{Result, refusal};
 use crate::store::blocking;
@@ -32,11 +34,11 @@ const GAP_NOTICE_BYTES: usize = 160;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Request {
+struct LayerRequest {
     prompt: String,
     /// JSON text, as for a call.
     options: String,
-    inputs: Vec<Given>,
+    inputs: Vec<GivenInput>,
     /// Counts from 1.
     layer: usize,
     /// As the plan of the layer before gave it.
@@ -64,10 +66,10 @@ struct Member {
     reference: Option<String>,
 }
 
-struct Input {
+struct LayerInput {
     index: usize,
     upstream: Upstream,
-    source: Source,
+    source: UnreadInput,
     bytes: usize,
 }
 
@@ -76,7 +78,8 @@ pub async fn plan_layer(context: Arc<RunContext>, request: String) -> Value {
 }
 
 async fn plan(context: Arc<RunContext>, request: &str) -> Result<RollupPlan> {
-    let request: Request = serde_json::from_str(request).map_err(|error| refusal!(Invalid, "Bad inputs: {error}."))?;
+    let request: LayerRequest =
+        serde_json::from_str(request).map_err(|error| refusal!(Invalid, "Bad inputs: {error}."))?;
     let Options { setup, schema, acceptance, .. } = Options::parse(&request.options)?;
     let contract = Contract::new(schema, acceptance)?;
     let results = context.folder.results();
@@ -89,15 +92,15 @@ async fn plan(context: Arc<RunContext>, request: &str) -> Result<RollupPlan> {
     let sizes: Vec<_> = inputs.iter().map(|input| input.bytes).collect();
     let bounds = Bounds { calls: request.calls, lightest: request.lightest };
 
-    let configured = context.call.config.handoff_bytes;
+    let configured = context.situation.config.handoff_bytes;
     let (inputs, layer) = if kept.len() <= bounds.calls && layer::uncovered(&sizes, &kept).is_empty() {
         // All of it is replayed, so no child has to start to tell its window.
         (inputs, Layer { later_calls: usize::from(kept.len() > 1), groups: kept, fallback: None })
     } else {
-        let receiver = context.receiver(&setup).await?;
+        let recipient = context.recipient(&setup).await?;
         let prompt_bytes = request.prompt.len() + GAP_NOTICE_BYTES + contract.instructions().len();
-        let budget = Budget::new(configured, receiver.window, prompt_bytes);
-        let folder = receiver.can_read.then(|| context.folder.results());
+        let budget = Budget::new(configured, recipient.window, prompt_bytes);
+        let folder = recipient.can_read.then(|| context.folder.results());
         blocking(move || {
             let layer = decide(&inputs, &Frame::new(budget, folder.as_deref()), kept, bounds);
             layer.map(|layer| (inputs, layer))
@@ -128,21 +131,21 @@ fn packed_group(report: &HandoffReport) -> Option<&PackedGroup> {
 }
 
 /// Sorts the inputs by their content.
-fn measure(upstreams: Vec<Upstream>, results: &Path) -> Result<Vec<Input>> {
+fn measure(upstreams: Vec<Upstream>, results: &Path) -> Result<Vec<LayerInput>> {
     let measure = |(index, upstream): (usize, Upstream)| {
         let source = upstream.source(results);
         let bytes = source.evidence.as_ref().map_or(Ok(0), Evidence::bytes)?;
-        Ok(Input { index, upstream, source, bytes })
+        Ok(LayerInput { index, upstream, source, bytes })
     };
     let mut inputs: Vec<_> = upstreams.into_iter().enumerate().map(measure).collect::<Result<_>>()?;
     inputs.sort_by_cached_key(|input| input.source.identity());
     Ok(inputs)
 }
 
-fn decide(inputs: &[Input], frame: &Frame, kept: Vec<Group>, bounds: Bounds) -> Result<Layer> {
-    let size = |Input { source, bytes, .. }: &Input| {
+fn decide(inputs: &[LayerInput], frame: &Frame, kept: Vec<Group>, bounds: Bounds) -> Result<Layer> {
+    let size = |LayerInput { source, bytes, .. }: &LayerInput| {
         let reason = source.evidence.as_ref().err().map_or(0, String::len);
-        Size { bytes: *bytes, overhead: frame.bytes_around(source, Shown::Included, *bytes) + reason }
+        InputSize { bytes: *bytes, overhead: frame.bytes_around(source, Shown::Included, *bytes) + reason }
     };
     let read = |slice: &Slice| match &inputs[slice.input].source.evidence {
         Ok(evidence) => evidence.read(slice.bytes.clone()),
@@ -153,7 +156,7 @@ fn decide(inputs: &[Input], frame: &Frame, kept: Vec<Group>, bounds: Bounds) -> 
 }
 
 /// Gives each slice a ref. Groups and their members follow the script's order, which is the one that a reader expects.
-fn hand_out(context: &RunContext, inputs: &[Input], names: &Names, layer: &Layer) -> Vec<Vec<Member>> {
+fn hand_out(context: &RunContext, inputs: &[LayerInput], names: &Names, layer: &Layer) -> Vec<Vec<Member>> {
     let mut starts = vec![Vec::new(); inputs.len()];
     for slice in layer.groups.iter().flatten() {
         starts[slice.input].push(slice.bytes.start);
@@ -171,8 +174,8 @@ fn hand_out(context: &RunContext, inputs: &[Input], names: &Names, layer: &Layer
         let packed = || Grouping::Packed(names.describe(group));
         let grouping = Arc::new(layer.fallback.map_or_else(packed, Grouping::FairShares));
         let member = |slice: &Slice| {
-            let Input { index, upstream, .. } = &inputs[slice.input];
-            let max_share = context.call.config.handoff_bytes;
+            let LayerInput { index, upstream, .. } = &inputs[slice.input];
+            let max_share = context.situation.config.handoff_bytes;
             let portion =
                 Portion { bytes: slice.bytes.clone(), part: part(slice), max_share, grouping: Arc::clone(&grouping) };
             let portion = Upstream { portion: Some(portion), ..upstream.clone() };

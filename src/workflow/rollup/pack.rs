@@ -17,7 +17,7 @@ const CALLS_PER_EXTRA_CALL: usize = 10;
 
 /// The size of one input.
 #[derive(Clone, Copy, Debug)]
-pub struct Size {
+pub struct InputSize {
     pub bytes: usize,
     /// Its heading, and the reason if it is a failure.
     pub overhead: usize,
@@ -33,7 +33,7 @@ pub struct Slice {
 pub type Group = Vec<Slice>;
 
 pub struct Packer<'a> {
-    pub sizes: &'a [Size],
+    pub sizes: &'a [InputSize],
     /// What one group's slices may take, with their headings.
     pub room: usize,
     /// Gives the text of a slice.
@@ -153,7 +153,7 @@ impl Packer<'_> {
     }
 
     pub fn cost(&self, slice: &Slice) -> usize {
-        let Size { bytes, overhead } = self.sizes[slice.input];
+        let InputSize { bytes, overhead } = self.sizes[slice.input];
         slice.bytes.len() + if slice.bytes.len() < bytes { self.part_overhead(slice) } else { overhead }
     }
 

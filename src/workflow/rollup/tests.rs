@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::kept::Names;
 use super::layer::{Bounds, Layer, decide, uncovered, weight};
-use super::pack::{Group, Packer, Size, Slice};
+use super::pack::{Group, InputSize, Packer, Slice};
 use crate::budget::seeded;
 use crate::workflow::folder::Digest;
 use crate::workflow::handoff::{Fallback, MAX_INPUTS, PART_BYTES};
@@ -16,7 +16,7 @@ fn lines(count: usize, width: usize) -> String {
 }
 
 fn with_packer<T>(texts: &[String], room: usize, work: impl FnOnce(&Packer) -> T) -> T {
-    let sizes: Vec<_> = texts.iter().map(|text| Size { bytes: text.len(), overhead: HEADING }).collect();
+    let sizes: Vec<_> = texts.iter().map(|text| InputSize { bytes: text.len(), overhead: HEADING }).collect();
     let read = |slice: &Slice| Ok(String::from_utf8_lossy(&texts[slice.input].as_bytes()[slice.bytes.clone()]).into());
     work(&Packer { sizes: &sizes, room, read: &read })
 }

@@ -7,7 +7,7 @@
 // unless the script's dialect is certain.
 
 const RESULT_FIELDS = new Set(
-  "ok label output truncated partial did cost structured acceptance ref error session handoff worktree notes coverage".split(
+  "ok label output truncated partial did gate cost structured acceptance ref error session handoff worktree notes coverage".split(
     " ",
   ),
 );

@@ -7,7 +7,7 @@ use rquickjs::convert::Coerced;
 use rquickjs::function::Func;
 use rquickjs::{Context, Ctx, Exception, Function, Module, Object, Promise, Runtime, Value};
 
-use super::{Message, source};
+use super::{FromSandbox, source};
 use crate::text::one_line;
 
 const HEAP_MIB: usize = 128;
@@ -46,7 +46,7 @@ pub fn run(link: impl Link) -> Result<(), String> {
         let command: serde_json::Value = serde_json::from_str(&link.receive()).unwrap_or_default();
         let script = command["code"].as_str().unwrap_or_default();
         let body = compile(&ctx, script, MAIN_FILE)?;
-        link.send(&Message::Compiled.to_line());
+        link.send(&FromSandbox::Compiled.to_line());
 
         match drive(&ctx, body, script, Rc::new(link)) {
             Ok(()) => Ok(()),

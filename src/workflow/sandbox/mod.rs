@@ -2,7 +2,7 @@
 //!
 //! QuickJS bounds its heap and its stack, but cannot interrupt every built-in, so the time limit
 //! needs a process that can simply exit. The script has no way to act on the world: it asks for
-//! calls with [`Message`]s, and the host answers with [`Command`]s. This file is the host's end.
+//! calls with [`FromSandbox`]s, and the host answers with [`ToSandbox`]s. This file is the host's end.
 
 mod engine;
 mod process;
@@ -15,7 +15,7 @@ use std::process::Stdio;
 use tokio::process::{Child, ChildStdin, ChildStdout};
 
 pub use process::main;
-pub use protocol::{AgentCall, Command, Limits, Lookup, Message, Meta};
+pub use protocol::{AgentCall, FromSandbox, Lookup, Meta, ScriptLimits, ToSandbox};
 
 use crate::error::{FileContext, Result, refuse};
 use crate::tree::{self, json_lines};
@@ -28,13 +28,13 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// Starts the process and has it parse `code`. Nothing runs before [`Command::Start`].
+    /// Starts the process and has it parse `code`. Nothing runs before [`ToSandbox::Start`].
     /// If the host dies, the process sets the modification time of `sign_of_life`.
     pub async fn compile(code: &str, sign_of_life: &Path) -> Result<Self> {
         let mut sandbox = Self::spawn(sign_of_life)?;
-        sandbox.send(&Command::Compile { code }).await;
+        sandbox.send(&ToSandbox::Compile { code }).await;
         match sandbox.receive().await {
-            Message::Failed(reason) => refuse!(Invalid, "{reason}"),
+            FromSandbox::Failed(reason) => refuse!(Invalid, "{reason}"),
             _ => Ok(sandbox),
         }
     }
@@ -56,20 +56,20 @@ impl Sandbox {
     }
 
     /// The process always reads, so this never waits for long. If it has died, `receive` says so.
-    pub async fn send(&mut self, command: &Command<'_>) {
+    pub async fn send(&mut self, command: &ToSandbox<'_>) {
         if let Err(error) = json_lines::write(&mut self.commands, command).await {
             tracing::debug!(%error, "the sandbox no longer reads");
         }
     }
 
     /// Cancel safe. A line is bounded by the script's heap, in which it was built.
-    pub async fn receive(&mut self) -> Message {
+    pub async fn receive(&mut self) -> FromSandbox {
         match self.messages.next().await {
             Some(Ok(message)) => message,
-            Some(Err(error)) => Message::Failed(format!("The script broke its link to the host: {error}.")),
+            Some(Err(error)) => FromSandbox::Failed(format!("The script broke its link to the host: {error}.")),
             None => {
                 let ending = self.process.wait().await.map_or_else(|error| error.to_string(), |exit| exit.to_string());
-                Message::Failed(format!("The script's process died ({ending})."))
+                FromSandbox::Failed(format!("The script's process died ({ending})."))
             }
         }
     }

@@ -80,6 +80,7 @@ class Run {
     return {
       parallel: combinators(this.drop).parallel,
       files: (folder) => this.lookUp({ files: toLine(folder ?? ".") }),
+      filesRead: async (result) => (result?.ref ? this.lookUp({ filesRead: toLine(result.ref) }) : []),
       changes: (name) => this.lookUp({ changes: toLine(name ?? "") }),
       log,
       console: { log, info: log, warn: log, error: log, debug: log },

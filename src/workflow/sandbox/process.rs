@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use super::Message;
+use super::FromSandbox;
 use super::engine::{self, Link};
 
 /// The most that a script may compute between two awaited calls.
@@ -81,7 +81,7 @@ fn note_the_time_of_death() {
 }
 
 fn fail(reason: String) {
-    write_line(&Message::Failed(reason).to_line());
+    write_line(&FromSandbox::Failed(reason).to_line());
 }
 
 /// A failure means that the host is gone, which the reading thread acts on.

@@ -4,26 +4,26 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::usage::Usage;
+use crate::workflow::call_result::CallResult;
 use crate::workflow::folder::{Dialect, Returned, Text};
-use crate::workflow::reply::Reply;
 
 /// From the host, in this order.
 #[derive(Serialize)]
 #[serde(untagged, rename_all_fields = "camelCase")]
-pub enum Command<'a> {
+pub enum ToSandbox<'a> {
     Compile {
         code: &'a str,
     },
     Start {
         /// JSON text.
         args: &'a str,
-        limits: Limits,
+        limits: ScriptLimits,
         dialect: Dialect,
         is_certain: bool,
     },
     Settle {
         id: usize,
-        result: &'a Reply,
+        result: &'a CallResult,
         /// What the run has spent so far.
         usage: Usage,
     },
@@ -36,7 +36,7 @@ pub enum Command<'a> {
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Limits {
+pub struct ScriptLimits {
     pub concurrency: usize,
     pub max_agent_calls: usize,
 }
@@ -44,7 +44,7 @@ pub struct Limits {
 /// From the sandbox. `Returned`, `Failed` and `WrongDialect` are its last words.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Message {
+pub enum FromSandbox {
     Compiled,
     Failed(String),
     /// The script took what `agent()` gave for what the other dialect gives.
@@ -77,7 +77,7 @@ pub enum Message {
     Returned(Returned),
 }
 
-impl Message {
+impl FromSandbox {
     pub(super) fn to_line(&self) -> String {
         serde_json::to_string(self).expect("only the prelude sends the messages that are skipped")
     }
@@ -90,6 +90,8 @@ pub enum Lookup {
     Files(String),
     /// Of a child, a revision or, with no name, the checkout.
     Changes(String),
+    /// Of the child behind this ref.
+    FilesRead(String),
     /// The answer behind this ref.
     WholeText(String),
     /// The bytes of data that fit beside this prompt, in a child with these options.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::tokens::Token::{Sign, Text, Word};
 use super::tokens::Tokens;
 
-pub struct Meta<'a> {
+pub struct MetaStatement<'a> {
     tokens: &'a Tokens<'a>,
     /// The index of the token after `export const meta =`.
     start: usize,
@@ -18,7 +18,7 @@ pub struct Field {
     pub span: Range<usize>,
 }
 
-impl<'a> Meta<'a> {
+impl<'a> MetaStatement<'a> {
     pub fn find(tokens: &'a Tokens<'a>) -> Option<Self> {
         let declaration = [Word("export"), Word("const"), Word("meta"), Sign('=')];
         let at = tokens.list.windows(declaration.len()).position(|window| window == declaration)?;

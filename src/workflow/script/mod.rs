@@ -7,7 +7,7 @@ mod tokens;
 
 use serde::Serialize;
 
-use self::meta::Meta;
+use self::meta::MetaStatement;
 use self::signs::Signs;
 use self::tokens::{Token, Tokens};
 use super::folder::{Dialect, DialectRule};
@@ -41,7 +41,7 @@ impl Script {
         }
         let code = without_fence(text);
         let tokens = Tokens::of(&code);
-        let meta = Meta::find(&tokens);
+        let meta = MetaStatement::find(&tokens);
         let declared = meta.as_ref().map(declared_dialect).transpose()?.flatten();
         let (dialect, is_certain) = match given.or(declared) {
             Some(dialect) => (dialect, true),
@@ -51,7 +51,7 @@ impl Script {
     }
 }
 
-fn declared_dialect(meta: &Meta) -> Result<Option<Dialect>> {
+fn declared_dialect(meta: &MetaStatement) -> Result<Option<Dialect>> {
     match meta.field("dialect") {
         None if meta.has("dialect") => {
             refuse!(
@@ -66,7 +66,7 @@ fn declared_dialect(meta: &Meta) -> Result<Option<Dialect>> {
 /// Also says whether that is certain.
 ///
 /// The strongest sign decides. `.ok` is a weaker one than `agentType`, since scripts give their own objects an `ok`.
-fn guess(signs: &Signs, meta: Option<&Meta>, rule: DialectRule) -> (Dialect, bool) {
+fn guess(signs: &Signs, meta: Option<&MetaStatement>, rule: DialectRule) -> (Dialect, bool) {
     let is_saved = rule == DialectRule::Saved;
     let leans_to_answers = signs.resumes_by_label || (meta.is_some() && (is_saved || signs.has_agent_type_key));
     if signs.uses_results_api {
@@ -92,7 +92,7 @@ fn without_fence(text: &str) -> String {
 fn with_dialect(text: &str, name: &str, dialect: Dialect) -> Result<String> {
     let mut code = without_fence(text);
     let tokens = Tokens::of(&code);
-    let meta = Meta::find(&tokens);
+    let meta = MetaStatement::find(&tokens);
     let declared = meta.as_ref().and_then(|meta| meta.field("dialect"));
     let is_meta_free = !tokens.list.contains(&Token::Word("meta"));
     let (place, addition) = match (declared, meta.and_then(|meta| meta.opening())) {

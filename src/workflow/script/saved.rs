@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::meta::Meta;
+use super::meta::MetaStatement;
 use super::tokens::Tokens;
 use super::{with_dialect, without_fence};
 use crate::error::{FileContext, Result, refusal, refuse};
@@ -28,14 +28,14 @@ const SHIPPED: [(&str, &str); 3] = [
     ("review", include_str!("../../../extension/workflows/review.js")),
 ];
 
-pub struct Found {
+pub struct FoundScript {
     pub text: String,
     /// That the project has a script of the same name, which was skipped.
     pub warning: Option<String>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Saved {
+pub struct SavedScript {
     /// The file's name without its extension.
     pub name: String,
     /// One line. For a file that cannot be read, the reason.
@@ -49,29 +49,29 @@ pub struct Saved {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "lowercase")]
-pub enum Place {
+pub enum ScriptHome {
     Project,
     User,
 }
 
 /// The user's by name, and then those that ship.
-pub fn list(agent_dir: &AgentDir, parent: &Parent) -> Vec<Saved> {
+pub fn list(agent_dir: &AgentDir, parent: &Parent) -> Vec<SavedScript> {
     let folders = trusted_folders(agent_dir, parent).into_iter().rev().flat_map(|root| project_folders(&root));
     let mut all = list_in(folders.chain([user_folder(agent_dir)]).chain(claudes_folder(parent)));
-    let shipped = SHIPPED.map(|(name, text)| Saved::describe(name.to_owned(), None, Ok(text.to_owned())));
+    let shipped = SHIPPED.map(|(name, text)| SavedScript::describe(name.to_owned(), None, Ok(text.to_owned())));
     let unreplaced: Vec<_> = shipped.into_iter().filter(|it| find(&all, &it.name).is_none()).collect();
     all.extend(unreplaced);
     all
 }
 
 /// A heading and a line for each script that fits in `max_bytes`. Empty when there are none.
-pub fn listing(saved: &[Saved], max_bytes: usize) -> String {
+pub fn listing(saved: &[SavedScript], max_bytes: usize) -> String {
     const ROOM_FOR_THE_COUNT: usize = 24;
     if saved.is_empty() {
         return String::new();
     }
     let mut text = "Saved workflows, for workflow({ name, args }):".to_owned();
-    for (shown, Saved { name, description, .. }) in saved.iter().enumerate() {
+    for (shown, SavedScript { name, description, .. }) in saved.iter().enumerate() {
         let line = if description.is_empty() { format!("\n- {name}") } else { format!("\n- {name}: {description}") };
         if text.len() + line.len() + ROOM_FOR_THE_COUNT > max_bytes {
             return format!("{text}\n- and {} more", saved.len() - shown);
@@ -82,11 +82,11 @@ pub fn listing(saved: &[Saved], max_bytes: usize) -> String {
 }
 
 /// The text of the script that `name` stands for: a saved one, or the path of a `.js` file.
-pub fn read(agent_dir: &AgentDir, parent: &Parent, name: &str) -> Result<Found> {
+pub fn read(agent_dir: &AgentDir, parent: &Parent, name: &str) -> Result<FoundScript> {
     let name = name.trim();
     let path = parent.cwd.join(store::expand_home(Path::new(name))?);
     if is_script(&path) {
-        return Ok(Found { text: read_file(&path)?, warning: None });
+        return Ok(FoundScript { text: read_file(&path)?, warning: None });
     }
     let (saved, with_trust) =
         (list(agent_dir, parent), list(agent_dir, &Parent { trust: Trust::Approved, ..parent.clone() }));
@@ -98,7 +98,7 @@ pub fn read(agent_dir: &AgentDir, parent: &Parent, name: &str) -> Result<Found> 
         format!("{} was skipped, since its project is not trusted. {}.", path.display(), trust_remedy(parent))
     });
     let text = match (found, &warning) {
-        (Some(Saved { path: Some(path), .. }), _) => read_file(path)?,
+        (Some(SavedScript { path: Some(path), .. }), _) => read_file(path)?,
         (Some(found), _) => SHIPPED.iter().filter(|(name, _)| *name == found.name).map(|(_, text)| *text).collect(),
         (None, Some(warning)) => refuse!(Denied, "{warning} Or give that path."),
         (None, None) => refuse!(
@@ -110,7 +110,7 @@ pub fn read(agent_dir: &AgentDir, parent: &Parent, name: &str) -> Result<Found> 
             user_folder(agent_dir).display()
         ),
     };
-    Ok(Found { text, warning })
+    Ok(FoundScript { text, warning })
 }
 
 pub fn read_file(path: &Path) -> Result<String> {
@@ -128,7 +128,7 @@ pub fn is_in_a_saved_folder(agent_dir: &AgentDir, file: &Path) -> bool {
 }
 
 /// Saves the script of a run, with its dialect. Another script of that name is never replaced or hidden.
-pub fn save(agent_dir: &AgentDir, parent: &Parent, run_id: &str, name: &str, place: Place) -> Result<PathBuf> {
+pub fn save(agent_dir: &AgentDir, parent: &Parent, run_id: &str, name: &str, place: ScriptHome) -> Result<PathBuf> {
     let name = name.trim().trim_end_matches(".js");
     let is_plain = name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
     if !is_plain || !name.starts_with(char::is_alphanumeric) || name.len() > NAME_BYTES {
@@ -140,11 +140,11 @@ pub fn save(agent_dir: &AgentDir, parent: &Parent, run_id: &str, name: &str, pla
     let (run, record) = stored_record(agent_dir, run_id)?;
     let script = with_dialect(&run.script()?, name, record.dialect)?;
     let folder = match place {
-        Place::User => user_folder(agent_dir),
-        Place::Project if !trusted_folders(agent_dir, parent).contains(&parent.cwd) => {
+        ScriptHome::User => user_folder(agent_dir),
+        ScriptHome::Project if !trusted_folders(agent_dir, parent).contains(&parent.cwd) => {
             refuse!(Denied, "This project is not trusted, so its workflows are not run. Save it for your user instead.")
         }
-        Place::Project => parent.cwd.join(PROJECT_FOLDERS[0]).join(FOLDER),
+        ScriptHome::Project => parent.cwd.join(PROJECT_FOLDERS[0]).join(FOLDER),
     };
     let path = folder.join(format!("{name}.js"));
     let namesake = find(&list(agent_dir, parent), name).and_then(|saved| saved.path.clone());
@@ -177,14 +177,14 @@ fn claudes_folder(parent: &Parent) -> Option<PathBuf> {
     store::expand_home(Path::new(config)).ok().map(|folder| folder.join(FOLDER))
 }
 
-fn find<'a>(saved: &'a [Saved], name: &str) -> Option<&'a Saved> {
-    let by_file = |saved: &&Saved| {
+fn find<'a>(saved: &'a [SavedScript], name: &str) -> Option<&'a SavedScript> {
+    let by_file = |saved: &&SavedScript| {
         saved.name == name || saved.path.as_deref().and_then(Path::file_name).is_some_and(|file| file == name)
     };
     saved.iter().find(by_file).or_else(|| saved.iter().find(|saved| saved.alias.as_deref() == Some(name)))
 }
 
-fn list_in(folders: impl IntoIterator<Item = PathBuf>) -> Vec<Saved> {
+fn list_in(folders: impl IntoIterator<Item = PathBuf>) -> Vec<SavedScript> {
     let mut by_name = BTreeMap::new();
     for folder in folders {
         let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|file| file.path()).collect();
@@ -194,7 +194,7 @@ fn list_in(folders: impl IntoIterator<Item = PathBuf>) -> Vec<Saved> {
             if !name.starts_with('.') {
                 by_name
                     .entry(name.clone())
-                    .or_insert_with(|| Saved::describe(name, Some(path.clone()), read_file(&path)));
+                    .or_insert_with(|| SavedScript::describe(name, Some(path.clone()), read_file(&path)));
             }
         }
     }
@@ -206,7 +206,7 @@ fn is_script(path: &Path) -> bool {
     path.extension().is_some_and(is_known) && path.is_file()
 }
 
-impl Saved {
+impl SavedScript {
     fn describe(name: String, path: Option<PathBuf>, text: Result<String>) -> Self {
         let code = match text {
             Ok(text) => without_fence(&text),
@@ -216,7 +216,7 @@ impl Saved {
             }
         };
         let tokens = Tokens::of(&code);
-        let meta = Meta::find(&tokens);
+        let meta = MetaStatement::find(&tokens);
         let field = |key| Some(meta.as_ref()?.field(key)?.text);
         let description = one_line(&field("description").unwrap_or_default(), DESCRIPTION_BYTES);
         Self { name, description, path, alias: field("name") }

@@ -3,7 +3,7 @@ use std::fs;
 use proptest::prelude::*;
 use tempfile::TempDir;
 
-use super::saved::{self, Place};
+use super::saved::{self, ScriptHome};
 use super::*;
 use crate::budget::seeded;
 use crate::parent::{Parent, Trust};
@@ -166,7 +166,7 @@ fn saving_replaces_and_hides_no_other_script() {
         (&run("script.js"), "export const meta = { name: 'n' };"),
         ("agent/workflows/taken.js", "mine"),
     ]);
-    let save = |name| saved::save(&home.agent_dir, &home.parent, RUN, name, Place::Project);
+    let save = |name| saved::save(&home.agent_dir, &home.parent, RUN, name, ScriptHome::Project);
     assert_eq!(save("audit").unwrap(), home.root.path().join("project/.pi/workflows/audit.js"));
     assert_eq!(home.read("audit"), "export const meta = { dialect: \"results\", name: 'n' };");
     assert_eq!(save("audit.js").unwrap(), save("audit").unwrap());

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 pub(super) use self::history::ApplyHistory;
 use self::history::{Applied, Replacement};
 use self::plan::{ApplyPlan, News};
-use self::write::{Direction, Writer};
+use self::write::{WriteDirection, Writer};
 use super::changes::Changes;
 use super::files::{bulk, listed_paths};
 use super::identity::Worktree;
@@ -102,7 +102,8 @@ pub async fn undo(worktree: &Worktree, cancel: &CancellationToken) -> Result<Str
     let _lock = WorktreeLock::take(worktree, cancel).await?;
     let (writer, finished) = Writer::take(worktree.home(), cancel).await?;
     let mut lines = Vec::from_iter(finished.as_ref().map(ToString::to_string));
-    if finished.is_some_and(|finished| finished.direction == Direction::Undo && finished.worktree == worktree.path) {
+    if finished.is_some_and(|finished| finished.direction == WriteDirection::Undo && finished.worktree == worktree.path)
+    {
         return Ok(lines.concat());
     }
     let own = worktree.clone();

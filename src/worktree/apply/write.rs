@@ -25,7 +25,7 @@ const DRAFT: &str = ".pi-subagent-draft";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Direction {
+pub enum WriteDirection {
     Apply,
     Undo,
 }
@@ -33,7 +33,7 @@ pub enum Direction {
 #[derive(Clone, Serialize, Deserialize)]
 struct Marker {
     worktree: Worktree,
-    direction: Direction,
+    direction: WriteDirection,
     /// How many applies the history has, with this one.
     number: usize,
 }
@@ -41,7 +41,7 @@ struct Marker {
 /// An apply or an undo that another process began.
 pub struct Recovered {
     pub worktree: PathBuf,
-    pub direction: Direction,
+    pub direction: WriteDirection,
     checkout: PathBuf,
     edited: Vec<PathBuf>,
 }
@@ -75,10 +75,11 @@ impl Writer {
         let nothing_applied = |error| refusal!(Conflict, "Nothing was applied. {error}");
         plan.sources.iter().try_for_each(|source| history.keep(source)).map_err(nothing_applied)?;
         history.applies.push(plan.applied);
-        let marker = Marker { worktree: worktree.clone(), direction: Direction::Apply, number: history.applies.len() };
+        let marker =
+            Marker { worktree: worktree.clone(), direction: WriteDirection::Apply, number: history.applies.len() };
         write_json(&self.marker, &marker).and_then(|()| history.save()).map_err(nothing_applied)?;
 
-        let error = match replace_all(&worktree.repository, &history, Direction::Apply) {
+        let error = match replace_all(&worktree.repository, &history, WriteDirection::Apply) {
             Ok(edited) if edited.is_empty() => return self.unmark(),
             Ok(edited) => refusal!(Conflict, "These files changed meanwhile: {}. Apply again.", listed_paths(edited)),
             Err(error) => error,
@@ -117,9 +118,10 @@ impl Writer {
 
     /// Also returns the files that it left alone.
     fn take_back(&self, worktree: &Worktree, mut history: ApplyHistory) -> Result<(Applied, Vec<PathBuf>)> {
-        let marker = Marker { worktree: worktree.clone(), direction: Direction::Undo, number: history.applies.len() };
+        let marker =
+            Marker { worktree: worktree.clone(), direction: WriteDirection::Undo, number: history.applies.len() };
         write_json(&self.marker, &marker)?;
-        let edited = replace_all(&worktree.repository, &history, Direction::Undo)?;
+        let edited = replace_all(&worktree.repository, &history, WriteDirection::Undo)?;
         let undone = history.applies.pop().unwrap_or_default();
         history.save().and_then(|()| self.unmark()).map(|()| (undone, edited))
     }
@@ -133,7 +135,7 @@ impl Writer {
         if history.applies.len() != number || !worktree.repository.is_dir() {
             return self.unmark().map(|()| None);
         }
-        let edited = if direction == Direction::Undo {
+        let edited = if direction == WriteDirection::Undo {
             self.take_back(&worktree, history)?.1
         } else {
             let edited = replace_all(&worktree.repository, &history, direction)?;
@@ -165,12 +167,12 @@ fn is_in_the_way(top: &Path, path: &Path, applied: &Applied) -> bool {
 }
 
 /// Carries out the last apply of `history`, or reverses it. Returns the files that were in neither of its two states.
-fn replace_all(top: &Path, history: &ApplyHistory, direction: Direction) -> Result<Vec<PathBuf>> {
+fn replace_all(top: &Path, history: &ApplyHistory, direction: WriteDirection) -> Result<Vec<PathBuf>> {
     let Some(applied) = history.applies.last() else { return Ok(Vec::new()) };
     let mut steps: Vec<_> = (applied.replacements.iter())
         .map(|Replacement { path, before, after }| match direction {
-            Direction::Apply => (Path::new(path), before.as_ref(), after.as_ref()),
-            Direction::Undo => (Path::new(path), after.as_ref(), before.as_ref()),
+            WriteDirection::Apply => (Path::new(path), before.as_ref(), after.as_ref()),
+            WriteDirection::Undo => (Path::new(path), after.as_ref(), before.as_ref()),
         })
         .collect();
     // A renamed file is there under its new name before the old one goes, unless the old one is in its way.
@@ -192,13 +194,13 @@ fn replace_all(top: &Path, history: &ApplyHistory, direction: Direction) -> Resu
             Some(version) => put(&history.source(version), &file).during("write", &file)?,
             None => {
                 fs::remove_file(&file).during("delete", &file)?;
-                if direction == Direction::Apply {
+                if direction == WriteDirection::Apply {
                     remove_empty_folders(top, path.ancestors().skip(1).filter(|above| *above != Path::new("")));
                 }
             }
         }
     }
-    if direction == Direction::Undo {
+    if direction == WriteDirection::Undo {
         remove_empty_folders(top, applied.new_folders.iter().rev().map(Path::new));
     }
     Ok(edited)
@@ -229,7 +231,7 @@ fn put(source: &VersionFile, file: &Path) -> io::Result<()> {
 
 impl fmt::Display for Recovered {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let action = if self.direction == Direction::Apply { "apply" } else { "undo" };
+        let action = if self.direction == WriteDirection::Apply { "apply" } else { "undo" };
         write!(f, "An {action} in {} had been cut short, and is now finished.", self.checkout.display())?;
         if !self.edited.is_empty() {
             write!(f, " It left out these files, which were edited meanwhile: {}", listed_paths(&self.edited))?;

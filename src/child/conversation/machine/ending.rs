@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Conversation, End, Phase, Pi};
+use super::{Conversation, End, Pi, TaskStage};
 use crate::child::conversation::commands::{Pending, RESPONSE_PATIENCE};
 use crate::child::conversation::notes;
 use crate::events::{Activity, STRUCTURED_TOOL, StopReason};
-use crate::pi::{Command, Order};
+use crate::pi::{ChildCommand, Order};
 use crate::runs::{Limit, Stop};
 
 /// How long an extension that aborted or compacted the child has to start it again.
@@ -21,7 +21,7 @@ const MAX_NUDGES: u32 = 3;
 impl Conversation {
     pub fn next_deadline(&self) -> Option<Instant> {
         let of_phase = match self.phase {
-            Phase::LettingToolsFinish { until, .. } => Some(until),
+            TaskStage::LettingToolsFinish { until, .. } => Some(until),
             _ => None,
         };
         let of_pi = if let Pi::Lingering { until } = self.pi { Some(until) } else { None };
@@ -46,10 +46,10 @@ impl Conversation {
         }
         let is_at_rest = self.pi != Pi::Running && !self.is_compacting && self.commands.is_empty();
         match self.phase {
-            Phase::Working | Phase::LettingToolsFinish { .. } if is_at_rest => self.come_to_rest(now),
-            Phase::Working => self.watch_cost(now, activity),
-            Phase::LettingToolsFinish { limit, until } if now >= until => self.interrupt(limit),
-            Phase::WrappingUp(limit) if is_at_rest => self.end(End::Stopped(Stop::Limit(limit))),
+            TaskStage::Working | TaskStage::LettingToolsFinish { .. } if is_at_rest => self.come_to_rest(now),
+            TaskStage::Working => self.watch_cost(now, activity),
+            TaskStage::LettingToolsFinish { limit, until } if now >= until => self.interrupt(limit),
+            TaskStage::WrappingUp(limit) if is_at_rest => self.end(End::Stopped(Stop::Limit(limit))),
             _ => {}
         }
     }
@@ -57,8 +57,8 @@ impl Conversation {
     fn time_out(&mut self) {
         let has_value = self.structured.as_ref().map(|structured| structured.value.is_some());
         match self.phase {
-            Phase::Interrupting(limit) | Phase::WrappingUp(limit) => self.end(End::Stopped(Stop::Limit(limit))),
-            Phase::Ended(_) => {}
+            TaskStage::Interrupting(limit) | TaskStage::WrappingUp(limit) => self.end(End::Stopped(Stop::Limit(limit))),
+            TaskStage::Ended(_) => {}
             _ if !has_value.unwrap_or(self.answers.has_answered()) => self.end(End::Stopped(Stop::Timeout)),
             _ if self.gate.is_some() => {
                 self.end(End::Failed("The gate had not passed when `timeoutMs` ran out.".into()))
@@ -76,15 +76,17 @@ impl Conversation {
         let seconds = RESPONSE_PATIENCE.as_secs();
         let cause = format!("Pi did not take it within {seconds} s. An extension's `input` hook may be stuck.");
         match (command, author) {
-            (Command::Message(message), Some(_)) => self.notes.message_lost(&message, &cause),
-            (Command::Task { .. }, _) => self.end(End::Failed(format!("The child never began its task: {cause}"))),
-            (Command::Abort, _) => {
-                if let Phase::Interrupting(limit) = self.phase {
+            (ChildCommand::Message(message), Some(_)) => self.notes.message_lost(&message, &cause),
+            (ChildCommand::Task { .. }, _) => self.end(End::Failed(format!("The child never began its task: {cause}"))),
+            (ChildCommand::Abort, _) => {
+                if let TaskStage::Interrupting(limit) = self.phase {
                     self.end(End::Stopped(Stop::Limit(limit)));
                 }
             }
-            (Command::Message(_) | Command::Ping, _) => {}
-            (Command::Order(_), _) => self.end(End::Failed(format!("The child has not responded for {seconds} s."))),
+            (ChildCommand::Message(_) | ChildCommand::Ping, _) => {}
+            (ChildCommand::Order(_), _) => {
+                self.end(End::Failed(format!("The child has not responded for {seconds} s.")))
+            }
         }
     }
 
@@ -94,7 +96,7 @@ impl Conversation {
         if self.pacer.is_backing_off() || activity.is_delegating() {
             self.interrupt(limit);
         } else if self.last_stop == Some(StopReason::ToolUse) {
-            self.phase = Phase::LettingToolsFinish { limit, until: now + TOOLS_GRACE };
+            self.phase = TaskStage::LettingToolsFinish { limit, until: now + TOOLS_GRACE };
         }
     }
 
@@ -104,17 +106,17 @@ impl Conversation {
         if !has_something_to_report {
             return self.end(End::Stopped(Stop::Limit(limit)));
         }
-        self.phase = Phase::Interrupting(limit);
+        self.phase = TaskStage::Interrupting(limit);
         self.pacer.drop_request();
-        self.send(Command::Abort);
+        self.send(ChildCommand::Abort);
     }
 
     pub(super) fn wrap_up(&mut self) {
-        let Phase::Interrupting(limit) = self.phase else { return };
-        self.phase = Phase::WrappingUp(limit);
+        let TaskStage::Interrupting(limit) = self.phase else { return };
+        self.phase = TaskStage::WrappingUp(limit);
         self.pace();
-        self.send(Command::Order(Order::WrapUp));
-        self.send(Command::Message(notes::wrap_up(limit, self.awaits_value())));
+        self.send(ChildCommand::Order(Order::WrapUp));
+        self.send(ChildCommand::Message(notes::wrap_up(limit, self.awaits_value())));
     }
 
     pub(super) fn linger(&mut self) {
@@ -126,7 +128,7 @@ impl Conversation {
             Pi::Settled if self.was_aborted() => self.linger(),
             Pi::Settled => {
                 self.pi = Pi::Pinged;
-                self.send(Command::Ping);
+                self.send(ChildCommand::Ping);
             }
             Pi::Lingering { until } if now < until => {}
             Pi::Running => {}
@@ -183,8 +185,8 @@ impl Conversation {
         match self.gate.clone() {
             None => self.end(End::Done),
             Some(command) if !self.has_exited => {
-                self.phase = Phase::Gating;
-                self.send(Command::Order(Order::Gate(command)));
+                self.phase = TaskStage::Gating;
+                self.send(ChildCommand::Order(Order::Gate(command)));
             }
             Some(command) => {
                 self.end(End::Failed(notes::gate_failed(&command, "the child exited before it could run.")))
@@ -193,7 +195,7 @@ impl Conversation {
     }
 
     fn prompt_again(&mut self, message: String) {
-        self.phase = Phase::Working;
-        self.send(Command::Message(message));
+        self.phase = TaskStage::Working;
+        self.send(ChildCommand::Message(message));
     }
 }

@@ -1,11 +1,11 @@
 //! Takes in what a child says.
 
-use super::{Conversation, End, Phase, Pi};
+use super::{Conversation, End, Pi, TaskStage};
 use crate::child::conversation::loops::Looping;
 use crate::child::conversation::notes;
 use crate::child::structured::Structured;
-use crate::events::{Activity, HelperReport, Reply, Response, Signal, StopReason};
-use crate::pi::{ChildEvent, Command, Order};
+use crate::events::{Activity, HelperReport, ModelReply, Response, Signal, StopReason};
+use crate::pi::{ChildCommand, ChildEvent, Order};
 use crate::runs::Stop;
 use crate::store::Answer;
 use crate::tree::Exit;
@@ -24,8 +24,8 @@ impl Conversation {
     }
 
     fn take_task(&mut self) {
-        if self.phase == Phase::Sent {
-            self.phase = Phase::Working;
+        if self.phase == TaskStage::Sent {
+            self.phase = TaskStage::Working;
         }
     }
 
@@ -89,19 +89,21 @@ impl Conversation {
             None => self.answers.run_ended(),
         }
         if calls.is_some_and(|calls| self.meter.count_calls(calls) == Looping::Warn) {
-            self.send(Command::Message(notes::LOOP_WARNING.to_owned()));
+            self.send(ChildCommand::Message(notes::LOOP_WARNING.to_owned()));
             // So that the stop, if it comes to that, is not a request late.
             self.pace();
         }
         match (&self.phase, self.meter.reached()) {
-            (Phase::Working | Phase::LettingToolsFinish { .. }, Some(limit)) => self.interrupt(limit),
-            (Phase::Interrupting(_), _) => {}
-            (Phase::WrappingUp(limit), _) if self.has_had_last_request => self.end(End::Stopped(Stop::Limit(*limit))),
+            (TaskStage::Working | TaskStage::LettingToolsFinish { .. }, Some(limit)) => self.interrupt(limit),
+            (TaskStage::Interrupting(_), _) => {}
+            (TaskStage::WrappingUp(limit), _) if self.has_had_last_request => {
+                self.end(End::Stopped(Stop::Limit(*limit)))
+            }
             _ => self.pacer.begin_request(),
         }
     }
 
-    fn hear_reply(&mut self, reply: Reply<Answer>) {
+    fn hear_reply(&mut self, reply: ModelReply<Answer>) {
         let (stop, error) = (reply.stop, reply.error.clone());
         self.answers.add(reply);
         self.last_stop = Some(stop);
@@ -117,7 +119,7 @@ impl Conversation {
         self.note_held_steering();
         self.pacer.succeeded();
         self.meter.count_reply();
-        if let Phase::WrappingUp(limit) = self.phase {
+        if let TaskStage::WrappingUp(limit) = self.phase {
             self.has_had_last_request = true;
             // A structured answer comes as a tool call, after the reply.
             if stop != StopReason::ToolUse || !self.awaits_value() {
@@ -127,11 +129,11 @@ impl Conversation {
     }
 
     fn submit(&mut self, json: Option<&str>) {
-        let is_wanted = !matches!(self.phase, Phase::Interrupting(_));
+        let is_wanted = !matches!(self.phase, TaskStage::Interrupting(_));
         if let Some(Err(cause)) =
             self.structured.as_mut().filter(|_| is_wanted).map(|structured| structured.submit(json))
         {
-            let is_last = matches!(self.phase, Phase::WrappingUp(_));
+            let is_last = matches!(self.phase, TaskStage::WrappingUp(_));
             if !is_last {
                 self.end(End::Failed(cause));
             }
@@ -146,28 +148,28 @@ impl Conversation {
         let Some(pending) = self.commands.settle(response) else { return };
         let reached_model = response.success && !response.was_handled();
         match pending.command {
-            Command::Task { .. } if reached_model => self.take_task(),
-            Command::Task { .. } => {
+            ChildCommand::Task { .. } if reached_model => self.take_task(),
+            ChildCommand::Task { .. } => {
                 let swallowed =
                     || "An extension in the child took the task, and never passed it to the model.".to_owned();
                 let refusal = response.error.clone().map(End::ProviderFailed);
                 self.end(refusal.unwrap_or_else(|| End::Failed(self.helper_objection().unwrap_or_else(swallowed))));
             }
-            Command::Message(message) if reached_model => {
+            ChildCommand::Message(message) if reached_model => {
                 self.pi = Pi::Running;
                 self.steering.add(pending.author, message);
             }
-            Command::Message(message) if pending.author.is_some() => {
+            ChildCommand::Message(message) if pending.author.is_some() => {
                 self.notes
                     .message_lost(&message, response.error.as_deref().unwrap_or("an extension in the child took it."));
             }
-            Command::Order(Order::Gate(command)) => self.finish_gate(&command, response),
-            Command::Order(order) if !response.success => {
+            ChildCommand::Order(Order::Gate(command)) => self.finish_gate(&command, response),
+            ChildCommand::Order(order) if !response.success => {
                 let cause = response.error.as_deref().unwrap_or_default();
                 self.end(End::Failed(format!("The child refused the order {order:?}: {cause}")));
             }
-            Command::Abort => self.wrap_up(),
-            Command::Message(_) | Command::Order(_) | Command::Ping => {}
+            ChildCommand::Abort => self.wrap_up(),
+            ChildCommand::Message(_) | ChildCommand::Order(_) | ChildCommand::Ping => {}
         }
     }
 
@@ -182,12 +184,12 @@ impl Conversation {
 
     fn hear_exit(&mut self, exit: &Exit, activity: &Activity) {
         // An extension may shut Pi down as soon as it has settled.
-        if self.pi != Pi::Running && self.phase == Phase::Working {
+        if self.pi != Pi::Running && self.phase == TaskStage::Working {
             self.has_exited = true;
             return self.finish();
         }
         let when = match (&self.phase, &activity.tool) {
-            (Phase::Gating, _) => "during the gate".to_owned(),
+            (TaskStage::Gating, _) => "during the gate".to_owned(),
             (_, Some(tool)) => format!("during a {tool} call"),
             (_, None) => "before it had answered".to_owned(),
         };

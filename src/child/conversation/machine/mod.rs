@@ -1,11 +1,11 @@
 //! What to send a child next, and when and how its task has ended.
 //!
-//! `hearing` takes in what the child says. `ending` decides what follows from it, and `refusals` what
+//! `hearing` takes in what the child says. `ending` decides what follows from it, and `provider_errors` what
 //! follows from a failed request.
 
 mod ending;
 mod hearing;
-mod refusals;
+mod provider_errors;
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -13,8 +13,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use self::refusals::Failures;
-pub use self::refusals::Pausable;
+use self::provider_errors::Failures;
+pub use self::provider_errors::Pausable;
 use super::answers::Answers;
 use super::commands::Commands;
 use super::limits::Meter;
@@ -22,13 +22,13 @@ use super::notes::{self, Notes};
 use super::pacer::{Pacer, PacerEvent};
 use super::stalls::Stalled;
 use super::steering::Steering;
-use crate::child::plan::Limits;
+use crate::child::plan::ChildLimits;
 use crate::child::result::ChildResult;
 use crate::child::structured::Structured;
 use crate::error::Error;
-use crate::events::{Activity, FailedRequest, HelperReport, Reply, RunningCall, StopReason};
+use crate::events::{Activity, FailedRequest, HelperReport, ModelReply, RunningCall, StopReason};
 use crate::model::NextModel;
-use crate::pi::{Assignment, Command, Order};
+use crate::pi::{Assignment, ChildCommand, Order};
 use crate::runs::admission::{ProviderError, Remedy, Spending, Throttle};
 use crate::runs::{Actor, Limit, Outcome, Reset, State, Stop};
 use crate::store::Answer;
@@ -38,7 +38,7 @@ const CAUSE_IN_PROGRESS_BYTES: usize = 120;
 
 /// What is agreed before the task is sent.
 pub struct Terms {
-    pub limits: Limits,
+    pub limits: ChildLimits,
     pub spending: Option<Spending>,
     pub throttle: Throttle,
     pub next_models: VecDeque<(NextModel, Throttle)>,
@@ -49,7 +49,7 @@ pub struct Terms {
 }
 
 pub struct Conversation {
-    phase: Phase,
+    phase: TaskStage,
     pi: Pi,
     is_compacting: bool,
     has_exited: bool,
@@ -83,7 +83,7 @@ pub struct Conversation {
 
 /// How far the task has come.
 #[derive(Debug, PartialEq)]
-enum Phase {
+enum TaskStage {
     /// The task is sent, and Pi has not taken it yet.
     Sent,
     Working,
@@ -128,7 +128,7 @@ enum Pi {
 impl Conversation {
     pub fn new(Terms { limits, spending, throttle, next_models, pausable, structured, gate, .. }: Terms) -> Self {
         Self {
-            phase: Phase::Sent,
+            phase: TaskStage::Sent,
             pi: Pi::Running,
             is_compacting: false,
             has_exited: false,
@@ -164,30 +164,30 @@ impl Conversation {
         if self.meter.needs_pacing() || self.pacer.is_limited() {
             self.pace();
         }
-        self.send(Command::Task { assignment: Box::new(assignment), text });
+        self.send(ChildCommand::Task { assignment: Box::new(assignment), text });
     }
 
-    fn send(&mut self, command: Command) {
+    fn send(&mut self, command: ChildCommand) {
         self.commands.push(command, None);
     }
 
     fn pace(&mut self) {
         if self.pacer.pace() {
-            self.send(Command::Order(Order::Pace));
+            self.send(ChildCommand::Order(Order::Pace));
         }
     }
 
-    pub fn send_due(&mut self, send: impl FnMut(&str, &Command)) {
+    pub fn send_due(&mut self, send: impl FnMut(&str, &ChildCommand)) {
         self.commands.send_due(send);
     }
 
     pub fn takes_steering(&self) -> bool {
-        self.phase == Phase::Working
+        self.phase == TaskStage::Working
     }
 
     pub fn steer(&mut self, messages: Vec<(Actor, String)>) {
         for (author, message) in messages {
-            self.commands.push(Command::Message(message), Some(author));
+            self.commands.push(ChildCommand::Message(message), Some(author));
         }
     }
 
@@ -202,17 +202,25 @@ impl Conversation {
 
     pub fn end_stalled(&mut self, Stalled { call, pids, after }: Stalled) {
         self.notes.stalled(&call.subject, after);
-        self.send(Command::Order(Order::EndCommand { call: call.id, pids, reason: notes::ended_as_stalled(after) }));
+        self.send(ChildCommand::Order(Order::EndCommand {
+            call: call.id,
+            pids,
+            reason: notes::ended_as_stalled(after),
+        }));
     }
 
     pub fn end_for_person(&mut self, call: RunningCall, pids: Vec<u32>) {
         self.notes.add(&format!("The user ended the command `{}`.", call.subject));
-        self.send(Command::Order(Order::EndCommand { call: call.id, pids, reason: notes::ENDED_BY_PERSON.to_owned() }));
+        self.send(ChildCommand::Order(Order::EndCommand {
+            call: call.id,
+            pids,
+            reason: notes::ENDED_BY_PERSON.to_owned(),
+        }));
     }
 
     /// The gate's command, from when the child has answered.
     pub fn due_gate(&self) -> Option<&str> {
-        self.gate.as_deref().filter(|_| self.phase == Phase::Gating)
+        self.gate.as_deref().filter(|_| self.phase == TaskStage::Gating)
     }
 
     /// The time limit does not count a wait for the person, or for a provider's reset.
@@ -232,13 +240,13 @@ impl Conversation {
     /// The first end is the one that counts.
     fn end(&mut self, end: End) {
         if !self.has_ended() {
-            self.phase = Phase::Ended(end);
+            self.phase = TaskStage::Ended(end);
             self.pacer.drop_request();
         }
     }
 
     pub fn has_ended(&self) -> bool {
-        matches!(self.phase, Phase::Ended(_))
+        matches!(self.phase, TaskStage::Ended(_))
     }
 
     pub fn extend_patience(&mut self) {
@@ -253,7 +261,7 @@ impl Conversation {
         };
         match event {
             PacerEvent::Limited => self.pace(),
-            PacerEvent::Permitted => self.send(Command::Order(Order::Permit)),
+            PacerEvent::Permitted => self.send(ChildCommand::Order(Order::Permit)),
             PacerEvent::GaveUp(cause) => self.hear_of_spent_patience(&cause),
         }
     }
@@ -261,7 +269,7 @@ impl Conversation {
     /// With what the child waits for, if it backs off.
     pub fn state(&self) -> (State, Option<String>) {
         match self.phase {
-            Phase::Interrupting(_) | Phase::WrappingUp(_) => (State::WrappingUp, None),
+            TaskStage::Interrupting(_) | TaskStage::WrappingUp(_) => (State::WrappingUp, None),
             _ if self.pacer.is_backing_off() || self.pacer.is_waiting_for_reset() => {
                 let cause =
                     self.last_error.as_deref().map(|error| format!(": {}", one_line(error, CAUSE_IN_PROGRESS_BYTES)));
@@ -276,7 +284,7 @@ impl Conversation {
     }
 
     /// For a reply that ends while the child is being aborted.
-    pub fn keep_last_words(&mut self, reply: Reply<Answer>) {
+    pub fn keep_last_words(&mut self, reply: ModelReply<Answer>) {
         self.answers.add(reply);
     }
 
@@ -285,24 +293,24 @@ impl Conversation {
         self.meter.set_cost(activity.cost());
         self.steering.take_all().iter().for_each(|(_, message)| self.notes.message_lost(message, "it ended first."));
         for pending in self.commands.take_all() {
-            if let (Command::Message(message), Some(_)) = (pending.command, pending.author) {
+            if let (ChildCommand::Message(message), Some(_)) = (pending.command, pending.author) {
                 self.notes.message_lost(&message, "it ended first.");
             }
         }
         let result = match &self.phase {
-            Phase::Ended(End::Done) => ChildResult::of(Outcome::Done),
-            Phase::Ended(End::Stopped(cause)) => ChildResult::of(Outcome::Stopped(*cause)),
-            Phase::Ended(End::Failed(cause)) => ChildResult::failed(cause),
-            Phase::Ended(End::ProviderFailed(cause)) => {
+            TaskStage::Ended(End::Done) => ChildResult::of(Outcome::Done),
+            TaskStage::Ended(End::Stopped(cause)) => ChildResult::of(Outcome::Stopped(*cause)),
+            TaskStage::Ended(End::Failed(cause)) => ChildResult::failed(cause),
+            TaskStage::Ended(End::ProviderFailed(cause)) => {
                 let error = self.failures.map_or_else(|| ProviderError::of(cause, None, None), |it| it.latest);
                 ChildResult { is_locked_out: error.remedy == Remedy::User, ..ChildResult::failed(cause) }
             }
-            Phase::Ended(End::AwaitsReset(reset)) => {
+            TaskStage::Ended(End::AwaitsReset(reset)) => {
                 let said = self.last_error.as_deref().unwrap_or_default();
                 let cause = format!("The provider asks for a wait until {reset}. Resume then. {said}");
                 ChildResult { reset: Some(*reset), ..ChildResult::failed(&cause) }
             }
-            Phase::Ended(End::GateFailed(lines)) => {
+            TaskStage::Ended(End::GateFailed(lines)) => {
                 ChildResult { error: Some(lines.clone()), ..ChildResult::of(Outcome::Failed) }
             }
             _ => ChildResult::failed(&Error::Bug.to_string()),
@@ -311,7 +319,7 @@ impl Conversation {
         // Text from before the last reply is no answer, unless that reply was the structured one.
         let wants_all = result.outcome != Outcome::Done || self.structured.is_some();
         let passed = self.gate.as_deref().filter(|_| result.outcome == Outcome::Done).map(notes::gate_passed);
-        let has_failed = matches!(self.phase, Phase::Ended(End::GateFailed(_)));
+        let has_failed = matches!(self.phase, TaskStage::Ended(End::GateFailed(_)));
         let gate_passed = (passed.is_some() || has_failed).then_some(!has_failed);
         let unpriced = Some(activity.unpriced_tokens).filter(|tokens| *tokens > 0 && self.meter.has_cost_limit());
         ChildResult {

@@ -6,7 +6,7 @@ use crate::parent::Parent;
 use crate::settings::config::{Config, ShareProcesses};
 
 #[derive(Clone)]
-pub(super) struct Hosting {
+pub(super) struct PoolSettings {
     pub sharing: Result<Sharing, Obstacle>,
     /// Whether a spare is started after a delegation, for the next.
     pub keeps_a_spare: bool,
@@ -33,7 +33,7 @@ pub enum Obstacle {
     NoReuse,
 }
 
-impl Hosting {
+impl PoolSettings {
     pub fn new(config: &Config, parent: &Parent) -> Self {
         let sharing = match config.share_processes {
             ShareProcesses::Never => Err(Obstacle::TurnedOff),
@@ -58,7 +58,7 @@ mod tests {
 
     #[test]
     fn children_share_by_default_and_the_older_keys_win() {
-        let sharing = |config| Hosting::new(&config, &Parent::default()).sharing;
+        let sharing = |config| PoolSettings::new(&config, &Parent::default()).sharing;
         let always = || Config { share_processes: ShareProcesses::Always, ..Config::default() };
         assert_eq!(sharing(Config::default()), Ok(Sharing::IfSafe));
         assert_eq!(sharing(always()), Ok(Sharing::Regardless));

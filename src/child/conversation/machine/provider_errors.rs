@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{Conversation, End};
 use crate::events::FailedRequest;
-use crate::pi::{Command, Order};
+use crate::pi::{ChildCommand, Order};
 use crate::runs::admission::{GaveUp, PATIENCE, ProviderError, Remedy};
 use crate::runs::{Handle, Reset, Waiter};
 use crate::text::one_line;
@@ -79,7 +79,7 @@ impl Conversation {
         };
         let verdict = if is_worth_a_wait { request.refused(latest.wait).map(|()| true) } else { Ok(false) };
         match verdict {
-            Ok(may_retry) => self.send(Command::Order(Order::MayRetry(may_retry))),
+            Ok(may_retry) => self.send(ChildCommand::Order(Order::MayRetry(may_retry))),
             Err(_) if self.take_next_model() => {}
             Err(cause) => self.give_up(&cause),
         }
@@ -99,7 +99,7 @@ impl Conversation {
             return self.give_up(cause);
         }
         self.pacer.force_request();
-        self.send(Command::Order(Order::Permit));
+        self.send(ChildCommand::Order(Order::Permit));
     }
 
     fn take_next_model(&mut self) -> bool {
@@ -110,7 +110,7 @@ impl Conversation {
         self.failures = None;
         self.pacer.change_provider(throttle);
         self.new_model = Some(next.name());
-        self.send(Command::Order(Order::RetryOn(next)));
+        self.send(ChildCommand::Order(Order::RetryOn(next)));
         true
     }
 
@@ -121,7 +121,7 @@ impl Conversation {
             Some(Pausable { workflow, .. }) => {
                 workflow.pause_until(reset);
                 self.pacer.pause_with(workflow.clone());
-                self.send(Command::Order(Order::MayRetry(true)));
+                self.send(ChildCommand::Order(Order::MayRetry(true)));
             }
             None => self.end(End::AwaitsReset(reset)),
         }

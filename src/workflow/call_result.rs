@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::folder::{CallRecord, Dialect, Findings, HandoffReport};
-use crate::budget::{Excerpt, Keep, Limit};
+use super::folder::{CallOutput, CallRecord, Dialect, HandoffReport};
+use crate::budget::{Excerpt, Keep, TextLimit};
 use crate::error::Result;
 use crate::text::Label;
 use crate::worktree::Work;
@@ -18,7 +18,7 @@ const BARE_ANSWER_BYTES: usize = 4 << 20;
 
 /// A field that does not apply is left out, so that the script sees `undefined`.
 #[derive(Default, Serialize)]
-pub struct Reply {
+pub struct CallResult {
     ok: bool,
     label: Option<Label>,
     output: String,
@@ -28,6 +28,8 @@ pub struct Reply {
     partial: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     did: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gate: Option<GateReport>,
     /// Dollars. A replayed call costs nothing.
     cost: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,16 +50,23 @@ pub struct Reply {
     notes: Vec<String>,
 }
 
-impl Reply {
+#[derive(Serialize)]
+struct GateReport {
+    passed: bool,
+    /// Whether the child changed a file that the gate's command names.
+    changed: bool,
+}
+
+impl CallResult {
     /// The part that comes from the child.
-    pub fn of(Findings { mut answer, structured, acceptance }: Findings, dialect: Dialect) -> Result<Self> {
+    pub fn of(CallOutput { mut answer, structured, acceptance }: CallOutput, dialect: Dialect) -> Result<Self> {
         let max_bytes = if dialect == Dialect::Answers { BARE_ANSWER_BYTES } else { OUTPUT_BYTES };
         // A child that gave only a value answers with that.
         let text = match (answer.excerpt(max_bytes)?, &structured) {
             (text, Some(value)) if text.is_blank() => Excerpt::of(&value.to_string(), max_bytes),
             (text, _) => text,
         };
-        let cut = text.project(Limit::bytes(max_bytes), Keep::Both);
+        let cut = text.project(TextLimit::bytes(max_bytes), Keep::Both);
         let truncated = cut.first_omitted_line.is_some();
         Ok(Self { output: cut.text, truncated, structured, acceptance, ..Self::default() })
     }
@@ -69,6 +78,7 @@ impl Reply {
     /// Adds the part that comes from the record.
     pub fn about(self, call: CallRecord, reference: Option<String>) -> Self {
         let ok = call.is_ok();
+        let gate = call.gate_passed.map(|passed| GateReport { passed, changed: call.has_changed_its_gate });
         let CallRecord { label, error, session, handoff, worktree, notes, did, is_partial: partial, usage, .. } = call;
         Self {
             ok,
@@ -80,6 +90,7 @@ impl Reply {
             worktree,
             notes,
             did,
+            gate,
             partial,
             cost: usage.cost.total,
             ..self

@@ -9,9 +9,9 @@ use crate::pi::launch::Launch;
 const MAX_REMEMBERED: usize = 16;
 
 #[derive(Default)]
-pub struct Refusals(Mutex<Vec<Launch>>);
+pub struct Declined(Mutex<Vec<Launch>>);
 
-impl Refusals {
+impl Declined {
     fn recent(&self) -> MutexGuard<'_, Vec<Launch>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
