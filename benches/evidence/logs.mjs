@@ -40,6 +40,14 @@ export function plantFindings({ logs, findings, copies }, seed) {
   return { texts: texts.map((lines) => lines.join("\n")), planted };
 }
 
+/** For a merged list. A finding's wordings within one entry are no duplicates, and two findings there are a mistake. */
+export function scoreEntries(entries, planted) {
+  const counts = entries.map((entry) => score(entry, planted).found);
+  const { found } = score(entries.join("\n"), planted);
+  const duplicates = counts.reduce((sum, count) => sum + count, 0) - found;
+  return { duplicates, joined: counts.reduce((sum, count) => sum + Math.max(count - 1, 0), 0) };
+}
+
 /** Compares a text with the planted findings. No model judges anything. */
 export function score(text, planted) {
   const numbers = text.match(/\b\d{4}\b/g) ?? [];

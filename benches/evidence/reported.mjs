@@ -10,7 +10,7 @@ import { dirname, join, resolve } from "node:path";
 import { binary, bytes, NODE, PI } from "../../tests/support/index.mjs";
 import { atLeast, figure, printTable, sum } from "../support/report.mjs";
 import { scriptOf } from "../support/scripts.mjs";
-import { plantFindings, score } from "./logs.mjs";
+import { plantFindings, score, scoreEntries } from "./logs.mjs";
 import { scanAndReport } from "./script.mjs";
 import { agentsOf, finishedRun, promptOf } from "./transcripts.mjs";
 
@@ -47,16 +47,18 @@ function prepareFolder(budget) {
   return write("script.js", scriptOf(scanAndReport));
 }
 
-function stage(agents, output, planted) {
+function stage(agents, { output, entries }, planted) {
   const total = (read) => sum(agents.map(({ usage }) => read(usage)));
   const ms = Math.max(...agents.map(({ endedAt }) => endedAt)) - Math.min(...agents.map(({ startedAt }) => startedAt));
-  const { found, omissions, duplicates, invented } = score(output, planted);
+  const scores = { joined: 0, ...score(output, planted), ...(entries && scoreEntries(entries, planted)) };
+  const { found, omissions, duplicates, joined, invented } = scores;
   return {
     "Shown to some agent": score(agents.map(promptOf).join("\n"), planted).found,
     "In the output": found,
     "Bytes of the output": bytes(output),
     Omissions: omissions,
     Duplicates: duplicates,
+    "Joined with another finding": joined,
     Inventions: invented,
     Calls: agents.length,
     "Tokens in": total(({ input, cacheRead, cacheWrite }) => input + cacheRead + cacheWrite),
@@ -86,9 +88,7 @@ function runSeed(script, model, sizes, seed) {
     `Seed ${seed}: the children wrote ${figure(bytes(joined))} bytes, for a budget of ${figure(sizes.budget)}.`,
   );
   const stages = [{ method: "Children", output: joined }, ...reports];
-  return Object.fromEntries(
-    stages.map(({ method, output }) => [method, stage(agentsOf(run, method), output, planted)]),
-  );
+  return Object.fromEntries(stages.map((it) => [it.method, stage(agentsOf(run, it.method), it, planted)]));
 }
 
 export function measureReports(model, sizes) {

@@ -19,15 +19,16 @@ export async function scanAndReport({ scans, report, budget, calibrate }) {
     "Packed by size": () => rollup(results, prompt, options),
     "Merged findings": async () => {
       const { findings } = await mergeFindings(results, { ...options, agent_type: undefined });
-      return { ok: true, output: findings.map(({ text }) => text).join("\n") };
+      const entries = findings.map(({ text, duplicates }) => [text, ...duplicates].join(" Also: "));
+      return { ok: true, output: entries.join("\n"), entries };
     },
   };
   const reports = [];
   for (const [method, run] of Object.entries(methods)) {
     phase(method);
-    const { ok, error, output } = await run();
+    const { ok, error, output, entries } = await run();
     if (!ok) throw new Error(`${method}: ${error}`);
-    reports.push({ method, output });
+    reports.push({ method, output, entries });
   }
   return { joined, reports };
 }

@@ -65,7 +65,8 @@ const scans = await Promise.all(batches.map(scan));
 
 phase("Merge");
 const asLine = ({ file, line, fault }) => `${file}:${line}: ${fault}`;
-const { findings } = await mergeFindings(scans.map((scan) => ({ ...scan, structured: scan.structured?.map(asLine) })));
+const withLines = (result) => ({ ...result, structured: result.structured?.map(asLine) });
+const { findings } = await mergeFindings(scans.map(withLines));
 
 // By what each reader was seen to open, and not by its word.
 const opened = new Set((await Promise.all(scans.map(filesRead))).flat());

@@ -49,7 +49,8 @@ const reviews = await Promise.all(Object.entries(ANGLES).map(review));
 
 phase("Merge");
 const asLine = ({ file, line, fault }) => `${file}:${line}: ${fault}`;
-const { findings, coverage } = await mergeFindings(reviews.map((it) => ({ ...it, structured: it.structured?.map(asLine) })));
+const withLines = (result) => ({ ...result, structured: result.structured?.map(asLine) });
+const { findings, coverage } = await mergeFindings(reviews.map(withLines));
 
 phase("Check");
 // One finding for each checker, unless the calls would not last.

@@ -17,7 +17,7 @@ use super::params::{Params, Resolved};
 use super::replay::{Earlier, note_end_state};
 use super::sandbox::{Sandbox, ScriptLimits, ToSandbox};
 use super::script::Script;
-use super::serving::{Awaited, ScriptEnd, ScriptServer};
+use super::serving::{Arrived, ScriptEnd, ScriptServer};
 use crate::child::{ChildRequest, Situation};
 use crate::error::{Result, refuse};
 use crate::parent::Parent;
@@ -165,7 +165,7 @@ async fn show_signs_of_life(folder: &Folder) -> Infallible {
 }
 
 /// Returns why a call that it stopped is not in the journal, if one is not.
-async fn stop_calls(context: &RunContext, tasks: JoinSet<Awaited>) -> Option<String> {
+async fn stop_calls(context: &RunContext, tasks: JoinSet<Arrived>) -> Option<String> {
     context.closing.cancel();
     let children = context.situation.host.runs.running();
     let is_ours = |child: &&Handle| child.parent().is_some_and(|parent| parent.id() == context.folder.id);
@@ -173,7 +173,7 @@ async fn stop_calls(context: &RunContext, tasks: JoinSet<Awaited>) -> Option<Str
     let finished = tasks.join_all().await;
     context.situation.host.children.release_unused();
     finished.into_iter().find_map(|finished| match finished {
-        Awaited::Call { reply: Err(error), .. } => Some(error.to_string()),
+        Arrived::Call { reply: Err(error), .. } => Some(error.to_string()),
         _ => None,
     })
 }

@@ -26,7 +26,7 @@ pub enum ScriptEnd {
 }
 
 /// Work that the script waits for.
-pub enum Awaited {
+pub enum Arrived {
     Call { id: usize, reply: Result<Box<CallResult>> },
     Question { question: usize, answer: Value },
 }
@@ -34,7 +34,7 @@ pub enum Awaited {
 pub struct ScriptServer<'a> {
     pub context: &'a Arc<RunContext>,
     pub sandbox: Sandbox,
-    pub tasks: &'a mut JoinSet<Awaited>,
+    pub tasks: &'a mut JoinSet<Arrived>,
 }
 
 impl ScriptServer<'_> {
@@ -52,14 +52,14 @@ impl ScriptServer<'_> {
         }
     }
 
-    async fn on_finished(&mut self, finished: Awaited) -> Option<ScriptEnd> {
+    async fn on_finished(&mut self, finished: Arrived) -> Option<ScriptEnd> {
         if let Some(error) = self.context.fatal_error.get() {
             return Some(ScriptEnd::Failed(error.clone()));
         }
         match finished {
-            Awaited::Call { id, reply: Ok(reply) } => self.settle(id, &reply).await,
-            Awaited::Call { reply: Err(error), .. } => return Some(ScriptEnd::Failed(error.to_string())),
-            Awaited::Question { question, answer } => {
+            Arrived::Call { id, reply: Ok(reply) } => self.settle(id, &reply).await,
+            Arrived::Call { reply: Err(error), .. } => return Some(ScriptEnd::Failed(error.to_string())),
+            Arrived::Question { question, answer } => {
                 self.sandbox.send(&ToSandbox::Answer { question, answer: &answer }).await;
             }
         }
@@ -133,7 +133,7 @@ impl ScriptServer<'_> {
         if over_limit == 0 {
             let context = Arc::clone(self.context);
             let perform =
-                async move { Awaited::Call { id, reply: call::perform(&context, call, request).await.map(Box::new) } };
+                async move { Arrived::Call { id, reply: call::perform(&context, call, request).await.map(Box::new) } };
             self.tasks.spawn(perform.in_current_span());
             return None;
         }
@@ -152,7 +152,7 @@ impl ScriptServer<'_> {
     }
 
     fn answer(&mut self, question: usize, answer: impl Future<Output = Value> + Send + 'static) {
-        self.tasks.spawn(async move { Awaited::Question { question, answer: answer.await } }.in_current_span());
+        self.tasks.spawn(async move { Arrived::Question { question, answer: answer.await } }.in_current_span());
     }
 }
 

@@ -19,7 +19,6 @@ import {
   scene,
   steps,
   subagent,
-  textOf,
   tool,
   until,
 } from "../support/index.mjs";
@@ -72,8 +71,15 @@ async function runPi(world, scripts) {
   return pi;
 }
 
-const nothingStays = (world) => until(() => world.processes().length === 0, "every process to end", 10_000);
-const lingering = (world, name) => world.processes().filter(({ args }) => args.includes(`linger-${name}`));
+/** Wine starts a desktop for the first program that has a console, and keeps it for a while. */
+const isWines = ({ args }) => args[0]?.endsWith("explorer.exe");
+const nothingStays = (world) => until(() => world.processes().every(isWines), "every process to end", 10_000);
+/** In a shared worker, each also has a parent that puts it in its session's job. */
+const lingering = (world, name) =>
+  world
+    .processes()
+    .filter(({ args }) => args.includes(`linger-${name}`) && !args.includes("join"))
+    .map(({ pid }) => ({ pid }));
 const bothLinger = (world, name) =>
   until(() => lingering(world, name).length === 2 && lingering(world, name), `the processes of ${name}`);
 const linger = (name) => tool("linger", { name });
@@ -126,7 +132,7 @@ scene("a background child is steered, and its result comes as a message", async 
   });
   const pi = await runPi(world, { parent, child });
   assert.equal(pi.results[0].status, "running");
-  assert.match(textOf(pi.messages("custom").at(-1).content), /label=job status=done.*\nturned/);
+  assert.match(world.model.parents.at(-1).task, /label=job status=done.*\nturned/);
 });
 
 for (const [hosting, config] of Object.entries({ shared: {}, "own process": { shareProcesses: false } })) {

@@ -103,6 +103,19 @@ test("no Rust files import each other in a circle", () => {
   assert.deepEqual(circles(new Map([...USES].map(others))), []);
 });
 
+test("a public type's name has one meaning", () => {
+  // Each command has its `Args`, each platform its own `Tree`, and the inspector its views for the wire.
+  const isTwin = (module) => /^(cli::|tree::windows|serve::inspector::conversation)/.test(module);
+  const names = [...MODULES]
+    .filter(([module]) => !isTwin(module) && !module.startsWith("pi::fake"))
+    .flatMap(([, code]) => [...code.matchAll(/^pub\S* (?:struct|enum|trait|type) (\w+)/gm)].map(([, name]) => name));
+  assert.ok(names.includes("RunRecord"));
+  assert.deepEqual(
+    names.filter((name, at) => names.indexOf(name) !== at),
+    [],
+  );
+});
+
 test("no files of the extension import each other in a circle", () => {
   const imports = (file) =>
     [...read("extension", file).matchAll(/(?:from |import\()"(\.[^"]+)"/g)].map(([, path]) =>
