@@ -47,10 +47,10 @@ function prepareFolder(budget) {
   return write("script.js", scriptOf(scanAndReport));
 }
 
-function stage(agents, { output, entries }, planted) {
+function stage(agents, { output, isList }, planted) {
   const total = (read) => sum(agents.map(({ usage }) => read(usage)));
   const ms = Math.max(...agents.map(({ endedAt }) => endedAt)) - Math.min(...agents.map(({ startedAt }) => startedAt));
-  const scores = { joined: 0, ...score(output, planted), ...(entries && scoreEntries(entries, planted)) };
+  const scores = { joined: 0, ...score(output, planted), ...(isList && scoreEntries(output.split("\n"), planted)) };
   const { found, omissions, duplicates, joined, invented } = scores;
   return {
     "Shown to some agent": score(agents.map(promptOf).join("\n"), planted).found,

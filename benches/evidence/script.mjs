@@ -20,15 +20,15 @@ export async function scanAndReport({ scans, report, budget, calibrate }) {
     "Merged findings": async () => {
       const { findings } = await mergeFindings(results, { ...options, agent_type: undefined });
       const entries = findings.map(({ text, duplicates }) => [text, ...duplicates].join(" Also: "));
-      return { ok: true, output: entries.join("\n"), entries };
+      return { ok: true, output: entries.join("\n"), isList: true };
     },
   };
   const reports = [];
   for (const [method, run] of Object.entries(methods)) {
     phase(method);
-    const { ok, error, output, entries } = await run();
+    const { ok, error, output, isList } = await run();
     if (!ok) throw new Error(`${method}: ${error}`);
-    reports.push({ method, output, entries });
+    reports.push({ method, output, isList });
   }
   return { joined, reports };
 }

@@ -87,21 +87,27 @@ export async function latency(contenders, rounds = 7) {
   ];
 }
 
+const timeFirstUse = async (world, contender, options) =>
+  timeCalls(world, await startedParent(world), [contender.delegate(options.children)], options);
+
 /** Pi caches compiled extensions by path, so the first children of an agent folder compile the worker. */
-const timeFirstUse = (contenders, rounds, options) =>
-  interleave(contenders, rounds, (contender) =>
+export async function firstCall(contenders, rounds = 3) {
+  const medians = await interleave(contenders, rounds, (contender) =>
     withContender(contender, {}, async (world) => ({
-      ms: await timeCalls(world, await startedParent(world), [contender.delegate(options.children)], options),
+      first: await timeFirstUse(world, contender, { children: 1 }),
+      compiled: await timeFirstUse(world, contender, { children: 1 }),
     })),
   );
-
-export async function firstCall(contenders, rounds = 3) {
-  const medians = await timeFirstUse(contenders, rounds, { children: 1 });
-  return [row("First use in a new agent folder: a call sent at once", medians, "ms", "ms", ofExample(1))];
+  return [
+    row("First use in a new agent folder: a call sent at once", medians, "first", "ms", ofExample(1)),
+    row("The same in the next Pi, with nothing left to compile", medians, "compiled", "ms", ofExample(1)),
+  ];
 }
 
 export async function firstSiblings(contenders, rounds = 3) {
-  const medians = await timeFirstUse(contenders, rounds, slowly);
+  const medians = await interleave(contenders, rounds, (contender) =>
+    withContender(contender, {}, async (world) => ({ ms: await timeFirstUse(world, contender, slowly) })),
+  );
   return [row(`First use in a new agent folder: ${SIBLINGS} children at once`, medians, "ms", "ms")];
 }
 

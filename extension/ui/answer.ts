@@ -10,6 +10,8 @@ const LEADING_JSON = /^[{[]\n[\s\S]*?(?:\n[}\]]|$)/;
 const JSON_LINE = /^\s*(?:"([^"\\]*)": )?(.*?),?$/;
 const ESCAPE = /\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g;
 const REPORT_FIELD = /^ {2}"(?:report|summary|output|answer|verdict|text)": "/;
+/** As `mergeFindings` gives them, with or without its coverage. */
+const FINDING_FIELD = /^ {4,6}"text": "/;
 /** The lists that end a workflow's result have no blank line between them, so Markdown would run them together. */
 const ITEM_BEFORE_LIST = /^- .*\n(?=[A-Z].*:\n- )/gm;
 const ONLY_LISTS = /^[A-Z].*:\n- /;
@@ -20,7 +22,14 @@ export function drawAnswer(pen: Pen, text: string): string[] {
   const [rest, lists] = json && ONLY_LISTS.test(after) ? ["", after] : [after, ""];
   const lines = json.split("\n").filter((line) => !line.includes(`"(text below)"`));
   const isReport = (line: string): boolean => unescaped(line).includes("\n") || REPORT_FIELD.test(line);
-  const reports = [...lines.filter(isReport).map(textOf), json ? rest.replace(/^## .*\n/, "") : rest].filter(Boolean);
+  const findings = lines
+    .filter((line) => FINDING_FIELD.test(line) && !isReport(line))
+    .map((line) => `- ${textOf(line)}`);
+  const reports = [
+    ...lines.filter(isReport).map(textOf),
+    findings.join("\n"),
+    json ? rest.replace(/^## .*\n/, "") : rest,
+  ].filter(Boolean);
   const data = lines.filter((line) => !isReport(line)).join("\n");
   // Markdown would eat the backslashes of plain data.
   const hasData = reports.length === 0 || /[^\s[\]{}]/.test(data);

@@ -26,10 +26,20 @@ const BATCH_BYTES = 48 * 1024;
 /** Of the run's calls, for merging. */
 const RESERVE = 0.15;
 const UNREAD_NAMED = 50;
+const WORDS_IN_A_FOLDER = 8;
 
-const typed = /^(?:"([^"]*)"|(\S*))\s*(.*)$/s.exec(typeof args === "object" ? "" : String(args ?? "").trim());
-const folder = args?.folder ?? typed[1] ?? typed[2];
-const question = args?.question ?? (typed[3] || "Find bugs: wrong results, lost data, and security holes.");
+/** A folder's name may have spaces, and a shell takes its quotes away. So the longest start that is a folder counts. */
+async function splitTyped(text) {
+  const quoted = /^(["'])(.*?)\1\s*(.*)$/s.exec(text);
+  if (quoted) return { folder: quoted[2], question: quoted[3] };
+  const ends = [...text.matchAll(/\S+/g)].slice(0, WORDS_IN_A_FOLDER).map((word) => word.index + word[0].length);
+  const splits = ends.map((end) => ({ folder: text.slice(0, end), question: text.slice(end).trim() }));
+  for (const split of splits.slice(1).reverse()) if (await files(split.folder).catch(() => false)) return split;
+  return splits[0] ?? {};
+}
+const asked = typeof args === "object" ? args : await splitTyped(String(args ?? "").trim());
+const { folder } = asked;
+const question = asked.question || "Find bugs: wrong results, lost data, and security holes.";
 if (!folder) throw new Error("Name a folder: audit FOLDER [QUESTION]");
 
 const all = await files(folder);

@@ -264,7 +264,7 @@ fn best_of(task: &str, request: ChildRequest, attempts: u32) -> Result<Params> {
 /// The reply's status line is for the model. What follows it is a warning.
 fn started(who: &str, reply: &str) -> String {
     let warning = reply.split_once('\n').map_or("", |(_, warning)| warning);
-    format!("Started {who} in the background. Its result will be added to this conversation. {warning}")
+    format!("Started {who} in the background. The result will be added to this conversation. {warning}")
         .trim_end()
         .to_owned()
 }

@@ -96,5 +96,29 @@ impl Params {
 
 /// A text that is not JSON stands for itself.
 fn as_json(args: String) -> String {
-    if serde_json::from_str::<IgnoredAny>(&args).is_ok() { args } else { Value::String(args).to_string() }
+    let is_json = serde_json::from_str::<IgnoredAny>(&args).is_ok() && !is_a_commit_id(args.trim());
+    if is_json { args } else { Value::String(args).to_string() }
+}
+
+/// One in fifty, such as `1234e56`, also reads as a number, and would not be the same when written again.
+fn is_a_commit_id(text: &str) -> bool {
+    const SHORTEST: usize = 7;
+    const EXACT_DIGITS: usize = 15;
+    let would_change = text.contains('e') || text.len() > EXACT_DIGITS;
+    text.len() >= SHORTEST && would_change && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commit_id_stays_text_and_a_number_stays_a_number() {
+        for text in ["1234e56", "12e4567", "12345678901234567890", "src"] {
+            assert_eq!(as_json(text.to_owned()), format!("\"{text}\""));
+        }
+        for json in ["1234567", "1e3", "1798611084272", "false", "[1234e56]"] {
+            assert_eq!(as_json(json.to_owned()), json);
+        }
+    }
 }

@@ -52,6 +52,9 @@ scene("review and audit each give one list, with what was refuted or not read", 
     return step === 0 ? reads : submit([fault(1, "real"), fault(2, "imagined at length")]);
   };
   world.script({ child: careless });
+  world.write("src old/c.js", "c");
+  assertIncludes((await world.cli(["workflow", "audit", "src old", "Why?"])).stdout, "Not read (1): src old/c.js");
+  assert.ok(world.model.children.some(({ task }) => task.startsWith("Why?\n")));
   assertIncludes(
     (await world.cli(["workflow", "audit", "src"])).stdout,
     "Not read (1): src/a.js\n- src/a.js:2: imagined at length\n  - Also: src/a.js:1: real",
@@ -72,12 +75,12 @@ scene("a person starts three attempts, and one key takes the winner and drops th
     parent: "Noted.",
     child: (request) => (request.task.startsWith("Which attempt") ? judge(request) : attempt(request)),
   });
-  const terminal = await openTerminal(world, { columns: 160, rows: 40 });
+  const terminal = await openTerminal(world, { columns: 120, rows: 40 });
   await terminal.submit('/delegate --best-of 3 --gate "grep good a.txt" Make it good');
   const [, number] = /The best is attempt-(\d)\. Neater/.exec(await terminal.shows(/The best is/));
   assert.equal(world.read("a.txt"), "old\n");
   await terminal.submit("/workflows");
-  await terminal.shows(/gate passed, \+1 -1, not app/);
+  await terminal.shows(/gate passed, \+1 -1, not applied/);
   terminal.press(...Array(Number(number)).fill("Down"));
   await terminal.shows(/t take/);
   terminal.press("t", "y");

@@ -21,6 +21,7 @@ import {
   sharedScene,
   steps,
   subagent,
+  tool,
   until,
 } from "../support/index.mjs";
 
@@ -80,6 +81,19 @@ for (const [name, label] of [
     assert.ok(world.read(resume).startsWith(before));
   });
 }
+
+sharedScene("a stored fork shows only its own part, and still knows the file that it read", async (world, pi) => {
+  const resume = addSession(world, "host-fork");
+  const { stdout } = await world.cli(["show", resume, "--transcript"]);
+  assertIncludes(stdout, "Read note.txt", "It is heron.");
+  assert.doesNotMatch(stdout, /Find the code word/);
+
+  world.write("note.txt", "edited since");
+  const child = steps(tool("write", { path: "note.txt", content: "" }), echoResult);
+  const { body, children } = await pi.delegate({ task: "Empty it", resume }, child);
+  assertIncludes(body, "Nothing was written");
+  assert.equal(children[0].users[0], "Find the code word.");
+});
 
 sharedScene("a resume that meets a permanent error fails, with none of the old answer", async (world, pi) => {
   const resume = addSession(world, "feather");

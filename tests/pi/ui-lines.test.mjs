@@ -98,6 +98,15 @@ test("a report inside a workflow's JSON is drawn as Markdown, also when the JSON
   }
 });
 
+test("merged findings come before the JSON that holds them", () => {
+  const findings = ["A leak", "A race"].map((text) => ({ text, sources: ["scan"] }));
+  for (const value of [{ findings }, findings]) {
+    const content = [block(`[status=done workflow=wf_1 agents=4]\n${JSON.stringify(value, null, 2)}`)];
+    const lines = plain(drawResult({ content }, { expanded: false }, theme, false));
+    assert.deepEqual(lines.slice(1, 3), ["- A leak", "- A race"]);
+  }
+});
+
 test("a name that is cut keeps its number or its file", () => {
   const names = [
     "审查认证模块的每一个文件:9",

@@ -24,6 +24,8 @@ const NAME_COLUMNS = { min: 14, share: 0.36 };
 const LEAD_COLUMNS = 2;
 /** The widths of a row from which it has room for a time and for a cost. */
 const ROOM_FOR = { time: 34, cost: 42 };
+/** The cursor, the mark, the time, the cost and a gap. */
+const COLUMNS_BESIDE_A_NAME = 21;
 
 export class RunList {
   readonly #link: Link;
@@ -166,13 +168,16 @@ export class RunList {
     const fold = run.phases ? (this.#isUnfolded.get(run.id) ? "▾ " : "▸ ") : "";
     const nameWidth = nameColumns - indent.length - fold.length;
     const time = run.waiter || parent ? duration(run.elapsedMs) : age(run.activeMs);
+    // The pane's heading has the time and the cost too, and nothing else says whether work is applied.
+    const hidesOutcome = run.outcome && nameColumns + COLUMNS_BESIDE_A_NAME + run.outcome.length > width;
+    const room = hidesOutcome ? 0 : width;
     return [
       ["dim", indent],
       mark(run.state),
       ["dim", ` ${fold}`],
       [run.state === "queued" ? "muted" : "text", padded(clipName(oneLine(name), nameWidth), nameWidth)],
-      ["muted", width >= ROOM_FOR.time ? time.padStart(8) : ""],
-      ["dim", width >= ROOM_FOR.cost ? dollars(run.cost).padStart(7) : ""],
+      ["muted", room >= ROOM_FOR.time ? time.padStart(8) : ""],
+      ["dim", room >= ROOM_FOR.cost ? dollars(run.cost).padStart(7) : ""],
       ["dim", "  "],
       ...joined([...status(run), ["dim", isElsewhere && !parent ? basename(run.project ?? "") : ""]]),
     ];

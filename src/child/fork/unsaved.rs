@@ -142,4 +142,19 @@ mod tests {
         assert!(!fork.exists() && other.exists());
         assert_eq!(entries(&next.root()).count(), 0);
     }
+
+    #[test]
+    fn a_stored_list_is_carried_out() {
+        let home = tempfile::tempdir().unwrap();
+        let list = home.path().join("pi-subagent-host/unsaved/0123456789ab");
+        fs::create_dir_all(&list).unwrap();
+        let named: Vec<_> =
+            include_str!("../../../fixtures/unsaved-1.txt").lines().map(|line| line.split_once(' ').unwrap()).collect();
+        for (entry, folder) in &named {
+            fs::write(list.join(entry), "").unwrap();
+            fs::create_dir_all(home.path().join(folder)).unwrap();
+        }
+        Unsaved::new(AgentDir::at(home.path()).unwrap());
+        assert_eq!(named.iter().map(|(_, folder)| home.path().join(folder).exists()).collect::<Vec<_>>(), [false; 3]);
+    }
 }

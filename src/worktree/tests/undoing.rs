@@ -1,6 +1,9 @@
 //! Taking an apply back, and going on after a process died in the middle of either.
 
+use std::path::PathBuf;
+
 use super::*;
+use crate::worktree::users::User;
 
 const WORK: &str = "echo 21 >> a; rm -r src; echo file > src; rm b; mkdir -p b/deep; touch b/deep/new empty/new
     ln -s a link; touch \"$(printf 'not utf-8 \\377')\"";
@@ -85,27 +88,65 @@ async fn the_next_command_finishes_what_a_dead_process_began() {
     assert_eq!(project.sh("sed -n '1,2p; $p' a"), "mine\nlater\n21");
 }
 
+/// A project with an applied worktree, as the fixtures have it.
+struct Stored {
+    project: Project,
+    path: PathBuf,
+    base: String,
+}
+
+impl Stored {
+    fn new() -> Self {
+        let project =
+            Project::new("echo old > a.txt; echo x > gone.txt; git add .; git commit -qm Second; chmod 644 *.txt");
+        let path = project.agent_dir.own().join("worktrees/0818ae93cb6e");
+        let branch = "pi-subagent/fix-0818ae93cb6e";
+        let base = project.sh(&format!("git worktree add -q -b {branch} '{}'; git rev-parse HEAD", path.display()));
+        for folder in [&path, &project.top] {
+            sh(folder, "umask 022; echo new > a.txt; rm gone.txt; mkdir d; echo n > d/n.txt");
+        }
+        sh(&fixtures(), &format!("cp -R worktree-1-applied/applies '{}.applies'", path.display()));
+        let stored = Self { project, path, base };
+        stored.put("worktree-1-applied/record.json", &stored.path.with_extension("json"));
+        stored
+    }
+
+    fn put(&self, fixture: &str, file: &Path) {
+        let text = (std::fs::read_to_string(fixtures().join(fixture)).unwrap())
+            .replace(&"a".repeat(40), &self.base)
+            .replace("/home/me/project", self.project.top.to_str().unwrap())
+            .replace("/home/me/.pi/agent/pi-subagent-host", self.project.agent_dir.own().to_str().unwrap());
+        std::fs::write(file, text).unwrap();
+    }
+}
+
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures")
+}
+
 #[tokio::test]
 async fn a_stored_apply_can_be_undone() {
-    let project =
-        Project::new("echo old > a.txt; echo x > gone.txt; git add .; git commit -qm Second; chmod 644 *.txt");
-    let path = project.agent_dir.own().join("worktrees/0818ae93cb6e");
-    let branch = "pi-subagent/fix-0818ae93cb6e";
-    let base = project.sh(&format!("git worktree add -q -b {branch} '{}'; git rev-parse HEAD", path.display()));
-    for folder in [&path, &project.top] {
-        sh(folder, "umask 022; echo new > a.txt; rm gone.txt; mkdir d; echo n > d/n.txt");
-    }
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/worktree-1-applied");
-    sh(&fixture, &format!("cp -R applies '{}.applies'", path.display()));
-    let record = std::fs::read_to_string(fixture.join("record.json")).unwrap();
-    let record = record
-        .replace(&"a".repeat(40), &base)
-        .replace("/home/me/project", project.top.to_str().unwrap())
-        .replace("/home/me/.pi/agent/pi-subagent-host", project.agent_dir.own().to_str().unwrap());
-    std::fs::write(path.with_extension("json"), record).unwrap();
-
+    let Stored { project, path, .. } = Stored::new();
     let record = WorktreeRecord::read(&path).unwrap().unwrap();
     assert_eq!(record.whose().as_deref(), Some("fix"));
     undo(&record.worktree.unwrap(), &never()).await.unwrap();
     assert_eq!(project.sh("git status --porcelain"), "");
+}
+
+#[tokio::test]
+async fn what_a_crash_has_stored_is_finished() {
+    let stored = Stored::new();
+    let (project, home) = (&stored.project, stored.path.parent().unwrap());
+    stored.put("worktree-1-cut-short/applying.json", &home.join("applying"));
+    assert_has(&list(&project.agent_dir, &never()).await.unwrap().0.unwrap(), &["An undo", "now finished"]);
+    assert_eq!(project.sh("git status --porcelain"), "");
+
+    stored.put("worktree-1-cut-short/undo.json", &stored.path.with_extension("undo"));
+    finish_abandoned(home.to_owned()).await;
+    assert_eq!((stored.path.exists(), project.sh("git branch --list 'pi-subagent/*'")), (false, String::new()));
+
+    let users = std::fs::read_to_string(fixtures().join("worktree-1-cut-short/users.jsonl")).unwrap();
+    for line in users.lines() {
+        assert_eq!(serde_json::to_string(&serde_json::from_str::<User>(line).unwrap()).unwrap(), line);
+    }
 }

@@ -50,9 +50,26 @@ fn findings_are_lines_bullets_or_elements_and_agents_only_number_them() {
 }
 
 #[test]
+fn sets_on_one_line_stay_apart_and_one_with_more_wordings_than_results_is_not_believed() {
+    for (says, sizes) in [
+        ("same: 1 3 5", json!([3, 1, 1, 1])),
+        ("same: 1, 3; 2, 4", json!([2, 2, 1, 1])),
+        ("same: (1, 3), (2, 4)", json!([2, 2, 1, 1])),
+        ("same: 1 3 high: 2 4", json!([2, 1, 1, 1, 1])),
+        ("same: 1 2 3 4 5", json!([1, 1, 1, 1, 1, 1])),
+    ] {
+        let script = format!(
+            "const {{ findings }} = await mergeFindings([['a', 'b'], ['c', 'd'], ['e', 'f']], {{ model: 'says:{says}' }});
+            return findings.map(({{ duplicates }}) => 1 + duplicates.length).sort().reverse();"
+        );
+        assert_eq!(returned(&script), sizes, "{says}");
+    }
+}
+
+#[test]
 fn no_answer_and_no_lack_of_calls_loses_a_finding() {
     for (says, count, is_noted) in
-        [("same: 1 2 3 4 5 6", 30, false), ("same: 1 2", 500, true), ("1 2 3", 500, true), ("low: 1", 9000, true)]
+        [("same: 1 2 3 4 5 6", 30, true), ("same: 1 2", 500, true), ("1 2 3", 500, true), ("low: 1", 9000, true)]
     {
         let script = format!(
             "const texts = Array.from({{ length: {count} }}, (_, n) => `finding ${{n}} of the long list`);
