@@ -14,7 +14,7 @@ const USAGE =
 const LOGS = { least: 16, most: 64 };
 
 const { words, ...sizes } = readArguments(USAGE, {
-  logs: 16,
+  logs: 24,
   findings: 30,
   copies: 6,
   budget: 2560,

@@ -15,6 +15,9 @@ import { buildDebug, installPackages } from "./toolchain.mjs";
 /** One file more than there are cores, since tests also wait. The cap bounds memory: a test may run a dozen Pis. */
 const FILES_AT_ONCE = Math.min(availableParallelism() + 1, 8);
 
+/** Many Rust tests mostly wait for a process. */
+const RUST_THREADS = { RUST_TEST_THREADS: String(availableParallelism() + 2) };
+
 const nodeTests = (files) => ({
   command: [NODE, "--test", "--test-reporter=spec", `--test-concurrency=${FILES_AT_ONCE}`, files],
   passed: /^ℹ pass (\d+)/gm,
@@ -29,7 +32,7 @@ const STEPS = {
   clippy: { command: ["cargo", "clippy", "--locked", "--all-targets", "--", "--deny", "warnings"] },
   biome: { command: [NODE, "node_modules/@biomejs/biome/bin/biome", "check", "--error-on-warnings"] },
   tsc: { command: [NODE, "node_modules/typescript/bin/tsc", "--noEmit"] },
-  rust: { command: ["cargo", "test", "--locked", "--no-fail-fast"], ...CARGO_COUNTS },
+  rust: { command: ["cargo", "test", "--locked", "--no-fail-fast"], env: RUST_THREADS, ...CARGO_COUNTS },
   structure: nodeTests("tests/structure/*.mjs"),
   pi: nodeTests("tests/pi/*.test.mjs"),
   smoke: nodeTests("tests/pi/footprint.test.mjs"),

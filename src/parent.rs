@@ -111,6 +111,8 @@ pub struct ParentProgram {
     pub executable: String,
     pub script: String,
     pub start_dir: PathBuf,
+    /// The `extension/` of the package that it has loaded.
+    pub extension_folder: Option<PathBuf>,
     /// Those that choose resources, and those that extensions registered.
     pub flags: Vec<Flag>,
 }

@@ -1,6 +1,7 @@
 // How long the parent waits. Every time is taken at the scripted model, which sees all contenders alike.
 
 import assert from "node:assert/strict";
+import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { othersThan, queue, until } from "../../tests/support/index.mjs";
 import { highestDuring, memoryOf } from "../support/proc.mjs";
@@ -90,17 +91,20 @@ export async function latency(contenders, rounds = 7) {
 const timeFirstUse = async (world, contender, options) =>
   timeCalls(world, await startedParent(world), [contender.delegate(options.children)], options);
 
-/** Pi caches compiled extensions by path, so the first children of an agent folder compile the worker. */
+/** Pi keeps what it has compiled in the temporary folder. With an empty one, this is the first call after an install. */
 export async function firstCall(contenders, rounds = 3) {
-  const medians = await interleave(contenders, rounds, (contender) =>
-    withContender(contender, {}, async (world) => ({
-      first: await timeFirstUse(world, contender, { children: 1 }),
-      compiled: await timeFirstUse(world, contender, { children: 1 }),
-    })),
-  );
+  const time = (contender, hasCaches) =>
+    withContender(contender, {}, (world) => {
+      if (!hasCaches) world.env.TMPDIR = dirname(world.write("../tmp/empty", ""));
+      return timeFirstUse(world, contender, { children: 1 });
+    });
+  const medians = await interleave(contenders, rounds, async (contender) => ({
+    first: await time(contender, true),
+    cold: await time(contender, false),
+  }));
   return [
     row("First use in a new agent folder: a call sent at once", medians, "first", "ms", ofExample(1)),
-    row("The same in the next Pi, with nothing left to compile", medians, "compiled", "ms", ofExample(1)),
+    row("The same, with nothing compiled yet", medians, "cold", "ms", ofExample(1)),
   ];
 }
 

@@ -11,7 +11,7 @@ const OVERRIDE = "PI_SUBAGENT_HOST_BIN";
 const PLATFORM = `${process.platform}-${process.arch}`;
 const PROGRAM = process.platform === "win32" ? "pi-subagent-host.exe" : "pi-subagent-host";
 
-function inPackage(...parts: string[]): string {
+export function inPackage(...parts: string[]): string {
   return join(fileURLToPath(new URL("../..", import.meta.url)), ...parts);
 }
 

@@ -7,6 +7,7 @@ import {
   parseArgs,
 } from "@earendil-works/pi-coding-agent";
 import type { Model, Parent, ParentProgram, Trust } from "../wire.ts";
+import { inPackage } from "./binary.ts";
 import { conversationOf } from "./conversation.ts";
 import { comesFromCommand } from "./keys.ts";
 import { comingTools, isIndirect, publishToolLimits } from "./tool-limits.ts";
@@ -67,7 +68,13 @@ function processOf(args: ReturnType<typeof parseArgs>): ParentProgram {
   const flags = [...given, ...args.unknownFlags].flatMap(([name, values]) =>
     [values ?? []].flat().map((value) => ({ name, value: typeof value === "string" ? value : null })),
   );
-  return { executable: process.execPath, script: process.argv[1] ?? "", startDir: process.cwd(), flags };
+  return {
+    executable: process.execPath,
+    script: process.argv[1] ?? "",
+    startDir: process.cwd(),
+    extensionFolder: inPackage("extension"),
+    flags,
+  };
 }
 
 /** Pi also calls a folder trusted when it held nothing to ask about. */

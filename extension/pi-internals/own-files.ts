@@ -1,4 +1,4 @@
-// Keeps Babel off the files that the binary carries. Pi compiles them at their first use in an agent folder, and
+// Keeps Babel off the files that the binary carries. Pi compiles them at their first use, and
 // Babel takes ten times as long as Node does to strip their types.
 //
 // This only saves time, so it has no probe: what it cannot do is left to Babel.
@@ -7,15 +7,18 @@ import nodeModule from "node:module";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { Script } from "node:vm";
 
+const CARRIED = ["child", "pi-internals", "worker"];
+
 /** Holds for all that the calling extension imports from now on. */
 export function compileOwnFilesQuickly(): void {
   const options = Object(Object(require).options);
-  const folder = pathToFileURL(fileURLToPath(new URL("..", import.meta.url))).href;
+  const folders = CARRIED.map((name) => pathToFileURL(fileURLToPath(new URL(`../${name}/`, import.meta.url))).href);
   const babel = options.transform;
   options.transform = (file: { filename: string; source: string; async: boolean }) => {
     const url = pathToFileURL(file.filename).href;
     try {
-      if (file.async && url.startsWith(folder)) return { code: functionBodyOf(file.source, url) };
+      if (file.async && folders.some((folder) => url.startsWith(folder)))
+        return { code: functionBodyOf(file.source, url) };
     } catch {}
     return babel(file);
   };

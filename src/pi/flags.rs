@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use super::helper::is_helpers;
 use crate::error::Result;
 use crate::parent::{Flag, PROJECT_FLAG, ParentProgram};
 use crate::store::{AgentDir, expand_home};
@@ -31,7 +32,7 @@ pub fn inherited(parent: &ParentProgram, dropped: &[String], agent_dir: &AgentDi
         match value {
             None => arguments.push(format!("--{name}").into()),
             // A parent that is itself a child has our helper, which each child is given anew.
-            Some(source) if name == "extension" && Path::new(source).starts_with(agent_dir.own()) => {}
+            Some(source) if name == "extension" && is_helpers(Path::new(source), agent_dir) => {}
             Some(source) if SOURCE_FLAGS.contains(&name.as_str()) => {
                 arguments.extend([format!("--{name}").into(), located(source, &parent.start_dir)?]);
             }
@@ -84,6 +85,10 @@ mod tests {
     #[test]
     fn what_we_gave_a_child_is_not_handed_on() {
         let helper = ("extension", Some("/agent/pi-subagent-host/child-1/child/helper.ts"));
-        assert_eq!(arguments(&[helper, ("subagent-project", Some("/p")), ("plan", None)], &[]), "--plan");
+        let from_a_package = ("extension", Some("/package/extension/child/inherit.ts"));
+        assert_eq!(
+            arguments(&[helper, from_a_package, ("subagent-project", Some("/p")), ("plan", None)], &[]),
+            "--plan"
+        );
     }
 }

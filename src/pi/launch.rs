@@ -56,7 +56,7 @@ impl Launch {
         command.extend(config.offline_children.then(|| "--offline".into()));
         let key = WorkerKey {
             command,
-            helper: helper::install(agent_dir)?,
+            helper: helper::locate(agent_dir, parent.process.as_ref().and_then(|it| it.extension_folder.as_deref()))?,
             parent_cwd: parent.cwd.clone(),
             env: environment(agent_dir, parent),
             api_keys: parent.api_keys.clone(),

@@ -13,7 +13,6 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::channel::Channel;
-use super::helper;
 use super::launch::Launch;
 use super::process::PiProcess;
 use super::session::{ChildEvent, Closing, Failure, Profile};
@@ -158,7 +157,6 @@ pub async fn in_turn<T, Attempt: Future<Output = Result<T, FailedStart>>>(
     attempt: impl Fn() -> Attempt,
     cancel: &CancellationToken,
 ) -> Result<T, FailedStart> {
-    let _first = cancel.run_until_cancelled(helper::compile_once()).await;
     let _start = cancel.run_until_cancelled(STARTS.acquire()).await.ok_or(StartError::Cancelled)?;
     for retry in 1..=LOCK_RETRIES {
         match attempt().await {

@@ -3,12 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use sha2::{Digest, Sha256};
-use tokio::sync::{Mutex, MutexGuard};
-use tokio::time::timeout;
 
 use crate::error::Result;
 use crate::store::{AgentDir, create_private_dir, write_atomic};
@@ -16,10 +12,6 @@ use crate::store::{AgentDir, create_private_dir, write_atomic};
 /// The path within `extension/` and the text of each file. `build.rs` lists them.
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/carried.rs"));
 const ENTRY: &str = "child/helper.ts";
-/// A first start that is stuck holds up the others no longer than this.
-const COMPILE_PATIENCE: Duration = Duration::from_secs(3);
-
-static COMPILING: Compiling = Compiling::new();
 
 /// Named by content, so that two versions of the host can share an agent folder.
 static FOLDER: LazyLock<String> = LazyLock::new(|| {
@@ -27,18 +19,26 @@ static FOLDER: LazyLock<String> = LazyLock::new(|| {
     format!("child-{:.12x}", digest.finalize())
 });
 
-/// Writes each file that is missing or differs, and returns the one that Pi is to load.
-pub fn install(agent_dir: &AgentDir) -> Result<PathBuf> {
+/// The file that Pi is to load. Pi caches what it compiles by path, so the parent's `extension/` serves if it has
+/// these very files: then no agent folder but the first waits for a compiler, or holds one in its worker.
+pub fn locate(agent_dir: &AgentDir, parents_folder: Option<&Path>) -> Result<PathBuf> {
+    let has = |folder: &Path, name, text: &str| fs::read(folder.join(name)).is_ok_and(|it| it == text.as_bytes());
+    if let Some(folder) = parents_folder.filter(|folder| FILES.iter().all(|(name, text)| has(folder, name, text))) {
+        return Ok(folder.join(ENTRY));
+    }
     let folder = agent_dir.own().join(&*FOLDER);
-    for (name, text) in FILES {
+    for (name, text) in FILES.iter().filter(|(name, text)| !has(&folder, name, text)) {
         let path = folder.join(name);
-        if !fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
-            create_private_dir(path.parent().unwrap_or(&folder))?;
-            write_atomic(&path, text.as_bytes())?;
-            COMPILING.is_due.store(true, Ordering::Relaxed);
-        }
+        create_private_dir(path.parent().unwrap_or(&folder))?;
+        write_atomic(&path, text.as_bytes())?;
     }
     Ok(folder.join(ENTRY))
+}
+
+/// Whether a Pi has this extension because it is a child.
+pub fn is_helpers(source: &Path, agent_dir: &AgentDir) -> bool {
+    let is_in_a_package = |name| source.ends_with(Path::new("extension/child").join(name));
+    source.starts_with(agent_dir.own()) || ["helper.ts", "inherit.ts"].into_iter().any(is_in_a_package)
 }
 
 /// The extension that makes a Pi a worker, from the same copy as `helper`.
@@ -46,62 +46,32 @@ pub fn worker_beside(helper: &Path) -> PathBuf {
     helper.ancestors().nth(2).unwrap_or(helper).join("worker").join("worker.ts")
 }
 
-/// Pi compiles the helper when it first loads it, and keeps the result. After an install this lets one
-/// start go ahead, and the others wait until its guard is dropped. Hold the guard until Pi is ready.
-pub async fn compile_once() -> Option<FirstStart<'static>> {
-    COMPILING.enter().await
-}
-
-struct Compiling {
-    is_due: AtomicBool,
-    lock: Mutex<()>,
-}
-
-pub struct FirstStart<'a> {
-    _lock: MutexGuard<'a, ()>,
-}
-
-impl Compiling {
-    const fn new() -> Self {
-        Self { is_due: AtomicBool::new(false), lock: Mutex::const_new(()) }
-    }
-
-    async fn enter(&self) -> Option<FirstStart<'_>> {
-        let lock = timeout(COMPILE_PATIENCE, self.lock.lock()).await.ok()?;
-        self.is_due.swap(false, Ordering::Relaxed).then_some(FirstStart { _lock: lock })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn siblings_wait_for_the_first_start_but_not_for_ever() {
-        let compiling = Compiling::new();
-        assert!(compiling.enter().await.is_none());
-        compiling.is_due.store(true, Ordering::Relaxed);
-        let first = compiling.enter().await.unwrap();
-
-        let began = tokio::time::Instant::now();
-        assert!(compiling.enter().await.is_none());
-        assert_eq!(began.elapsed(), COMPILE_PATIENCE);
-        drop(first);
-        assert!(compiling.enter().await.is_none());
-        assert_eq!(began.elapsed(), COMPILE_PATIENCE);
+    #[test]
+    fn the_parents_files_serve_only_while_they_are_the_same() {
+        let [package, home] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let [other, agent_dir] = [&package, &home].map(|folder| AgentDir::at(folder.path()).unwrap());
+        let theirs = locate(&other, None).unwrap();
+        let folder = theirs.ancestors().nth(2);
+        assert_eq!(locate(&agent_dir, folder).unwrap(), theirs);
+        fs::write(worker_beside(&theirs), "edited").unwrap();
+        assert!(locate(&agent_dir, folder).unwrap().starts_with(agent_dir.own()));
     }
 
     #[test]
     fn a_damaged_or_missing_file_is_written_again() {
         let home = tempfile::tempdir().unwrap();
         let agent_dir = AgentDir::at(home.path()).unwrap();
-        let entry = install(&agent_dir).unwrap();
+        let entry = locate(&agent_dir, None).unwrap();
         let same_length = vec![0; fs::read(&entry).unwrap().len()];
         fs::write(&entry, same_length).unwrap();
         fs::write(entry.with_file_name("tools.ts"), "").unwrap();
         fs::remove_file(entry.with_file_name("envelope.ts")).unwrap();
 
-        assert_eq!(install(&agent_dir).unwrap(), entry);
+        assert_eq!(locate(&agent_dir, None).unwrap(), entry);
         for (name, text) in FILES {
             assert_eq!(fs::read_to_string(entry.with_file_name("..").join(name)).unwrap(), *text);
         }
