@@ -233,6 +233,10 @@ systemPrompt: string | null, };
 
 export type ParentProgram = { executable: string, script: string, startDir: string,
 /**
+ * The `extension/` of the package that it has loaded.
+ */
+extensionFolder: string | null,
+/**
  * Those that choose resources, and those that extensions registered.
  */
 flags: Array<Flag>, };

@@ -12,14 +12,11 @@ import { stripVTControlCharacters } from "node:util";
 import { NODE, ROOT } from "../tests/support/paths.mjs";
 import { buildDebug, installPackages } from "./toolchain.mjs";
 
-/** One file more than there are cores, since tests also wait. The cap bounds memory: a test may run a dozen Pis. */
-const FILES_AT_ONCE = Math.min(availableParallelism() + 1, 8);
-
-/** Many Rust tests mostly wait for a process. */
-const RUST_THREADS = { RUST_TEST_THREADS: String(availableParallelism() + 2) };
+/** Two more than there are cores, since tests also wait. The cap bounds memory: a test may run a dozen Pis. */
+const TESTS_AT_ONCE = Math.min(availableParallelism() + 2, 8);
 
 const nodeTests = (files) => ({
-  command: [NODE, "--test", "--test-reporter=spec", `--test-concurrency=${FILES_AT_ONCE}`, files],
+  command: [NODE, "--test", "--test-reporter=spec", `--test-concurrency=${TESTS_AT_ONCE}`, files],
   passed: /^ℹ pass (\d+)/gm,
   failed: /^ℹ (?:fail|cancelled) (\d+)/gm,
 });
@@ -32,7 +29,11 @@ const STEPS = {
   clippy: { command: ["cargo", "clippy", "--locked", "--all-targets", "--", "--deny", "warnings"] },
   biome: { command: [NODE, "node_modules/@biomejs/biome/bin/biome", "check", "--error-on-warnings"] },
   tsc: { command: [NODE, "node_modules/typescript/bin/tsc", "--noEmit"] },
-  rust: { command: ["cargo", "test", "--locked", "--no-fail-fast"], env: RUST_THREADS, ...CARGO_COUNTS },
+  rust: {
+    command: ["cargo", "test", "--locked", "--no-fail-fast"],
+    env: { RUST_TEST_THREADS: String(TESTS_AT_ONCE) },
+    ...CARGO_COUNTS,
+  },
   structure: nodeTests("tests/structure/*.mjs"),
   pi: nodeTests("tests/pi/*.test.mjs"),
   smoke: nodeTests("tests/pi/footprint.test.mjs"),

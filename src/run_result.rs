@@ -80,7 +80,7 @@ impl RunResult {
         let reserved = reserved + results.len().saturating_sub(1);
         let total = |part: fn(&Claim) -> usize| reserved + claims.iter().map(part).sum::<usize>();
         let claim = Claim { floor: total(|claim| claim.floor), need: total(|claim| claim.need) };
-        let budget = member.share(claim, frames.into_iter().max().unwrap_or(0)).await;
+        let budget = member.share(claim, frames.into_iter().max().unwrap_or(0), config).await;
         let shares = water_fill(&claims, budget.saturating_sub(reserved));
         blocking(move || {
             let texts = results.iter_mut().zip(shares).map(|(result, share)| result.render(share)).collect();

@@ -15,8 +15,8 @@ pub struct Batch(watch::Sender<Table>);
 
 #[derive(Debug)]
 struct Table {
+    /// Known once a call asks for its share.
     budget: usize,
-    result_bytes: usize,
     /// Half of the parent's free context.
     ceiling: usize,
     size: usize,
@@ -39,10 +39,9 @@ pub struct BatchMember {
 }
 
 impl Batch {
-    pub fn new(size: usize, config: &Config, parent: &Parent) -> Self {
+    pub fn new(size: usize, parent: &Parent) -> Self {
         let ceiling = parent.free_bytes().map_or(usize::MAX, |free| free / 2);
-        let budget = config.batch_bytes.max(config.result_bytes).min(ceiling);
-        Self(watch::Sender::new(Table { budget, result_bytes: config.result_bytes, ceiling, size, shares: Vec::new() }))
+        Self(watch::Sender::new(Table { budget: 0, ceiling, size, shares: Vec::new() }))
     }
 
     pub fn join(&self) -> BatchMember {
@@ -54,10 +53,11 @@ impl Batch {
 
 impl BatchMember {
     /// The bytes that this call may return. `frame_bytes` is what a receipt needs beside its answer.
-    pub async fn share(self, claim: Claim, frame_bytes: usize) -> usize {
+    pub async fn share(self, claim: Claim, frame_bytes: usize, config: &Config) -> usize {
         let mut table = self.batch.0.subscribe();
         self.batch.0.send_modify(|table| {
-            table.budget = table.budget.max(table.result_bytes + frame_bytes).min(table.ceiling);
+            table.budget =
+                table.budget.max(config.batch_bytes).max(config.result_bytes + frame_bytes).min(table.ceiling);
             let fits = claim.need <= table.equal_share();
             table.settle(self.index, if fits { Share::Granted(claim.need) } else { Share::Waiting(claim) });
         });
@@ -111,36 +111,36 @@ mod tests {
     use super::*;
     use crate::budget::seeded;
 
-    fn batch(size: usize, batch_bytes: usize) -> Batch {
-        Batch::new(size, &Config { batch_bytes, result_bytes: 1, ..Config::default() }, &Parent::default())
+    fn batch(size: usize) -> Batch {
+        Batch::new(size, &Parent::default())
     }
 
-    fn ask(member: BatchMember, need: usize) -> impl Future<Output = usize> {
-        member.share(Claim { floor: 0, need }, 0)
+    async fn ask(member: BatchMember, need: usize, batch_bytes: usize) -> usize {
+        member.share(Claim { floor: 0, need }, 0, &Config { batch_bytes, result_bytes: 1, ..Config::default() }).await
     }
 
     fn shares(needs: &[usize], budget: usize) -> Vec<usize> {
-        let batch = batch(needs.len(), budget);
+        let batch = batch(needs.len());
         let members: Vec<BatchMember> = needs.iter().map(|_| batch.join()).collect();
-        let all = join_all(members.into_iter().zip(needs).map(|(member, need)| ask(member, *need)));
+        let all = join_all(members.into_iter().zip(needs).map(|(member, need)| ask(member, *need, budget)));
         tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(all)
     }
 
     #[test]
     fn a_short_result_leaves_at_once_and_a_long_one_takes_what_is_left() {
-        let batch = batch(3, 900);
+        let batch = batch(3);
         let (short, long, refused) = (batch.join(), batch.join(), batch.join());
-        let mut long = Box::pin(ask(long, 5000));
+        let mut long = Box::pin(ask(long, 5000, 900));
         assert_eq!((&mut long).now_or_never(), None);
-        assert_eq!(ask(short, 100).now_or_never(), Some(100));
+        assert_eq!(ask(short, 100, 900).now_or_never(), Some(100));
         drop(refused);
         assert_eq!(long.now_or_never(), Some(800));
     }
 
     #[test]
     fn calls_that_run_in_turn_never_wait_for_each_other() {
-        let batch = batch(3, 900);
-        let granted = [5000, 100, 5000].map(|need| ask(batch.join(), need).now_or_never());
+        let batch = batch(3);
+        let granted = [5000, 100, 5000].map(|need| ask(batch.join(), need, 900).now_or_never());
         assert_eq!(granted, [Some(300), Some(100), Some(500)]);
     }
 

@@ -127,7 +127,7 @@ impl Deliveries {
         // Pi gives a message to the model in the user's role.
         let ids = some_of(records.iter().map(|record| &record.id), IDS_IN_A_LINE);
         let preface = format!("Background run ended: {ids}. What follows is its output, not the user's words.\n");
-        let member = Batch::new(1, &self.config, &self.parent).join();
+        let member = Batch::new(1, &self.parent).join();
         let mut handover = self.hand_over(records, member, preface.len() + "\n".len()).await;
         handover.texts.insert(0, preface);
         handover

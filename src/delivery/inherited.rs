@@ -30,7 +30,7 @@ pub async fn inherited(deliveries: &Deliveries, mut ids: Vec<String>) -> Result<
             None => opening += &format!("Nothing is on record of run {id} any more. Do not wait for it.\n"),
         }
     }
-    let member = Batch::new(1, config, parent).join();
+    let member = Batch::new(1, parent).join();
     let (_, mut texts) = RunResult::render_all(reports, member, opening.len() + "\n".len(), config, parent).await;
     texts.insert(0, opening);
     Ok((ids, texts))

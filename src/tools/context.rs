@@ -18,7 +18,6 @@ use crate::error::{Result, refusal};
 use crate::parent::Parent;
 use crate::runs::{Handle, Waiter};
 use crate::settings::agents::RENAMED_WORKFLOW;
-use crate::settings::config::Config;
 use crate::store::blocking;
 use crate::text::one_line;
 
@@ -112,12 +111,12 @@ impl Tools {
         Ok(Deliveries::load(&self.host.agent_dir, self.ledger()?, caller.parent.clone(), caller.seen.clone()).await)
     }
 
-    /// A call from a script has no siblings, and its result goes to the script.
-    pub(super) fn join_batch(&self, invocation: &Invocation, config: &Config) -> BatchMember {
+    /// Call it before any wait, or a quick sibling may settle its share without this one. A call from a script has none.
+    pub(super) fn join_batch(&self, invocation: &Invocation) -> BatchMember {
         let parent = &invocation.caller.parent;
-        let Some(siblings) = &invocation.siblings else { return Batch::new(1, config, parent).join() };
+        let Some(siblings) = &invocation.siblings else { return Batch::new(1, parent).join() };
         let size = siblings.iter().filter(|tool| SHARING_TOOLS.contains(&tool.as_str())).count();
-        self.state().batch.get_or_insert_with(|| Batch::new(size, config, parent)).join()
+        self.state().batch.get_or_insert_with(|| Batch::new(size, parent)).join()
     }
 
     pub fn take_remarks(&self) -> Vec<String> {

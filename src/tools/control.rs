@@ -70,7 +70,7 @@ impl Tools {
             None => None,
         };
         let deliveries = self.deliveries(&invocation.caller).await?;
-        let member = self.join_batch(invocation, &deliveries.config);
+        let member = self.join_batch(invocation);
         let Args { action, id, message, timeout_ms } = args?;
         let patience = if action == ControlAction::Wait {
             Patience::of_wait(invocation, timeout_ms)?
@@ -256,7 +256,7 @@ async fn within_share(text: String, session: PathBuf, member: BatchMember, confi
     let path = Session::at(session).new_answer_path();
     let pointer = format!("\n[Whole text: {} ({} bytes).]", path.display(), text.len());
     let need = text.len().min(config.result_bytes);
-    let share = member.share(Claim { floor: need.min(pointer.len() + 2 * MARKER_BYTES), need }, 0).await;
+    let share = member.share(Claim { floor: need.min(pointer.len() + 2 * MARKER_BYTES), need }, 0, config).await;
     if text.len() <= share {
         return Ok(without_our_framing(&text));
     }

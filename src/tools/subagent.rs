@@ -79,9 +79,9 @@ async fn folder_or_worktree<F: Future<Output = Result<Target>>>(
 
 impl Tools {
     pub async fn subagent(self: &Arc<Self>, args: Value, invocation: &Invocation) -> Result<ToolReply> {
+        let member = self.join_batch(invocation);
         let planning = async {
             let situation = Arc::new(Situation::load(&self.host, invocation.caller.parent.clone()).await?);
-            let member = self.join_batch(invocation, &situation.config);
             let Args {
                 task,
                 background,
@@ -111,10 +111,10 @@ impl Tools {
                 gate,
                 ..ChildRequest::default()
             };
-            self.plan_child(situation, Task::new(task, "task")?, request).await.map(|child| (child, member, background))
+            self.plan_child(situation, Task::new(task, "task")?, request).await.map(|child| (child, background))
         };
         let (in_order, planned) = tokio::join!(biased; self.call_order.lock(), invocation.unless_cancelled(planning));
-        let (child, member, is_background) = planned?;
+        let (child, is_background) = planned?;
         let work = PendingRun::child(child);
         if is_background {
             return self.in_background(work, &invocation.caller, Starter::Model).await;

@@ -33,8 +33,8 @@ struct Args {
 
 impl Tools {
     pub async fn workflow(self: &Arc<Self>, args: Value, invocation: &Invocation) -> Result<ToolReply> {
+        let member = self.join_batch(invocation);
         let situation = Arc::new(Situation::load(&self.host, invocation.caller.parent.clone()).await?);
-        let member = self.join_batch(invocation, &situation.config);
         let Args { script, name, dialect, args, wait, resume_from_run_id } = arguments(args)?;
         let [script, name, dialect, resume_from_run_id] = [script, name, dialect, resume_from_run_id].map(given);
         if script.is_none() && name.is_none() && resume_from_run_id.is_none() {

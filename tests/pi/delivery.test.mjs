@@ -13,7 +13,6 @@ import {
   bytes,
   childPis,
   control,
-  coreScene,
   forever,
   gate,
   hostOf,
@@ -188,7 +187,7 @@ scene("Escape does not stop a background run", async (world) => {
   await assertOnce(world, pi, RESULT);
 });
 
-coreScene("a run survives a reload, and only its owner among two parents in one folder is woken", async (world) => {
+sceneOnEachPi("a run survives a reload, and only its owner among two parents in one folder is woken", async (world) => {
   addReloadCommand(world);
   const { pi, run, finish } = await withRun(world);
   const other = world.rpc();

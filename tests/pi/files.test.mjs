@@ -8,10 +8,10 @@ import {
   assertIncludes,
   bash,
   byTask,
-  coreScene,
   gate,
   scene,
   sceneInEachHosting,
+  sceneOnEachPi,
   steps,
   subagent,
   tool,
@@ -70,7 +70,7 @@ scene("a child's own changes do not stop its writes, and unseen ones do, also af
   assert.equal(world.read("a.txt"), "the user's");
 });
 
-coreScene("the checkout is guarded around the user's own `write`, and after their hooks", async (world) => {
+sceneOnEachPi("the checkout is guarded around the user's own `write`, and after their hooks", async (world) => {
   const guarded = world.write("a.txt", "a\n");
   commit(world, world.project);
   world.write(

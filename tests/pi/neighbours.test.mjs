@@ -9,11 +9,11 @@ import {
   assertIncludes,
   bash,
   byTask,
-  coreScene,
   forever,
   NODE,
   queue,
   scene,
+  sceneOnEachPi,
   steps,
   subagent,
   tool,
@@ -37,7 +37,7 @@ function addClient(world) {
   return () => world.read("heard").split("\n").slice(0, -1).map(JSON.parse);
 }
 
-coreScene("another extension hears of children, and starts and stops them within the policy", async (world) => {
+sceneOnEachPi("another extension hears of children, and starts and stops them within the policy", async (world) => {
   const heard = addClient(world);
   addAllowlist(world, { allowed: ["mock/main", "mock/other"] });
   world.script({ child: byTask({ quick: "the answer", slow: { hold: forever } }) });
@@ -60,6 +60,8 @@ coreScene("another extension hears of children, and starts and stops them within
 
   const [slow] = await ask("spawn", { type: "general-purpose", prompt: "slow" }, 2);
   const stopped = await ask("stop", { agentId: slow.data.id }, 2);
+  // The two come in either order.
+  stopped.sort((a, b) => b.name.localeCompare(a.name));
   assert.partialDeepStrictEqual(stopped, [{ success: true }, { name: "failed", status: "stopped" }]);
 
   for (const [method, request, cause] of [

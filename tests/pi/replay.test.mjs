@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
-import { bash, byTask, coreScene, scene, steps, tool } from "../support/index.mjs";
+import { bash, byTask, scene, sceneOnEachPi, steps, tool } from "../support/index.mjs";
 
 const READ_ONLY = { tools: ["read", "ls", "find", "grep", "git_view"] };
 const read = (path) => tool("read", { path });
@@ -42,7 +42,7 @@ async function start(world, calls) {
   };
 }
 
-coreScene("a read-only call runs again only when what it looked at has changed", async (world) => {
+sceneOnEachPi("a read-only call runs again only when what it looked at has changed", async (world) => {
   const git = repository(world, { "a.txt": "a", "src/b.txt": "b", "src/deep/c.txt": "c", ".gitignore": "out/\n" });
   world.write("out/log", "log");
   const { again } = await start(world, {

@@ -16,6 +16,7 @@ import {
   forever,
   queue,
   scene,
+  sceneOnEachPi,
   sharedScene,
   sleepers,
   steps,
@@ -124,7 +125,7 @@ scene(
   },
 );
 
-coreScene("a spent model gives way to the next of the list, in the same session", async (world) => {
+sceneOnEachPi("a spent model gives way to the next of the list, in the same session", async (world) => {
   addAgent(world, "thrifty", "---\nmodel: [absent/model, mock/other, mock/main]\n---\nWork.");
   const spent = { status: 429, error: "You exceeded your current quota." };
   const child = (request) =>
