@@ -107,9 +107,12 @@ async function assertOnce(world, pi, ...parts) {
   assertIncludes(await delivered(pi), ...parts);
   await pi.idle();
   await pi.prompt();
-  const reopened = await reopen(world, pi);
-  await reopened.prompt();
-  assert.equal((await deliveries(reopened)).length, 1);
+  // This loads the extension and starts the host anew, as another Pi would.
+  const sessionPath = await pi.sessionFile();
+  await pi.send("new_session");
+  await pi.send("switch_session", { sessionPath });
+  await pi.prompt();
+  assert.equal((await deliveries(pi)).length, 1);
   assert.equal(world.model.parents.at(-1).users.filter((text) => text.includes(parts[0])).length, 1);
 }
 
@@ -118,6 +121,7 @@ sceneOnEachPi("an idle parent wakes up with the receipt", async (world) => {
   await finish();
   await until(() => world.model.parents.at(-1).task.includes(RESULT));
   await assertOnce(world, pi, RESULT, "status=done", run.session);
+  await assertOnce(world, await reopen(world, pi), RESULT);
 });
 
 sceneOnEachPi(
@@ -224,7 +228,7 @@ sceneOnEachPi("quitting stops the run, and the reopened session is told how to r
   const reopened = await reopen(world, pi);
   assert.deepEqual(childPis(world), []);
   await assertOnce(world, reopened, INTERRUPTED, run.session);
-  assertDone(await world.delegate({ task: "carry on", resume: run.session }, "finished"), "finished");
+  assertDone(await reopened.delegate({ task: "carry on", resume: run.session }, "finished"), "finished");
 });
 
 scene("a new session is not told of the old one's run, and the old one is when it is open again", async (world) => {
@@ -415,7 +419,7 @@ scene("quitting interrupts a background workflow, and the reopened session can r
   const { pi, id } = await withWorkflow(world);
   const reopened = await reopen(world, pi);
   await assertOnce(world, reopened, `status=${INTERRUPTED} workflow=${id}`, "resume_from_run_id");
-  const { text, children } = only(await world.call(tool("workflow", { resume_from_run_id: id }), "finished"));
+  const { text, children } = only(await reopened.call(tool("workflow", { resume_from_run_id: id }), "finished"));
   assertIncludes(text, "status=done", "finished");
   assert.equal(children.length, 1);
 });

@@ -13,6 +13,7 @@ import {
   scene,
   sceneInEachHosting,
   sceneOnEachPi,
+  sharedScene,
   steps,
   subagent,
   tool,
@@ -57,9 +58,9 @@ scene(
   { settings: { retry: { enabled: false } } },
 );
 
-scene(
+sharedScene(
   "nested children share maxTotalChildren, and one that waits for its own does not starve them",
-  async (world) => {
+  async (_world, pi) => {
     let [serving, most] = [0, 0];
     const inner = async () => {
       most = Math.max(most, ++serving);
@@ -69,7 +70,7 @@ scene(
     };
     const outer = steps([subagent({ task: "inner" }), subagent({ task: "inner" })], echoResult);
     const calls = [subagent({ task: "outer", tools: ["subagent"] }), subagent({ task: "inner" })];
-    const { results } = await world.call(calls, byTask({ outer, inner }));
+    const { results } = await pi.call(calls, byTask({ outer, inner }));
     for (const result of results) assertIncludes(result.text, "status=done", "leaf");
     assert.equal(most, 1);
   },
@@ -96,12 +97,12 @@ sceneInEachHosting("at a turn, cost or loop limit the child reports what it has,
   }
 });
 
-scene("what a child's running children spend counts against its own limit", async (world) => {
+sharedScene("what a child's running children spend counts against its own limit", async (world, pi) => {
   addAgent(world, "cheap", `---\nmaxCost: ${cost(USAGE) * 2.5}\ntools: bash, subagent\n---\nWork.`);
   const child = tireless(({ task, step }) =>
     task === "outer" ? subagent({ task: "inner" }) : bash(step < 2 ? `echo ${step}` : "sleep 300"),
   );
-  const { status, body } = await world.delegate({ task: "outer", agent: "cheap" }, child);
+  const { status, body } = await pi.delegate({ task: "outer", agent: "cheap" }, child);
   assert.equal(status, "aborted");
   assertIncludes(body, "so far", "maxCost");
 });

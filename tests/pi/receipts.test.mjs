@@ -145,15 +145,15 @@ sceneOnEachPi("the parent's totals rise by exactly what a success, a failure and
 
 const progressOf = (pi) => pi.ofType("tool_execution_update").map((event) => JSON.stringify(event.partialResult));
 
-scene(
+sharedScene(
   "progress shows the head of the text and the current tool's name, also when the child then goes quiet",
-  async (world) => {
+  async (world, pi) => {
     const child = { text: numbered(500), tools: [bash("sleep 300 # an argument")] };
     world.script({ parent: queue(subagent({ task: "go" })), child });
-    const pi = world.rpc();
     await pi.start();
     await pi.until(() => /bash/.test(progressOf(pi).at(-1)) && /line 1 /.test(progressOf(pi).at(-1)));
     for (const update of progressOf(pi)) assert.doesNotMatch(update, /line 20 |an argument/);
+    await pi.abort();
   },
   { config: { progressBytes: 500 } },
 );

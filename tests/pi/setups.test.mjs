@@ -224,11 +224,12 @@ sceneOnEachPi("a child gets the user's APPEND_SYSTEM.md, once", async (world) =>
 
 sceneOnEachPi("a child has the parent's MCP tools, unless its tools are limited", async (world) => {
   addMcpServer(world, "direct");
-  assertDone(await world.delegate(TASK, relaying(MCP_TOOL)), "the note");
-  assertDone(await world.delegate({ ...TASK, tools: [MCP_TOOL] }, relaying(MCP_TOOL)), "the note");
+  const pi = world.rpc();
+  assertDone(await pi.delegate(TASK, relaying(MCP_TOOL)), "the note");
+  assertDone(await pi.delegate({ ...TASK, tools: [MCP_TOOL] }, relaying(MCP_TOOL)), "the note");
 
   addAgent(world, "clerk", `---\ntools: ${MCP_TOOL}, absent\n---`);
-  const { body } = await world.delegate({ ...TASK, agent: "clerk" }, relaying(MCP_TOOL));
+  const { body } = await pi.delegate({ ...TASK, agent: "clerk" }, relaying(MCP_TOOL));
   assert.match(body, /^the note\n+\[Note: tools of the agent file .*: "absent"\]$/);
 
   world.config({ earlyStart: false });
@@ -246,9 +247,10 @@ sceneOnEachPi("MCP tools behind codemode are inherited, and out of a limited chi
   world.settings({ defaultTools: ["read", "codemode"] });
   addMcpServer(world, "codemode");
   const calling = relaying("codemode", { code: `return await tools.${MCP_TOOL}({});` });
-  assert.match((await world.delegate(TASK, calling)).text, /the note/);
-  assert.match((await world.delegate({ ...TASK, tools: ["read", "codemode"] }, calling)).text, /Script failed/);
-  assert.deepEqual((await world.delegate({ ...TASK, tools: ["read"] })).children[0].tools, ["read"]);
+  const pi = world.rpc();
+  assert.match((await pi.delegate(TASK, calling)).text, /the note/);
+  assert.match((await pi.delegate({ ...TASK, tools: ["read", "codemode"] }, calling)).text, /Script failed/);
+  assert.deepEqual((await pi.delegate({ ...TASK, tools: ["read"] })).children[0].tools, ["read"]);
 });
 
 sceneOnEachPi("a codemode script gets whole answers as values", async (world) => {

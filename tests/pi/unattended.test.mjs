@@ -67,9 +67,9 @@ sharedScene("one reply runs the same call ten times at most", async (world, pi) 
   assertIncludes(did, "10 commands", "4 calls refused");
 });
 
-scene(
+sharedScene(
   "a stalled command is ended gently, and one that works, has a timeout or waits on a connection is not",
-  async (world) => {
+  async (world, pi) => {
     const { port } = new URL(world.model.url);
     const commands = {
       stuck: bash("trap 'echo tidied > trace; exit' TERM; echo Watching; sleep 300 & wait"),
@@ -78,7 +78,7 @@ scene(
       connected: bash(`exec 3<>/dev/tcp/127.0.0.1/${port}; sleep 4; echo whole`),
     };
     const child = (request) => (request.step === 0 ? commands[request.task] : echoResult(request));
-    const { results } = await world.call(
+    const { results } = await pi.call(
       Object.keys(commands).map((task) => subagent({ task })),
       child,
     );

@@ -23,7 +23,7 @@ import {
   only,
   queue,
   scene,
-  sceneOnEachPi,
+  sharedScene,
   sleepers,
   steps,
   subagent,
@@ -82,64 +82,66 @@ scene("six writers at once: all work is kept and named, and the main checkout is
   assert.deepEqual([git("status", "--porcelain", "--ignored"), git("rev-parse", "HEAD")], ["", head]);
 });
 
-scene("three writers' work comes home to a checkout with uncommitted work, and its tests pass", async (world) => {
-  const git = repository(world);
-  const names = ["add", "double", "negate"];
-  const library = (bodies) => names.map((name, index) => `exports.${name} = ${bodies[index]};\n`).join("\n//\n\n");
-  const bodies = ["(a) => a + 1", "(a) => a * 2", "(a) => -a"];
-  world.write("lib.js", library(["null", "null", "null"]));
-  world.write(".gitignore", "*.log\nnode_modules/\nmade.json\n");
-  world.write(".worktreeinclude", "node_modules/\n");
-  git("add", ".");
-  git("commit", "--quiet", "-m", "Stubs");
-  // The tests need an uncommitted file, an ignored one, and one that the setup command makes.
-  world.write("node_modules/wanted/index.js", "module.exports = { add: 4, double: 6, negate: -3 };");
-  world.write("made.json", "3");
-  world.write("debug.log", "");
-  world.write(
-    "test.js",
-    `for (const name of process.argv.slice(2))
+sharedScene(
+  "three writers' work comes home to a checkout with uncommitted work, and its tests pass",
+  async (world, pi) => {
+    const git = repository(world);
+    const names = ["add", "double", "negate"];
+    const library = (bodies) => names.map((name, index) => `exports.${name} = ${bodies[index]};\n`).join("\n//\n\n");
+    const bodies = ["(a) => a + 1", "(a) => a * 2", "(a) => -a"];
+    world.write("lib.js", library(["null", "null", "null"]));
+    world.write(".gitignore", "*.log\nnode_modules/\nmade.json\n");
+    world.write(".worktreeinclude", "node_modules/\n");
+    git("add", ".");
+    git("commit", "--quiet", "-m", "Stubs");
+    // The tests need an uncommitted file, an ignored one, and one that the setup command makes.
+    world.write("node_modules/wanted/index.js", "module.exports = { add: 4, double: 6, negate: -3 };");
+    world.write("made.json", "3");
+    world.write("debug.log", "");
+    world.write(
+      "test.js",
+      `for (const name of process.argv.slice(2))
        require("assert").equal(require("./lib.js")[name](require("./made.json")), require("wanted")[name]);
      console.log("tests pass");`,
-  );
-  world.write("src/tracked.txt", "staged\n");
-  git("add", "src");
-  world.config({ worktreeSetup: "echo 3 > made.json" });
-  const users = () => [git("rev-parse", "HEAD"), git("diff", "--cached")];
-  const before = users();
+    );
+    world.write("src/tracked.txt", "staged\n");
+    git("add", "src");
+    world.config({ worktreeSetup: "echo 3 > made.json" });
+    const users = () => [git("rev-parse", "HEAD"), git("diff", "--cached")];
+    const before = users();
 
-  const pi = world.rpc();
-  const implement = ({ task }) =>
-    tool("edit", {
-      path: "lib.js",
-      edits: [{ oldText: `${task} = null`, newText: `${task} = ${bodies[names.indexOf(task)]}` }],
-    });
-  const { results, children } = await pi.call(
-    names.map((name) => subagent({ task: name, label: name, isolation: "snapshot" })),
-    steps(implement, ({ task }) => bash(`node test.js ${task}`), echoResult),
-  );
-  for (const { body } of results) assertIncludes(body, /^tests pass/, "changed: lib.js; 1 file, +1 -1; take it with");
-  assertIncludes(children[0].system, `git worktree of ${world.project}`, "missing from it: debug.log.");
+    const implement = ({ task }) =>
+      tool("edit", {
+        path: "lib.js",
+        edits: [{ oldText: `${task} = null`, newText: `${task} = ${bodies[names.indexOf(task)]}` }],
+      });
+    const { results, children } = await pi.call(
+      names.map((name) => subagent({ task: name, label: name, isolation: "snapshot" })),
+      steps(implement, ({ task }) => bash(`node test.js ${task}`), echoResult),
+    );
+    for (const { body } of results) assertIncludes(body, /^tests pass/, "changed: lib.js; 1 file, +1 -1; take it with");
+    assertIncludes(children[0].system, `git worktree of ${world.project}`, "missing from it: debug.log.");
 
-  const ids = results.map(({ text }) => /, id (\S+)\]/.exec(text)[1]);
-  // All in one message, where a `discard` must not overtake its `apply`.
-  const actions = names.map((name, n) => [control("diff", name), control("apply", ids[n]), control("discard", name)]);
-  const taken = await pi.call(actions.flat());
-  for (const [n, name] of names.entries()) {
-    const [diff, applied, discarded] = taken.results.slice(3 * n);
-    assertIncludes(diff.text, `+exports.${name} = ${bodies[n]};`);
-    assertIncludes(applied.text, "Applied", "lib.js");
-    assertIncludes(discarded.text, "To get it back: git branch");
-  }
-  assert.equal(world.read("lib.js"), library(bodies));
-  assert.equal((await world.start(NODE, ["test.js", ...names]).ended()).stdout, "tests pass\n");
-  assert.deepEqual(users(), before);
-  assert.deepEqual([worktrees(git), git("branch", "--list", "pi-subagent*")], [[], ""]);
-});
+    const ids = results.map(({ text }) => /, id (\S+)\]/.exec(text)[1]);
+    // All in one message, where a `discard` must not overtake its `apply`.
+    const actions = names.map((name, n) => [control("diff", name), control("apply", ids[n]), control("discard", name)]);
+    const taken = await pi.call(actions.flat());
+    for (const [n, name] of names.entries()) {
+      const [diff, applied, discarded] = taken.results.slice(3 * n);
+      assertIncludes(diff.text, `+exports.${name} = ${bodies[n]};`);
+      assertIncludes(applied.text, "Applied", "lib.js");
+      assertIncludes(discarded.text, "To get it back: git branch");
+    }
+    assert.equal(world.read("lib.js"), library(bodies));
+    assert.equal((await world.start(NODE, ["test.js", ...names]).ended()).stdout, "tests pass\n");
+    assert.deepEqual(users(), before);
+    assert.deepEqual([worktrees(git), git("branch", "--list", "pi-subagent*")], [[], ""]);
+  },
+);
 
-sceneOnEachPi(
+sharedScene(
   "a child cannot write to the checkout, its untouched worktree goes, and a resume makes it again",
-  async (world) => {
+  async (world, pi) => {
     const git = repository(world);
     const tracked = world.write("src/tracked.txt", "uncommitted\n");
     symlinkSync(join(world.project, "src/new/file"), join(world.home, "link"));
@@ -147,7 +149,6 @@ sceneOnEachPi(
     const edit = tool("edit", { path: tracked, edits: [{ oldText: "uncommitted", newText: "changed" }] });
     const outside = [write(tracked), write(pathToFileURL(tracked).href), write("~/link"), edit];
 
-    const pi = world.rpc();
     const child = steps([...outside, write("~/elsewhere")], bash("pwd"), echoResult);
     const first = await pi.delegate({ task: "look", agent: "writer", cwd: "src" }, child);
     const [folder] = first.body.split("\n");
@@ -168,20 +169,22 @@ sceneOnEachPi(
   },
 );
 
-scene("a worktree child's own child cannot apply work to the checkout, even when it works there", async (world) => {
-  const git = repository(world);
-  const pi = world.rpc();
-  assertDone(await pi.delegate({ task: "go", agent: "writer" }, steps(bash("echo x > new.txt"), "Written.")));
-  const [{ path }] = worktrees(git);
-  const tools = ["subagent", "subagent_control"];
-  const scripts = {
-    outer: steps(subagent({ task: "inner", cwd: world.project, tools }), echoResult),
-    inner: steps(control("apply", path), echoResult),
-  };
-  const result = await pi.delegate({ task: "outer", agent: "writer", tools }, byTask(scripts));
-  assertIncludes(result.text, "it is for the user to take");
-  assert.equal(git("status", "--porcelain"), "");
-});
+sharedScene(
+  "a worktree child's own child cannot apply work to the checkout, even when it works there",
+  async (world, pi) => {
+    const git = repository(world);
+    assertDone(await pi.delegate({ task: "go", agent: "writer" }, steps(bash("echo x > new.txt"), "Written.")));
+    const [{ path }] = worktrees(git);
+    const tools = ["subagent", "subagent_control"];
+    const scripts = {
+      outer: steps(subagent({ task: "inner", cwd: world.project, tools }), echoResult),
+      inner: steps(control("apply", path), echoResult),
+    };
+    const result = await pi.delegate({ task: "outer", agent: "writer", tools }, byTask(scripts));
+    assertIncludes(result.text, "it is for the user to take");
+    assert.equal(git("status", "--porcelain"), "");
+  },
+);
 
 scene("work survives the death of the parent and prune, and the command line applies it", async (world) => {
   const git = repository(world);
