@@ -44,7 +44,7 @@ fn the_shim_is_found_on_the_path_and_passes_on_a_session_path_with_spaces_and_an
 
     let receipt = Running::start(&mut command).finish().expect_code(0);
     assert!(Path::new(receipt.session()).starts_with(agent));
-    assert_eq!(serde_json::from_str::<Value>(receipt.body()).unwrap()["session"], receipt.session());
+    assert_eq!(serde_json::from_str::<Value>(&receipt.body()).unwrap()["session"], receipt.session());
 }
 
 #[test]
