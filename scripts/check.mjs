@@ -12,8 +12,8 @@ import { stripVTControlCharacters } from "node:util";
 import { NODE, ROOT } from "../tests/support/paths.mjs";
 import { buildDebug, installPackages } from "./toolchain.mjs";
 
-/** Two more than there are cores, since tests also wait. The cap bounds memory: a test may run a dozen Pis. */
-const TESTS_AT_ONCE = Math.min(availableParallelism() + 2, 8);
+/** One more than there are cores, since tests also wait. The cap bounds memory: a test may run a dozen Pis. */
+const TESTS_AT_ONCE = Math.min(availableParallelism() + 1, 8);
 
 const nodeTests = (files) => ({
   command: [NODE, "--test", "--test-reporter=spec", `--test-concurrency=${TESTS_AT_ONCE}`, files],

@@ -85,6 +85,7 @@ scene("a person starts three attempts, and one key takes the winner and drops th
   await terminal.shows(/t take/);
   terminal.press("t", "y");
   await terminal.shows(/-1, applied[\s\S]*discarded|discarded[\s\S]*-1, applied/);
+  await terminal.shows(/Discarded the worktree/);
   assert.equal(world.read("a.txt"), "good\n");
   terminal.press("Escape");
   await terminal.hides(/esc close/);
