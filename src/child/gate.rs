@@ -49,10 +49,9 @@ impl GateFiles {
             is_in_folder || file != named && WildMatch::new(&named.to_string_lossy()).matches(&file.to_string_lossy())
         };
         let covered = written.iter().filter(|file| self.before.keys().any(|named| covers(named, file)));
-        differing
-            .chain(covered)
-            .map(|path| path.strip_prefix(&self.cwd).unwrap_or(path).display().to_string())
-            .collect()
+        // As paths first, since Windows has two spellings of each.
+        let changed: BTreeSet<_> = differing.chain(covered).collect();
+        changed.into_iter().map(|path| path.strip_prefix(&self.cwd).unwrap_or(path).display().to_string()).collect()
     }
 }
 
