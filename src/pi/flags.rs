@@ -3,10 +3,9 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::helper::is_helpers;
 use crate::error::Result;
 use crate::parent::{Flag, PROJECT_FLAG, ParentProgram};
-use crate::store::{AgentDir, expand_home};
+use crate::store::expand_home;
 
 /// Pi's flags whose value is a path or a package.
 const SOURCE_FLAGS: [&str; 3] = ["extension", "skill", "prompt-template"];
@@ -22,8 +21,10 @@ const SHORT_NAMES: [(&str, &str); 5] = [
     ("nc", "no-context-files"),
 ];
 
-/// The arguments that repeat the parent's flags, but for those named in `dropped`.
-pub fn inherited(parent: &ParentProgram, dropped: &[String], agent_dir: &AgentDir) -> Result<Vec<OsString>> {
+/// The arguments that repeat the parent's flags, but for those named in `dropped`. A parent that is itself a child
+/// has a `helper`, which stays behind with the extensions beside it, since each child is given its own.
+pub fn inherited(parent: &ParentProgram, dropped: &[String], helper: Option<&Path>) -> Result<Vec<OsString>> {
+    let is_ours = |source: &str| helper.is_some_and(|helper| helper.parent() == Path::new(source).parent());
     let mut arguments = Vec::new();
     for Flag { name, value } in &parent.flags {
         if is_named(name, dropped) || OWN_FLAGS.contains(&name.as_str()) {
@@ -31,8 +32,7 @@ pub fn inherited(parent: &ParentProgram, dropped: &[String], agent_dir: &AgentDi
         }
         match value {
             None => arguments.push(format!("--{name}").into()),
-            // A parent that is itself a child has our helper, which each child is given anew.
-            Some(source) if name == "extension" && is_helpers(Path::new(source), agent_dir) => {}
+            Some(source) if name == "extension" && is_ours(source) => {}
             Some(source) if SOURCE_FLAGS.contains(&name.as_str()) => {
                 arguments.extend([format!("--{name}").into(), located(source, &parent.start_dir)?]);
             }
@@ -63,7 +63,7 @@ mod tests {
         let flags = flags.iter().map(|(name, value)| Flag { name: (*name).into(), value: value.map(String::from) });
         let parent = ParentProgram { start_dir: "/start".into(), flags: flags.collect(), ..ParentProgram::default() };
         let dropped: Vec<_> = dropped.iter().map(|name| (*name).to_owned()).collect();
-        let arguments = inherited(&parent, &dropped, &AgentDir::at(Path::new("/agent")).unwrap()).unwrap();
+        let arguments = inherited(&parent, &dropped, Some(Path::new("/package/extension/child/helper.ts"))).unwrap();
         arguments.join(" | ".as_ref()).into_string().unwrap()
     }
 
@@ -84,11 +84,15 @@ mod tests {
 
     #[test]
     fn what_we_gave_a_child_is_not_handed_on() {
-        let helper = ("extension", Some("/agent/pi-subagent-host/child-1/child/helper.ts"));
-        let from_a_package = ("extension", Some("/package/extension/child/inherit.ts"));
-        assert_eq!(
-            arguments(&[helper, from_a_package, ("subagent-project", Some("/p")), ("plan", None)], &[]),
-            "--plan"
-        );
+        let helper = ("extension", Some("/package/extension/child/helper.ts"));
+        let inherit = ("extension", Some("/package/extension/child/inherit.ts"));
+        assert_eq!(arguments(&[helper, inherit, ("subagent-project", Some("/p")), ("plan", None)], &[]), "--plan");
+    }
+
+    #[test]
+    fn an_extension_that_is_only_named_like_ours_is_handed_on() {
+        for source in ["/mine/extension/child/helper.ts", "/agent/pi-subagent-host/guard.ts"] {
+            assert_eq!(arguments(&[("extension", Some(source))], &[]), format!("--extension | {source}"));
+        }
     }
 }

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-pub(super) use files::{is_helpers, locate, worker_beside};
+pub(super) use files::{locate, worker_beside};
 
 use crate::worktree::Worktree;
 

@@ -19,6 +19,8 @@ use crate::tree::{REPRIEVE_VARIABLE, Spawn};
 const NO_OTHER_MCP_TOOLS: &str = "mcp__";
 /// Extensions leave out work that only a person's own Pi needs where this is 1.
 const CHILD_VARIABLE: &str = "PI_SUBAGENT_CHILD";
+/// Tells a child that delegates which of its extensions are ours.
+const HELPER_VARIABLE: &str = "PI_SUBAGENT_HELPER";
 /// Node has 4 threads for file work, and each read that blocks for ever takes one from all sessions.
 const FILE_THREADS: (&str, &str) = ("UV_THREADPOOL_SIZE", "256");
 
@@ -54,14 +56,16 @@ impl Launch {
     pub fn new(agent_dir: &AgentDir, config: &Config, parent: &Parent, cwd: &Path) -> Result<Self> {
         let mut command: Vec<OsString> = pi_command(config, parent)?.into_iter().map(OsString::from).collect();
         command.extend(config.offline_children.then(|| "--offline".into()));
+        let helper = helper::locate(agent_dir, parent.process.as_ref().and_then(|it| it.extension_folder.as_deref()))?;
         let key = WorkerKey {
             command,
-            helper: helper::locate(agent_dir, parent.process.as_ref().and_then(|it| it.extension_folder.as_deref()))?,
+            env: environment(agent_dir, parent, &helper),
+            helper,
             parent_cwd: parent.cwd.clone(),
-            env: environment(agent_dir, parent),
             api_keys: parent.api_keys.clone(),
         };
-        let flags = parents_pi(parent).map(|process| flags::inherited(process, &config.drop_flags, agent_dir));
+        let parents_helper = parent.env.get(HELPER_VARIABLE).map(Path::new);
+        let flags = parents_pi(parent).map(|process| flags::inherited(process, &config.drop_flags, parents_helper));
         let mut flags = flags.transpose()?.unwrap_or_default();
         flags.extend((!parent.has_ui()).then(|| "--subagent-no-ui".into()));
         Ok(Self {
@@ -190,11 +194,12 @@ fn with_reprieve(mut env: BTreeMap<String, String>, agent_dir: &AgentDir) -> BTr
     env
 }
 
-fn environment(agent_dir: &AgentDir, parent: &Parent) -> BTreeMap<String, String> {
+fn environment(agent_dir: &AgentDir, parent: &Parent, helper: &Path) -> BTreeMap<String, String> {
     let mut env = parent.env.clone();
     env.insert(DEPTH_VARIABLE.to_owned(), parent.depth().saturating_add(1).to_string());
     // The parent's value may be relative to a folder that is not the child's.
     env.insert(AgentDir::VARIABLE.to_owned(), text(agent_dir.path()));
     env.insert(CHILD_VARIABLE.to_owned(), "1".to_owned());
+    env.insert(HELPER_VARIABLE.to_owned(), text(helper));
     env
 }

@@ -69,12 +69,11 @@ impl Tools {
             fork: (options.inherit_context == Some(true)).then(|| PARENT.to_owned()),
             isolation: options.isolation.filter(|isolation| isolation != "off"),
             cwd: options.cwd,
+            max_turns: options.max_turns,
             ..ChildRequest::default()
         };
         let situation = Arc::new(Situation::load(&self.host, caller.parent.clone()).await?);
-        let mut child = self.plan_child(situation, Task::new(prompt, "task")?, request).await?;
-        let limits = &mut child.plan.limits;
-        limits.max_turns = options.max_turns.filter(|turns| *turns > 0).or(limits.max_turns);
+        let child = self.plan_child(situation, Task::new(prompt, "task")?, request).await?;
         let id = child.id.clone();
         self.in_background(PendingRun::child(child), caller, Starter::Model).await.map(|_| id)
     }

@@ -16,7 +16,7 @@ use crate::child::{ChildRequest, Situation, Task};
 use crate::error::{Error, Result, refusal};
 use crate::store::blocking;
 
-/// The tool's parameters.
+/// The tool's parameters. They are fewer than a request's, since a model may not set its child's limits.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Args {
@@ -82,36 +82,24 @@ impl Tools {
         let member = self.join_batch(invocation);
         let planning = async {
             let situation = Arc::new(Situation::load(&self.host, invocation.caller.parent.clone()).await?);
-            let Args {
-                task,
-                background,
-                label,
-                agent,
-                model,
-                thinking,
-                tools,
-                cwd,
-                timeout_ms,
-                resume,
-                fork,
-                isolation,
-                gate,
-            } = arguments(args)?;
+            let args: Args = arguments(args)?;
             let request = ChildRequest {
-                label,
-                agent,
-                model,
-                thinking,
-                tools,
-                cwd,
-                timeout_ms,
-                resume,
-                fork,
-                isolation,
-                gate,
+                label: args.label,
+                agent: args.agent,
+                model: args.model,
+                thinking: args.thinking,
+                tools: args.tools,
+                cwd: args.cwd,
+                timeout_ms: args.timeout_ms,
+                resume: args.resume,
+                fork: args.fork,
+                isolation: args.isolation,
+                gate: args.gate,
                 ..ChildRequest::default()
             };
-            self.plan_child(situation, Task::new(task, "task")?, request).await.map(|child| (child, background))
+            self.plan_child(situation, Task::new(args.task, "task")?, request)
+                .await
+                .map(|child| (child, args.background))
         };
         let (in_order, planned) = tokio::join!(biased; self.call_order.lock(), invocation.unless_cancelled(planning));
         let (child, is_background) = planned?;

@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use super::context::RunContext;
 use super::handoff::Budget;
-use super::options::{GivenInput, Options};
+use super::options::Options;
 use super::sandbox::Lookup;
 use crate::budget::prefix;
 use crate::error::{Error, FileContext, Result, refusal, refuse};
@@ -79,7 +79,7 @@ fn as_seen_from(project: &Path, path: &Path) -> Option<String> {
 async fn files_read(context: &RunContext, reference: String) -> Result<Value> {
     let session = {
         let live = context.monitor.live();
-        let id = live.refs.resolve(vec![GivenInput::Ref(reference)])?.remove(0).id;
+        let id = live.refs.resolve_one(reference)?.id;
         id.and_then(|id| live.record.agents[id - 1].session.clone())
     };
     let project = context.situation.parent.cwd.clone();
@@ -137,7 +137,7 @@ async fn changes(context: &RunContext, name: &str) -> Result<Value> {
 }
 
 async fn whole_text(context: &RunContext, reference: String) -> Result<Value> {
-    let upstream = context.monitor.live().refs.resolve(vec![GivenInput::Ref(reference)])?.remove(0);
+    let upstream = context.monitor.live().refs.resolve_one(reference)?;
     let path = context.folder.results().join(upstream.result.map_err(|cause| refusal!(NotFound, "{cause}"))?.answer);
     blocking(move || read_text(&path, Bound::Record)).await.map(Value::from)
 }

@@ -76,6 +76,10 @@ impl Refs {
         Ok(resolved)
     }
 
+    pub fn resolve_one(&self, reference: String) -> Result<Upstream> {
+        Ok(self.resolve(vec![GivenInput::Ref(reference)])?.remove(0))
+    }
+
     fn look_up(&self, input: GivenInput) -> Option<Upstream> {
         match input {
             GivenInput::Ref(reference) => self.0.get(&reference).cloned(),

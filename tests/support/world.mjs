@@ -68,8 +68,8 @@ export async function createWorld(t, { prefix = "pi-world-", reusesPath = Boolea
 }
 
 /**
- * Pi caches a compiled extension by its path. An empty folder at the path of an earlier world spares a test's
- * first child from compiling the helper, which costs more than starting Pi.
+ * Pi caches a compiled extension by its path. An empty folder at the path of an earlier world spares a test
+ * from compiling its extensions, and the helper that the command line writes there.
  */
 function firstFreeFolder(prefix) {
   for (let number = 0; ; number++) {

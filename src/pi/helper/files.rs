@@ -35,12 +35,6 @@ pub fn locate(agent_dir: &AgentDir, parents_folder: Option<&Path>) -> Result<Pat
     Ok(folder.join(ENTRY))
 }
 
-/// Whether a Pi has this extension because it is a child.
-pub fn is_helpers(source: &Path, agent_dir: &AgentDir) -> bool {
-    let is_in_a_package = |name| source.ends_with(Path::new("extension/child").join(name));
-    source.starts_with(agent_dir.own()) || ["helper.ts", "inherit.ts"].into_iter().any(is_in_a_package)
-}
-
 /// The extension that makes a Pi a worker, from the same copy as `helper`.
 pub fn worker_beside(helper: &Path) -> PathBuf {
     helper.ancestors().nth(2).unwrap_or(helper).join("worker").join("worker.ts")

@@ -38,11 +38,13 @@ pub fn compile<T>(script: &str, evaluate: impl Fn(String) -> Result<T, Thrown>) 
 /// `None` unless `export const meta` stands at `at`.
 fn without_export(script: &str, at: usize) -> Option<String> {
     let mut rest = &script[at..];
-    for word in ["export ", "const ", "meta"] {
-        rest = rest.trim_start_matches(' ').strip_prefix(word)?;
+    for word in ["export", "const"] {
+        rest = rest.strip_prefix(word)?.strip_prefix(char::is_whitespace)?.trim_start();
     }
-    let width = script.len() - at - rest.len();
-    Some(format!("{}{ASSIGNMENT:width$}{rest}", &script[..at]))
+    let rest = rest.strip_prefix("meta")?;
+    let words = &script[at..script.len() - rest.len()];
+    let (width, line_ends) = (words.len(), String::from_iter(words.matches('\n')));
+    Some(format!("{}{ASSIGNMENT:width$}{line_ends}{rest}", &script[..at]))
 }
 
 impl Thrown {

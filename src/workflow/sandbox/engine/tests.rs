@@ -96,6 +96,8 @@ pub(super) fn assert_fails(script: &str, expected: &str) {
 fn errors_name_the_line_and_column_of_the_script_itself() {
     assert_fails("let a = ;", "at line 1, column 9: let a = ;");
     assert_fails("export const meta = {}; let a = ;", "at line 1, column 33");
+    assert_fails("export\u{a0}const\tmeta = {}; let a = ;", "at line 1, column 33");
+    assert_fails("export\r\nconst meta = {};\nlet a = ;", "at line 3, column 9");
     assert_fails("log(1);\r\nlog('漢字'); let a = ;", "at line 2, column 20");
     assert_fails("if (args) {\n  log(1);\n", "at line 2, column 10, where the script ends");
     assert_fails("await agent('a');\n\nmissing();", "ReferenceError: missing is not defined, at line 3, column 1");
