@@ -395,7 +395,7 @@ export type ToolReply = { texts: Array<string>, details: Details, usage: Usage |
 /**
  * What a script gets in place of the text.
  */
-structured: JsonValue | null, };
+forScript: JsonValue | null, };
 
 export type ToolUse = { id: string, name: string, arguments: JsonValue, };
 

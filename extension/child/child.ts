@@ -17,6 +17,8 @@ export interface Child {
   readonly assignment: Assignment | undefined;
   /** Runs before each task, in the order of registration. A step that throws fails the task. */
   onAssignment(step: AssignmentStep): void;
+  /** Runs when a person steers the child, before Pi has the message. */
+  onPersonsMessage(listener: () => void): void;
   /** Handles `helper::order(name, details)`. Pi answers the host's command when the handler has finished. */
   onOrder<Details>(name: string, handler: OrderHandler<Details>): void;
   /** Sends the host a `HelperReport`. It is also saved in the session file, but the model never sees it. */

@@ -10,6 +10,11 @@ export const REPORT_ENTRY = "pi-subagent-host";
 /** The `customType` of the entry that src/child/fork.rs puts in a fork's session. */
 export const FORK_MARKER = "pi-subagent-host-fork";
 
+interface Head {
+  assignment?: Assignment;
+  isFromPerson?: boolean;
+}
+
 export async function runSteps(
   steps: AssignmentStep[],
   assignment: Assignment,
@@ -22,6 +27,7 @@ export async function runSteps(
 
 export function openEnvelopes(pi: ExtensionAPI): Child {
   const steps: AssignmentStep[] = [];
+  const listeners: (() => void)[] = [];
   const handlers = new Map<string, OrderHandler<never>>();
   let assignment: Assignment | undefined;
 
@@ -37,7 +43,8 @@ export function openEnvelopes(pi: ExtensionAPI): Child {
 
   async function unwrap(text: string, ctx: ExtensionContext): Promise<InputEventResult> {
     const headEnd = text.indexOf("\n");
-    const enclosed: Assignment | null = JSON.parse(text.slice(SEAL.length, headEnd));
+    const { assignment: enclosed, isFromPerson }: Head = JSON.parse(text.slice(SEAL.length, headEnd));
+    if (isFromPerson) for (const listener of listeners) listener();
     if (enclosed) {
       assignment = enclosed;
       if ((await runSteps(steps, enclosed, ctx)) === "refuse") return { action: "handled" };
@@ -77,6 +84,7 @@ export function openEnvelopes(pi: ExtensionAPI): Child {
       return assignment;
     },
     onAssignment: (step) => void steps.push(step),
+    onPersonsMessage: (listener) => void listeners.push(listener),
     onOrder: (name, handler) => void handlers.set(name, handler),
     report,
   };

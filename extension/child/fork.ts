@@ -176,6 +176,8 @@ export function fork(pi: ExtensionAPI, child: Child): void {
     // A source that is a fork itself has the key of its own source.
     const first = session.sessionManager.getBranch().map(markerOf).find(Boolean);
     if (first) setCacheKey(session, first.sourceId);
+    // Codex keeps its WebSockets under that key too, and a source that ends in this worker closes them all.
+    if (first && !first.parentRequest) session.agent.transport = "sse";
     if (seamsOf(session).length === 0 || isFollowing) return;
     followParent(session);
     isFollowing = true;

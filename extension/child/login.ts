@@ -34,7 +34,7 @@ function deferExit(): void {
 
 export function protectLogins(pi: ExtensionAPI, child: Child): void {
   deferExit();
-  // A head start for the probe. The task reports what it finds.
+  // Starts the probe early. The task reports what it finds.
   needLoginLock().catch(() => {});
   child.onAssignment(async (_assignment, { model, modelRegistry }) => {
     if (model && modelRegistry.isUsingOAuth(model)) await needLoginLock();

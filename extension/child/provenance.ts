@@ -5,10 +5,14 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Child } from "./child.ts";
 
 export function provenance(pi: ExtensionAPI, child: Child): void {
-  let isModelsTask = false;
+  /** A person's messages that are not in the conversation yet. */
+  let queued = 0;
+  let isAnsweringPerson = false;
+
+  child.onPersonsMessage(() => queued++);
 
   child.onAssignment((_assignment, { sessionManager }) => {
-    isModelsTask = process.env.PI_SUBAGENT_STARTED_BY === "model";
+    queued = process.env.PI_SUBAGENT_STARTED_BY === "model" ? 0 : 1;
     const header = sessionManager.getHeader();
     const isNew = !sessionManager.getEntries().some(({ type }) => type === "message");
     // Pi writes this very object when the task arrives. No flag or command sets it for a session at a given path.
@@ -17,11 +21,13 @@ export function provenance(pi: ExtensionAPI, child: Child): void {
 
   // Pi tells Copilot that a person wrote any message in the user's role, and each of those is a premium request.
   pi.on("before_provider_headers", ({ headers }, { model }) => {
-    if (isModelsTask && model?.provider === "github-copilot") headers["X-Initiator"] = "agent";
+    if (!isAnsweringPerson && model?.provider === "github-copilot") headers["X-Initiator"] = "agent";
   });
 
-  // A later message may be a person's.
   pi.on("message_end", ({ message }) => {
-    if (message.role === "assistant" && message.stopReason !== "error") isModelsTask = false;
+    if (message.role === "assistant" && message.stopReason !== "error") isAnsweringPerson = false;
+    if (message.role !== "user" || queued === 0) return;
+    queued--;
+    isAnsweringPerson = true;
   });
 }

@@ -22,9 +22,9 @@ function matches(pattern: string, name: string): boolean {
 
 /** Also by other programs' spellings, as `is_meant_by` in src/settings/agents/patterns.rs. */
 function isMeantBy(patterns: string[], tool: string): boolean {
-  const levelled = (text: string): string => text.toLowerCase().replaceAll("-", "_");
+  const levelled = (text: string): string => text.toLowerCase().replace(/[-./:]/g, "_");
   const name = levelled(tool);
-  const spellings = [name, name.replaceAll("_", ""), name.replace(/^mcp__(.*?)__/, "$1_")];
+  const spellings = [name, name.replaceAll("_", ""), name.replaceAll("__", "_"), name.replace(/^mcp__(.*?)__/, "$1_")];
   return patterns.some((pattern) => spellings.some((spelling) => matches(levelled(pattern), spelling)));
 }
 

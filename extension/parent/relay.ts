@@ -77,13 +77,13 @@ export class Relay {
       isSpokenTo: () => !this.#isClosed && this.#steers > 0 && ctx.hasPendingMessages(),
     };
     try {
-      const { texts, details, usage, isError, structured } = await this.#host.request(request, options);
+      const { texts, details, usage, isError, forScript } = await this.#host.request(request, options);
       return {
         content: contentOf(texts),
         details,
         isError,
         usage: usage ?? undefined,
-        structuredContent: structured ?? undefined,
+        structuredContent: forScript ?? undefined,
       };
     } catch (error) {
       throw latest && Object(error).name === HOST_LOST ? new Error(await this.#describeLoss(latest)) : error;
@@ -96,7 +96,7 @@ export class Relay {
     return [ifLost, ...lines].join("\n");
   }
 
-  /** Only a head start. Whatever is wrong, the call itself will say. */
+  /** This only saves time. Whatever is wrong, the call itself will say. */
   async prestart(ctx: ExtensionContext): Promise<void> {
     try {
       await this.#host.request({

@@ -28,9 +28,9 @@ pub struct Glance {
 pub fn glance(found: FoundSession) -> Glance {
     let session = Session::at(&found.path);
     let mut record = RunRecord { active_ms: millis(found.modified), path: Some(found.path), ..RunRecord::default() };
-    let damage = match session.metadata() {
-        Ok(metadata) => {
-            record.worktree = metadata.worktree::<Worktree>().ok().flatten().map(|worktree| worktree.path);
+    let damage = match session.metadata().and_then(|metadata| Ok((metadata.worktree::<Worktree>()?, metadata))) {
+        Ok((worktree, metadata)) => {
+            record.worktree = worktree.map(|worktree| worktree.path);
             record.model = metadata.model.map(|name| one_line(&name, NAME_BYTES));
             record.name = metadata.label.as_ref().map(ToString::to_string).unwrap_or_default();
             (record.label, record.thinking) = (metadata.label, metadata.thinking);
@@ -38,7 +38,7 @@ pub fn glance(found: FoundSession) -> Glance {
             record.project = Some(metadata.cwd);
             None
         }
-        Err(Error::NotFound(_)) => None,
+        Err(Error::NotFound(_)) if !session.metadata_path().exists() => None,
         Err(error) => Some(error),
     };
     let last_run = LastRun::read(&session);
@@ -50,10 +50,11 @@ fn add_last_run(record: &mut RunRecord, last_run: &LastRun) {
     (record.id, record.parent) = (last_run.id.clone(), last_run.workflow.clone());
     record.name = one_line(&last_run.name, NAME_BYTES);
     record.project = Some(last_run.project.clone());
-    (record.tokens, record.cost) = last_run.spent_in_all();
+    (record.tokens, record.cost, record.run_costs) = (0, 0.0, last_run.run_costs());
+    last_run.run_costs().iter().for_each(|run| record.add_cost(run));
+    record.tool_calls = last_run.tool_calls.unwrap_or_default();
     record.elapsed_ms = last_run.elapsed_ms;
     (record.gate_passed, record.size) = (last_run.gate_passed, last_run.size);
-    record.parent_session = Some(last_run.parent_session.clone());
     let stop = if let Some(Outcome::Stopped(stop)) = last_run.outcome { stop.cause() } else { None };
     record.error = stop.or(last_run.error.as_deref().map(|error| one_line(error, ERROR_BYTES)));
 }

@@ -5,7 +5,6 @@
 
 use std::collections::HashSet;
 use std::env;
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
@@ -15,7 +14,7 @@ use super::Catalogue;
 use crate::error::{Result, refusal, refuse};
 use crate::runs::{Detail, Handle, RunRecord};
 use crate::store::sessions::{self, Session};
-use crate::store::{AgentDir, Metadata, expand_home, new_id};
+use crate::store::{AgentDir, Metadata, expand_home, new_id, open_file};
 use crate::text::{Label, one_line, some_of};
 use crate::worktree::Worktree;
 
@@ -230,6 +229,6 @@ fn checkout_of(child: &Metadata) -> PathBuf {
 /// The id that Pi itself gave a session, in its first line.
 fn pi_id(session: &Path) -> Option<String> {
     let mut header = String::new();
-    BufReader::new(File::open(session).ok()?.take(HEADER_BYTES)).read_line(&mut header).ok()?;
+    BufReader::new(open_file(session).ok()?.take(HEADER_BYTES)).read_line(&mut header).ok()?;
     serde_json::from_str::<serde_json::Value>(&header).ok()?["id"].as_str().map(str::to_owned)
 }

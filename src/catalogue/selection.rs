@@ -49,12 +49,26 @@ pub struct Recent(pub Vec<RunRecord>);
 impl Recent {
     /// Dollars, of the runs that this session started. Those in `live` count as they are there.
     pub fn cost_of_session(&self, session: &str, live: &[RunRecord]) -> f64 {
+        let is_stored = |id: &str| live.iter().all(|live| live.id != id);
         let started_it = |run: &&RunRecord| {
-            let of_workflow = run.script.as_ref().and_then(|script| script.parent_session.as_deref());
-            of_workflow.or(run.parent_session.as_deref()) == Some(session)
+            run.script.as_ref().is_some_and(|script| script.parent_session.as_deref() == Some(session))
         };
-        let stored = self.0.iter().filter(started_it).filter(|run| live.iter().all(|live| live.path != run.path));
-        stored.chain(live).fold(0.0, |sum, run| sum + run.cost)
+        let workflows = self.0.iter().filter(started_it).filter(|run| is_stored(&run.id));
+        // A workflow's own cost includes that of its calls, which have a slash in their id.
+        let children = self.0.iter().flat_map(|child| &child.run_costs);
+        let children =
+            children.filter(|run| run.parent_session == session && !run.id.contains('/') && is_stored(&run.id));
+        workflows.chain(live).map(|run| run.cost).chain(children.map(|run| run.cost)).fold(0.0, |sum, cost| sum + cost)
+    }
+
+    /// Adds what a child that has been resumed used before, as its row will have once it is stored.
+    pub fn add_earlier_runs(&self, live: &mut RunRecord) {
+        let (id, stored) = (live.id.clone(), self.0.iter().find(|stored| stored.path == live.path));
+        stored
+            .iter()
+            .flat_map(|stored| &stored.run_costs)
+            .filter(|run| run.id != id)
+            .for_each(|run| live.add_cost(run));
     }
 }
 

@@ -126,6 +126,42 @@ fn a_run_that_cannot_be_read_is_listed_as_damaged_and_hides_no_other() {
 }
 
 #[test]
+fn metadata_that_a_resume_would_refuse_is_damage() {
+    let scratch = Scratch::new();
+    for text in ["", r#"{"version":2,"cwd":"/","tools":[],"worktree":1}"#] {
+        fs::write(scratch.recorded("task", json!({})).metadata_path(), text).unwrap();
+    }
+    assert_eq!(scratch.with_status(Status::Damaged).len(), 2);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_pipe_in_the_place_of_a_file_is_damage_and_holds_nothing_up() {
+    let scratch = Scratch::new();
+    let pipes = [scratch.recorded("task", json!({})).metadata_path(), scratch.workflow("wf_000000000000").join("lock")];
+    assert!(std::process::Command::new("mkfifo").args(pipes).status().unwrap().success());
+    assert_eq!(scratch.with_status(Status::Damaged), ["task"]);
+    assert_eq!(scratch.catalogue().workflows(Detail::Summary).unwrap().next().unwrap().status, Status::Damaged);
+}
+
+#[test]
+fn each_run_of_a_child_counts_once_and_for_the_session_that_started_it() {
+    let scratch = Scratch::new();
+    let run = |id, parent, cost| json!({ "id": id, "parentSession": parent, "tokens": 0, "cost": cost });
+    let runs = [run("wf_000000000000/1", "ours", 1.0), run("a", "theirs", 2.0), run("b", "ours", 4.0)];
+    let mut last_run = run("c", "ours", 8.0);
+    last_run["earlier"] = json!({ "tokens": 0, "cost": 7, "runs": runs });
+    let path = Some(scratch.recorded("task", last_run).path().to_owned());
+    let recent = scratch.catalogue().recent(Path::new("/here"));
+    assert_eq!(["ours", "theirs"].map(|session| recent.cost_of_session(session, &[])), [12.0, 2.0]);
+
+    let mut live = [RunRecord { id: "c".into(), path, cost: 16.0, ..RunRecord::default() }];
+    assert_eq!(recent.cost_of_session("ours", &live), 20.0);
+    recent.add_earlier_runs(&mut live[0]);
+    assert_eq!(live[0].cost, 23.0);
+}
+
+#[test]
 fn filters_by_project_and_cost_combine() {
     let scratch = Scratch::new();
     scratch.recorded("cheap", json!({ "cost": 0.01 }));

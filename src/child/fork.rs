@@ -7,7 +7,6 @@ mod head_start;
 mod lineage;
 mod unsaved;
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 use std::sync::Arc;
@@ -25,7 +24,7 @@ use crate::model::Model;
 use crate::parent::{Parent, TranscriptSource};
 use crate::settings::policy::Choice;
 use crate::store::sessions::Session;
-use crate::store::{blocking, new_id, write_atomic};
+use crate::store::{blocking, new_id, open_file, write_atomic};
 
 /// The `customType` of the entry that ends the copied part.
 const MARKER: &str = "pi-subagent-host-fork";
@@ -81,10 +80,15 @@ impl Fork {
     }
 
     /// `None` on the parent's own model, where the parent's last request has filled the cache.
-    pub(super) fn uncached_prefix(&self, model: Option<String>, tools: &[String]) -> Option<Prefix> {
+    pub(super) fn uncached_prefix(
+        &self,
+        leaf: Option<String>,
+        model: Option<String>,
+        tools: &[String],
+    ) -> Option<Prefix> {
         let is_cached = self.parent_request.as_ref().is_some_and(|request| request["model"] == json!(model));
         let source = self.source_file().map(Path::to_owned);
-        (!is_cached).then(|| Prefix { source, leaf: self.leaf.clone(), model, tools: tools.to_vec() })
+        (!is_cached).then(|| Prefix { source, leaf, model, tools: tools.to_vec() })
     }
 
     fn source_file(&self) -> Option<&Path> {
@@ -116,12 +120,12 @@ impl Fork {
         .await
     }
 
-    /// Makes `session` the copy. It must be there before a child opens it.
-    pub async fn write(&self, session: &Session, cwd: &Path) -> Result<()> {
+    /// Makes `session` the copy, which must be there before a child opens it. Gives the last entry that it copied.
+    pub async fn write(&self, session: &Session, cwd: &Path) -> Result<Option<String>> {
         let (fork, path, cwd) = (self.clone(), session.path().to_owned(), cwd.to_owned());
         blocking(move || match &fork.source {
             TranscriptSource::File(source) => {
-                let file = File::open(source).during("read", source)?;
+                let file = open_file(source).during("read", source)?;
                 let branch = Lineage::find(BufReader::new(file), fork.leaf.as_deref()).during("fork", source)?;
                 fork.write_copy(branch, &path, &cwd)
             }
@@ -134,7 +138,8 @@ impl Fork {
         .await
     }
 
-    fn write_copy(&self, branch: Lineage<impl BufRead + Seek>, path: &Path, cwd: &Path) -> Result<()> {
+    fn write_copy(&self, branch: Lineage<impl BufRead + Seek>, path: &Path, cwd: &Path) -> Result<Option<String>> {
+        let leaf = branch.leaf.clone();
         let now = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
         let marker = line(&json!({
             "type": "custom",
@@ -155,7 +160,7 @@ impl Fork {
         if let Some(source) = self.source_file() {
             header["parentSession"] = source.to_string_lossy().into();
         }
-        write_atomic(path, line(&header).as_bytes().chain(branch).chain(marker.as_bytes()))
+        write_atomic(path, line(&header).as_bytes().chain(branch).chain(marker.as_bytes())).map(|()| leaf)
     }
 }
 

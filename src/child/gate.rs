@@ -1,12 +1,13 @@
 //! Whether a child changed the check that it is judged by.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use wildmatch::WildMatch;
+
+use crate::store::open_file;
 
 const MAX_WORDS: usize = 64;
 /// A larger file is compared by its start and its length.
@@ -58,7 +59,7 @@ impl GateFiles {
 fn contents(path: &Path) -> Option<Vec<u8>> {
     let length = path.metadata().ok().filter(|it| it.is_file())?.len();
     let mut digest = Sha256::new_with_prefix(length.to_le_bytes());
-    io::copy(&mut io::Read::take(File::open(path).ok()?, COMPARED_BYTES), &mut digest).ok()?;
+    io::copy(&mut io::Read::take(open_file(path).ok()?, COMPARED_BYTES), &mut digest).ok()?;
     Some(digest.finalize().to_vec())
 }
 

@@ -6,8 +6,8 @@ use std::sync::Once;
 
 use tokio_util::sync::CancellationToken;
 
-use super::host::Situation;
 use super::plan::Plan;
+use super::situation::Situation;
 use crate::error::Result;
 use crate::runs::Handle;
 use crate::store::blocking;

@@ -9,9 +9,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
-use crate::runs::{Handle, Outcome, State};
+use crate::runs::{Handle, Outcome, RunCost, State};
 use crate::store::sessions::Session;
 use crate::store::{Bound, blocking, read_json, write_unsynced};
+use crate::text::Label;
 use crate::usage::{Cost, Usage};
 use crate::worktree::Size;
 
@@ -36,6 +37,8 @@ pub struct LastRun {
     pub outcome: Option<Outcome>,
     pub error: Option<String>,
     pub elapsed_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_calls: Option<u32>,
     pub tokens: u64,
     pub cost: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,10 +51,19 @@ pub struct LastRun {
 }
 
 /// What the earlier runs of a session used.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 struct Spent {
     tokens: u64,
     cost: f64,
+    /// A file may have the sums alone.
+    runs: Option<Vec<RunCost>>,
+}
+
+impl Spent {
+    fn of(runs: Vec<RunCost>) -> Self {
+        let tokens = runs.iter().map(|run| run.tokens).fold(0, u64::saturating_add);
+        Self { tokens, cost: runs.iter().map(|run| run.cost).sum(), runs: Some(runs) }
+    }
 }
 
 impl LastRun {
@@ -60,14 +72,23 @@ impl LastRun {
         read_json(&session.last_run_path(), Bound::Record).ok()?
     }
 
-    /// Tokens and dollars, of all the session's runs.
-    pub fn spent_in_all(&self) -> (u64, f64) {
-        let earlier = self.earlier.unwrap_or(Spent { tokens: 0, cost: 0.0 });
-        (self.tokens.saturating_add(earlier.tokens), self.cost + earlier.cost)
+    /// A session keeps its name until it is given another label.
+    pub(super) fn name_under(&self, label: Option<&Label>) -> Option<String> {
+        Some(self.name.clone()).filter(|name| label.is_none_or(|label| *label == name.clone().into()))
     }
 
-    pub fn usage(&self) -> Usage {
-        Usage { total_tokens: self.tokens, cost: Cost { total: self.cost, ..Cost::default() }, ..Usage::default() }
+    /// Of all the session's runs, oldest first.
+    pub fn run_costs(&self) -> Vec<RunCost> {
+        let run = |id, tokens, cost| RunCost { id, parent_session: self.parent_session.clone(), tokens, cost };
+        let listed = |Spent { tokens, cost, runs }| runs.unwrap_or_else(|| vec![run(String::new(), tokens, cost)]);
+        let earlier = self.earlier.clone().into_iter().flat_map(listed);
+        earlier.chain([run(self.id.clone(), self.tokens, self.cost)]).collect()
+    }
+
+    /// Nothing, if that was no run of this session.
+    pub fn usage_of(&self, id: &str) -> Usage {
+        let Some(run) = self.run_costs().into_iter().find(|run| run.id == id) else { return Usage::default() };
+        Usage { total_tokens: run.tokens, cost: Cost { total: run.cost, ..Cost::default() }, ..Usage::default() }
     }
 }
 
@@ -84,12 +105,9 @@ impl Recorder {
     /// Only with the session's lock. Blocks.
     pub fn begin(run: Handle, session: Session, project: PathBuf, parent_session: String) -> Self {
         let (record, earlier) = (run.record(), LastRun::read(&session));
-        // A session keeps its name until it is given another label.
-        let is_same =
-            |earlier: &&LastRun| record.label.as_ref().is_none_or(|label| *label == earlier.name.clone().into());
         let last_run = LastRun {
             version: VERSION,
-            name: earlier.as_ref().filter(is_same).map_or(record.name.clone(), |earlier| earlier.name.clone()),
+            name: earlier.as_ref().and_then(|it| it.name_under(record.label.as_ref())).unwrap_or(record.name),
             id: record.id,
             workflow: record.parent,
             project,
@@ -98,11 +116,12 @@ impl Recorder {
             outcome: None,
             error: None,
             elapsed_ms: 0,
+            tool_calls: None,
             tokens: 0,
             cost: 0.0,
             gate_passed: None,
             size: None,
-            earlier: earlier.map(|earlier| earlier.spent_in_all()).map(|(tokens, cost)| Spent { tokens, cost }),
+            earlier: earlier.map(|earlier| Spent::of(earlier.run_costs())),
         };
         let recorder = Self { run, session, last_run: Arc::new(Mutex::new(last_run)) };
         recorder.write();
@@ -110,11 +129,12 @@ impl Recorder {
     }
 
     pub async fn follow(&self) -> Infallible {
-        let mut written = 0;
+        let mut written = (0, 0);
         loop {
             sleep(WRITE_INTERVAL).await;
-            let (tokens, recorder) = (self.run.record().tokens, self.clone());
-            if mem::replace(&mut written, tokens) != tokens {
+            let (record, recorder) = (self.run.record(), self.clone());
+            let now = (record.tokens, record.tool_calls);
+            if mem::replace(&mut written, now) != now {
                 blocking(move || recorder.write()).await;
             }
         }
@@ -134,6 +154,7 @@ impl Recorder {
         let (record, state) = (self.run.record(), self.run.live_state().state);
         last_run.outcome = if let State::Ended(outcome) = state { Some(outcome) } else { None };
         (last_run.elapsed_ms, last_run.tokens, last_run.cost) = (record.elapsed_ms, record.tokens, record.cost);
+        last_run.tool_calls = Some(record.tool_calls);
         let json = serde_json::to_vec(&*last_run).unwrap_or_default();
         if let Err(error) = write_unsynced(&self.session.last_run_path(), json.as_slice()) {
             tracing::warn!(%error, "a run's state was not saved for listings");
@@ -152,5 +173,14 @@ mod tests {
         let last_run: LastRun = serde_json::from_str(fixture).unwrap();
         assert_eq!(last_run.outcome, Some(Outcome::Stopped(Stop::Limit(Limit::Turns(3)))));
         assert_eq!(serde_json::to_string(&last_run).unwrap(), fixture);
+    }
+
+    #[test]
+    fn each_earlier_run_keeps_its_cost_and_its_parent() {
+        let fixture = include_str!("../../fixtures/last-run-1-resumed.json").trim();
+        let last_run: LastRun = serde_json::from_str(fixture).unwrap();
+        assert_eq!(serde_json::to_string(&last_run).unwrap(), fixture);
+        assert_eq!(last_run.usage_of("wf_0123456789ab/2").cost.total, 0.25);
+        assert_eq!(Vec::from_iter(last_run.run_costs().into_iter().map(|run| run.parent_session)), ["parent", "other"]);
     }
 }

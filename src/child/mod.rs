@@ -2,7 +2,8 @@
 //!
 //! A [`ChildRequest`] becomes a [`Plan`] or is refused; nothing has started by then. [`run`] gives the
 //! plan a child and never fails: whatever happens is a [`ChildResult`]. Without its answer that is an [`Ending`],
-//! which a ledger can store. A [`Receipt`] is the two, cut to a share of the parent's context. Workflows use the same plan and the same run.
+//! which a ledger can store. A [`Receipt`] is the two, cut to a share of the parent's context.
+//! Workflows use the same plan and the same run.
 
 mod announcements;
 mod assignment;
@@ -19,16 +20,18 @@ pub mod plan;
 mod receipt;
 mod result;
 mod run;
+mod situation;
 pub mod structured;
 #[cfg(test)]
 pub mod testing;
 
 pub use announcements::Milestone;
 pub use batch::{Batch, BatchMember};
-pub use host::{Host, Question, Situation};
+pub use host::{Host, Question};
 pub use last_run::LastRun;
 pub use plan::{ChildRequest, Plan, Task, offer};
 pub use receipt::{Ending, Receipt};
 pub use result::ChildResult;
 pub use run::{Job, delegate, run};
+pub use situation::Situation;
 pub use structured::Structured;

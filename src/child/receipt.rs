@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::ChildResult;
+use super::last_run::LastRun;
 use crate::budget::{Claim, Excerpt, Keep, MARKER_BYTES, TextLimit};
 use crate::error::{Error, Result};
 use crate::runs::{Outcome, Stats, Status, StatusLine, Stop};
@@ -60,6 +61,17 @@ impl Ending {
     pub fn lose_answer(&mut self, error: &Error) {
         self.stats.status = Status::Failed;
         self.error = Some(format!("{error}. The answer is in the child session."));
+    }
+
+    /// For a run whose host died before it could store more than its start. Blocks.
+    pub fn catch_up(&mut self, id: &str) {
+        let Some(last_run) = self.session.as_ref().and_then(|path| LastRun::read(&Session::at(path))) else { return };
+        self.usage = last_run.usage_of(id);
+        (self.stats.tokens, self.stats.cost) = (self.usage.total_tokens, self.usage.cost.total);
+        if last_run.id == id {
+            (self.stats.elapsed_ms, self.stats.tool_calls) =
+                (last_run.elapsed_ms, last_run.tool_calls.unwrap_or_default());
+        }
     }
 
     /// For a run that nobody asked to stop.

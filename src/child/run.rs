@@ -3,7 +3,7 @@
 //! 1. Wait for admission.
 //! 2. Lock the session, and make the worktree and the fork if the plan has them.
 //! 3. Open a child, and save what a resume needs.
-//! 4. Hold the conversation.
+//! 4. Give it its task, and converse until the run has an outcome.
 //! 5. Close the child, see to the worktree, and end the run.
 
 use std::mem;
@@ -12,14 +12,14 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::assignment::assignment;
-use super::conversation::{self, Pausable, Terms, notes};
-use super::host::Situation;
+use super::conversation::{Pausable, Terms, converse, notes};
 use super::isolation::Isolated;
 use super::last_run::Recorder;
 use super::permission_rules;
 use super::plan::{Origin, Plan, Task};
 use super::receipt::Ending;
 use super::result::ChildResult;
+use super::situation::Situation;
 use super::structured::Structured;
 use crate::error::Result;
 use crate::model::Model;
@@ -148,13 +148,14 @@ impl<'a> Delegation<'a> {
         let permission_rules = permission_rules::settle(&self.situation.host.agent_dir, &mut self.job.plan).await;
         let (situation, run, plan) = (self.situation, self.run, &self.job.plan);
         let workflow = run.parent().map(|workflow| workflow.id());
+        let mut copied_leaf = None;
         if let Some(fork) = &plan.fork {
             fork.share_fate_of_source(&situation.host.unsaved, &plan.session, &situation.parent, workflow).await?;
-            fork.write(&plan.session, &plan.cwd).await?;
+            copied_leaf = fork.write(&plan.session, &plan.cwd).await?;
         }
         let session = plan.session.path().to_owned();
         let wanted = Opening { launch: &plan.launch, session: session.clone(), is_in_workflow: workflow.is_some() };
-        let mut child = situation.host.children.open(wanted, &self.cancel).await?;
+        let mut child = situation.host.sessions.open(wanted, &self.cancel).await?;
 
         let profile = child.profile();
         let model = profile.model.as_ref();
@@ -191,7 +192,7 @@ impl<'a> Delegation<'a> {
                 self.cancel.run_until_cancelled(situation.host.command_keys.of(provider)).await.flatten();
         }
         if let Some(fork) = &plan.fork
-            && let Some(prefix) = fork.uncached_prefix(model.map(Model::name), &plan.tools.active)
+            && let Some(prefix) = fork.uncached_prefix(copied_leaf, model.map(Model::name), &plan.tools.active)
         {
             self.cancel.run_until_cancelled(situation.host.head_starts.wait_for_first(prefix, run.handle())).await;
         }
@@ -214,7 +215,7 @@ impl<'a> Delegation<'a> {
             gate: plan.gate.clone(),
         };
         let mut result = tokio::select! {
-            result = conversation::hold(&situation.config, situation.person(), run, &mut *child, terms, assignment, task) => result,
+            result = converse(&situation.config, situation.person(), run, &mut *child, terms, assignment, task) => result,
             never = plan.session.keep_private() => match never {},
             never = recorder.follow() => match never {},
         };
@@ -225,7 +226,7 @@ impl<'a> Delegation<'a> {
 
     /// Returns the metadata of a session that is being resumed.
     async fn lock_session(&mut self) -> Result<Option<Metadata>> {
-        if let Origin::Resumed { lock, metadata } = mem::replace(&mut self.job.plan.origin, Origin::New) {
+        if let Origin::Resumed { lock, metadata, .. } = mem::replace(&mut self.job.plan.origin, Origin::New) {
             self.lock = Some(lock);
             return Ok(Some(*metadata));
         }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::host::{Host, Situation};
+use super::host::Host;
+use super::situation::Situation;
 use crate::parent::Parent;
 use crate::pi::fake::{Fake, Reply, Request};
 use crate::settings::config::Config;

@@ -12,7 +12,7 @@ use super::{progress, stdin};
 use crate::child::{ChildRequest, Task};
 use crate::error::{Result, refusal};
 use crate::run_result::RunResult;
-use crate::store::{blocking, read_edited_json};
+use crate::store::{blocking, parse_edited_json, read_given};
 use crate::tools::{PendingRun, subagent};
 
 #[derive(clap::Args)]
@@ -120,7 +120,9 @@ fn read_schema(given: &str) -> Result<Value> {
     if given.trim_start().starts_with('{') {
         return serde_json::from_str(given).map_err(|error| refusal!(Invalid, "--schema is not JSON: {error}."));
     }
-    read_edited_json(Path::new(given))?
+    let path = Path::new(given);
+    read_given(path)?
+        .map_or(Ok(None), |text| parse_edited_json(&text, path))?
         .ok_or_else(|| refusal!(NotFound, "There is no schema at {given}. Give a file, or the JSON itself."))
 }
 

@@ -3,11 +3,9 @@
 use std::sync::Arc;
 
 use super::ledger::{Ledger, LedgerEntry};
-use crate::child::{Ending, LastRun, Receipt, isolation};
+use crate::child::{Ending, Receipt, isolation};
 use crate::run_result::RunResult;
-use crate::runs::Stats;
 use crate::settings::config::Config;
-use crate::store::sessions::Session;
 use crate::store::{AgentDir, Answer, blocking};
 
 impl RunResult {
@@ -23,16 +21,7 @@ impl RunResult {
         }
         blocking(move || {
             if has_lost_its_host {
-                let last_run = ending.session.as_ref().and_then(|session| LastRun::read(&Session::at(session)));
-                if let Some(last_run) = last_run.filter(|last_run| last_run.id == id) {
-                    ending.usage = last_run.usage();
-                    ending.stats = Stats {
-                        elapsed_ms: last_run.elapsed_ms,
-                        tokens: last_run.tokens,
-                        cost: last_run.cost,
-                        ..ending.stats
-                    };
-                }
+                ending.catch_up(&id);
                 ending.interrupt();
             }
             let answer = ledger.answer(&id).unwrap_or_else(|error| {

@@ -6,7 +6,7 @@ use super::handover::Deliveries;
 use super::ledger::{LedgerEntry, Stage};
 use crate::catalogue::Catalogue;
 use crate::error::Result;
-use crate::runs::{Detail, Outcome, Pace, Registry, RunRecord, Stats, Tally};
+use crate::runs::{Detail, Pace, Registry, RunRecord, Stats, Tally};
 use crate::text::counted;
 
 /// A long session has had more runs than its model needs to hear of again.
@@ -34,14 +34,14 @@ pub fn status_of(ids: &[String], deliveries: &Deliveries, runs: &Registry) -> St
 
 fn line(record: &LedgerEntry, deliveries: &Deliveries, runs: &Registry) -> String {
     let (id, live) = (&record.id, runs.find_running(&record.id).map(|run| run.record()));
-    let state = match &record.child {
-        Some(ending) => {
+    let state = match record.child.clone() {
+        Some(mut ending) => {
             let label = ending.label.as_ref().map(|label| format!(" label={label}")).unwrap_or_default();
-            let mut stats = live.as_ref().map_or_else(|| ending.stats.clone(), RunRecord::stats);
             if record.has_lost_its_host() {
-                stats.status = Outcome::HOST_DIED.status();
+                ending.catch_up(id);
+                ending.interrupt();
             }
-            format!("{label} {}", of_child(&stats))
+            format!("{label} {}", of_child(&live.as_ref().map_or(ending.stats, RunRecord::stats)))
         }
         None => match Catalogue::new(&deliveries.agent_dir, runs).workflow(id, Detail::Summary) {
             Ok(run) => of_workflow(&run),

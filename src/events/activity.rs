@@ -21,6 +21,8 @@ pub struct Activity {
     pub head: Vec<u8>,
     /// The end of the message that is being streamed, which is in no transcript yet. It may begin inside a character.
     pub draft: Vec<u8>,
+    /// Whether the model has begun any reply, be it with text, thinking or a tool call.
+    pub has_streamed: bool,
     pub tool: Option<String>,
     pub tool_calls: u32,
     pub retry: Option<String>,

@@ -172,6 +172,10 @@ impl<T: TextStore> Collector<T> {
         let mut unread = start;
         self.line = match judge(&start[..start.len().min(PREFIX_BYTES)]) {
             LineKind::Skip => Line::Skipped,
+            LineKind::OtherDelta => {
+                self.activity.has_streamed = true;
+                Line::Skipped
+            }
             LineKind::Scan => {
                 let head_bytes = self.progress_bytes.max(self.event_bytes.min(64 * 1024));
                 self.line_text = LineText::keeping(head_bytes);
@@ -187,6 +191,7 @@ impl<T: TextStore> Collector<T> {
     }
 
     fn enter_block(&mut self, block: u32) {
+        self.activity.has_streamed = true;
         match self.delta_block.replace(block) {
             None => self.activity.head.clear(),
             Some(previous) if previous != block => self.deltas.push(b'\n'),

@@ -16,6 +16,8 @@ static INNER_TYPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(br#""assistan
 pub enum LineKind {
     Skip,
     Scan,
+    /// A piece of a reply that is not its text.
+    OtherDelta,
     /// Answer text, whose string begins at this offset. Most lines of a run are these.
     TextDelta {
         at: usize,
@@ -60,7 +62,7 @@ pub fn judge(start: &[u8]) -> LineKind {
 fn judge_update(start: &[u8]) -> Option<LineKind> {
     let inner = &start[INNER_TYPE.find(start)? + INNER_TYPE.needle().len()..];
     let Some(fields) = inner.strip_prefix(br#"text_delta""#) else {
-        return inner.contains(&b'"').then_some(LineKind::Skip);
+        return inner.contains(&b'"').then_some(LineKind::OtherDelta);
     };
     let index = fields.strip_prefix(br#","contentIndex":"#)?;
     let (digits, rest) = index.split_at(index.iter().position(|byte| !byte.is_ascii_digit())?);

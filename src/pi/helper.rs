@@ -83,7 +83,7 @@ pub(super) fn order(name: &str, details: impl Serialize) -> Value {
     json!({ "type": "prompt", "message": format!("{SEAL}!{}", json!([name, details])) })
 }
 
-/// With no assignment, the one in force stays.
-pub(super) fn envelope(assignment: Option<&Assignment>, text: &str) -> String {
-    format!("{SEAL}{}\n{text}{SEAL}", json!(assignment))
+/// Unless `head` has an assignment, the one in force stays.
+pub(super) fn envelope(head: &Value, text: &str) -> String {
+    format!("{SEAL}{head}\n{text}{SEAL}")
 }

@@ -6,7 +6,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `session` | The interface: [`ChildSession`] and its [`SessionSource`] |
-//! | `pool` | The real provider: workers, each with one session or many. `pool_settings` says what the config allows |
+//! | `pool` | The real source: workers, each with one session or many. `pool_settings` says what the config allows |
 //! | `channel` | The way to a session, in a worker of either kind |
 //! | `start`, `process`, `rpc` | A Pi: its start, its tree and pipes, and its protocol |
 //! | `examine` | Questions to a Pi that gets no task |

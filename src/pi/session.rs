@@ -20,7 +20,7 @@ pub trait SessionSource: Send + Sync {
     async fn open(&self, wanted: Opening<'_>, cancel: &CancellationToken) -> Result<Box<dyn ChildSession>, Failure>;
 
     /// A hint that a call like this is on its way. No more than `room` such calls could start now.
-    fn prepare(&self, _launch: Launch, _room: usize) {}
+    fn prestart(&self, _launch: Launch, _room: usize) {}
 
     /// The calls that were hinted at have all been made, or never will be.
     fn release_unused(&self) {}
@@ -110,7 +110,10 @@ pub enum ChildCommand {
         text: String,
     },
     /// For the model: at once if the child is idle, else before its next request.
-    Message(String),
+    Message {
+        text: String,
+        is_from_person: bool,
+    },
     Order(Order),
     /// Does nothing. By its response, whatever the child began before it has shown itself.
     Ping,
@@ -141,12 +144,17 @@ pub enum Order {
 }
 
 impl ChildCommand {
+    /// One of our own.
+    pub fn message(text: String) -> Self {
+        Self::Message { text, is_from_person: false }
+    }
+
     /// In Pi's RPC protocol.
     pub(super) fn to_rpc(&self, id: &str) -> Value {
-        let prompt = |assignment, text| json!({ "type": "prompt", "message": helper::envelope(assignment, text), "streamingBehavior": "steer" });
+        let prompt = |head, text| json!({ "type": "prompt", "message": helper::envelope(&head, text), "streamingBehavior": "steer" });
         let mut command = match self {
-            Self::Task { assignment, text } => prompt(Some(assignment), text),
-            Self::Message(text) => prompt(None, text),
+            Self::Task { assignment, text } => prompt(json!({ "assignment": assignment }), text),
+            Self::Message { text, is_from_person } => prompt(json!({ "isFromPerson": is_from_person }), text),
             Self::Order(Order::Pace) => helper::order("pace", ()),
             Self::Order(Order::Permit) => helper::order("permit", ()),
             Self::Order(Order::MayRetry(verdict)) => helper::order("mayRetry", verdict),

@@ -19,7 +19,7 @@ mod stats;
 mod status_line;
 
 pub use handle::{Describe, Detail, Handle, Kind, NewRun};
-pub use record::{Coverage, Pace, Phase, RunRecord, ScriptRun, Tally};
+pub use record::{Coverage, Pace, Phase, RunCost, RunRecord, ScriptRun, Tally};
 pub use registry::{Registry, Run};
 pub use reset::Reset;
 pub use state::{Actor, Limit, Outcome, State, Status, Stop, Waiter};

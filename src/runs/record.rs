@@ -68,9 +68,9 @@ pub struct RunRecord {
     pub gate_passed: Option<bool>,
     #[serde(skip)]
     pub size: Option<Size>,
-    /// The id of the session that started a stored child.
+    /// Of a stored child, which each resume runs again.
     #[serde(skip)]
-    pub parent_session: Option<String>,
+    pub run_costs: Vec<RunCost>,
     /// These two are of a workflow's child.
     pub phase: Option<String>,
     pub inputs: Option<Coverage>,
@@ -78,6 +78,17 @@ pub struct RunRecord {
     pub phases: Option<Vec<Phase>>,
     #[serde(skip)]
     pub script: Option<Box<ScriptRun>>,
+}
+
+/// What one run of a child's session used. Last runs store it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunCost {
+    pub id: String,
+    /// The id of the parent's session.
+    pub parent_session: String,
+    pub tokens: u64,
+    pub cost: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -170,6 +181,10 @@ impl RunRecord {
             Some(Pace::Paused) => "paused",
         }
         .to_owned()
+    }
+
+    pub fn add_cost(&mut self, run: &RunCost) {
+        (self.tokens, self.cost) = (self.tokens.saturating_add(run.tokens), self.cost + run.cost);
     }
 
     /// Empty for a child.

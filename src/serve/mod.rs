@@ -106,7 +106,7 @@ async fn attend(
             () = server.dialogs.relay(asked, &server.outbox) => Ok(()),
             () = news::of_wanted_keys(tools.host.command_keys.requests(), &server.outbox) => Ok(()),
             () = news::of_children(announcements, &server.outbox) => Ok(()),
-            never = news::of_endings(tools, &server.outbox) => match never {},
+            never = news::of_ended_runs(tools, &server.outbox) => match never {},
             never = news::of_live_runs(&tools.host, &server.outbox), if wants_live_view => match never {},
         };
         tokio::join!(biased; tools.pi_has_gone(), server.cancel_requests());

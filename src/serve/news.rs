@@ -35,11 +35,11 @@ pub async fn of_progress(id: u64, mut awaited: watch::Receiver<Option<Handle>>, 
     }
 }
 
-pub async fn of_endings(tools: &Tools, outbox: &Outbox) -> Infallible {
-    let mut told = tools.background_endings();
+pub async fn of_ended_runs(tools: &Tools, outbox: &Outbox) -> Infallible {
+    let mut told = tools.ended_so_far();
     loop {
-        tools.gather_endings(told).await;
-        told = tools.background_endings();
+        tools.gather_ended(told).await;
+        told = tools.ended_so_far();
         outbox.send(Outbound::ResultWaiting).await;
     }
 }

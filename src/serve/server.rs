@@ -102,7 +102,7 @@ impl Server {
             Request::Farewell => reply(tools.farewell()),
             Request::Ping => reply(()),
             Request::Reminder => reply(tools.reminder()),
-            Request::Prestart { parent } => reply(Situation::load(&tools.host, parent).await?.prepare_child().await?),
+            Request::Prestart { parent } => reply(Situation::load(&tools.host, parent).await?.prestart().await?),
             Request::TurnEnded => {
                 tools.end_turn();
                 reply(())

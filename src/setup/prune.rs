@@ -5,7 +5,7 @@
 //! cannot be examined. A folder's locks are held while it is deleted, so a resume cannot slip in.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -15,7 +15,7 @@ use walkdir::WalkDir;
 use crate::delivery;
 use crate::error::{Error, FileContext, Result};
 use crate::store::sessions::{self, Session};
-use crate::store::{AgentDir, Bound, Lock, is_absent};
+use crate::store::{AgentDir, Bound, Lock, is_absent, open_file};
 use crate::workflow::Folder;
 use crate::worktree::{self, Worktree};
 
@@ -57,6 +57,9 @@ pub fn prune(agent_dir: &AgentDir, age: Duration, action: PruneMode) -> Result<P
         }
     }
 
+    let mut in_worktrees = Mentions::default();
+    worktree::records_in_use(agent_dir).iter().try_for_each(|record| in_worktrees.scan(record))?;
+
     let sessions = sessions_by_folder(agent_dir).into_iter().map(|(path, sessions)| (path, Item::Sessions(sessions)));
     let runs = runs.into_iter().map(|run| (run.path.clone(), Item::Run(run)));
     let delivered = deliveries.delivered.into_iter().map(|path| (path, Item::DeliveredResult));
@@ -68,7 +71,7 @@ pub fn prune(agent_dir: &AgentDir, age: Duration, action: PruneMode) -> Result<P
             if !matches!(item, Item::Discarded) && !contents.modified.elapsed().is_ok_and(|elapsed| elapsed >= age) {
                 return Ok(());
             }
-            match item.reason_to_keep(&path, &contents, &needed)? {
+            match item.reason_to_keep(&path, &contents, &needed, &in_worktrees)? {
                 Some(reason) => pruned.kept.push((path.clone(), reason)),
                 None if action == PruneMode::Delete && !item.delete(&path)? => {
                     pruned.kept.push((path.clone(), RUNNING))
@@ -108,14 +111,20 @@ impl Item {
         }
     }
 
-    fn reason_to_keep(&self, path: &Path, contents: &FolderUse, needed: &Mentions) -> Result<Option<&'static str>> {
+    fn reason_to_keep(
+        &self,
+        path: &Path,
+        contents: &FolderUse,
+        needed: &Mentions,
+        in_worktrees: &Mentions,
+    ) -> Result<Option<&'static str>> {
         Ok(if matches!(self, Self::Discarded) {
             None
         } else if contents.is_foreign {
             Some("a link or a git checkout is part of it")
         } else if self.is_running()? {
             Some(RUNNING)
-        } else if self.sessions().iter().any(has_worktree) {
+        } else if self.sessions().iter().any(|session| in_worktrees.names(path) || names_a_worktree(session)) {
             Some("its worktree is still there; apply or discard it first")
         } else {
             needed.names(path).then_some("an undelivered result or a running workflow names it")
@@ -137,7 +146,7 @@ impl Item {
 }
 
 /// `diff`, `apply` and `discard` find a worktree through its session.
-fn has_worktree(session: &Session) -> bool {
+fn names_a_worktree(session: &Session) -> bool {
     let worktree = session.metadata().and_then(|metadata| metadata.worktree::<Worktree>());
     matches!(worktree, Ok(Some(worktree)) if worktree.path.try_exists().unwrap_or(true))
 }
@@ -149,7 +158,7 @@ struct Mentions(HashSet<Vec<u8>>);
 
 impl Mentions {
     fn scan(&mut self, path: &Path) -> Result<()> {
-        let file = match File::open(path) {
+        let file = match open_file(path) {
             Err(error) if is_absent(&error) => return Ok(()),
             opened => opened.during("read", path)?,
         };

@@ -8,6 +8,7 @@ use std::mem;
 use std::path::{Path, PathBuf};
 
 use super::files::write_atomic;
+use super::open_file;
 use crate::budget::Excerpt;
 use crate::error::{FileContext, Result};
 use crate::events::{TextSink, TextStore};
@@ -80,7 +81,7 @@ impl TextSink for Answer {
 impl Answer {
     /// A copy, so that it stays as it is whatever happens to the file.
     pub fn load(path: &Path) -> Result<Self> {
-        let mut source = BufReader::new(File::open(path).during("read", path)?);
+        let mut source = BufReader::new(open_file(path).during("read", path)?);
         let mut answer = Self::default();
         while let chunk @ [_, ..] = source.fill_buf().during("read", path)? {
             let bytes = chunk.len();

@@ -1,13 +1,12 @@
 //! Reads the files that we wrote ourselves, in bounded time and memory whatever has become of them.
 
-use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use indicatif::HumanBytes;
 use serde::de::DeserializeOwned;
 
-use super::is_absent;
+use super::{is_absent, open_file};
 use crate::error::{Error, FileContext, Result};
 
 /// Far above anything that we write. `docs/limits.md` states them.
@@ -21,17 +20,37 @@ pub enum Bound {
 }
 
 const JOURNAL_LINES: usize = 65_536;
+const MAX_VALUES: usize = 5_000_000;
 
 fn open_within(path: &Path, bound: Bound) -> Result<impl Read + use<>> {
-    // To open a pipe would wait for a writer.
-    let metadata = path.metadata().during("read", path)?;
-    if !metadata.is_file() {
-        return Err(io::Error::other("it is not a file")).during("read", path);
-    }
-    if metadata.len() > bound as u64 {
+    let file = open_file(path).during("read", path)?;
+    if file.metadata().during("read", path)?.len() > bound as u64 {
         return Err(Error::damaged(path, format!("it is larger than {}", HumanBytes(bound as u64))));
     }
-    Ok(File::open(path).during("read", path)?.take(bound as u64))
+    Ok(file.take(bound as u64))
+}
+
+/// Counts the values of one file. Each takes up to 40 times its bytes once it is parsed, so a size is no bound.
+#[derive(Default)]
+struct ValueCount(usize);
+
+impl ValueCount {
+    fn add(&mut self, json: &[u8], path: &Path) -> Result<()> {
+        let (mut is_in_text, mut bytes) = (false, json.iter());
+        while let Some(byte) = bytes.next() {
+            match byte {
+                b'\\' => drop(bytes.next()),
+                b'"' => is_in_text = !is_in_text,
+                b',' | b'[' | b'{' if !is_in_text => self.0 += 1,
+                _ => {}
+            }
+        }
+        if self.0 > MAX_VALUES {
+            Err(Error::damaged(path, format!("it has more than {MAX_VALUES} values")))
+        } else {
+            Ok(())
+        }
+    }
 }
 
 pub fn read_text(path: &Path, bound: Bound) -> Result<String> {
@@ -45,13 +64,14 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, bound: Bound) -> Result<Optio
         Err(Error::File { source, .. }) if is_absent(&source) => return Ok(None),
         opened => opened?.read_to_end(&mut json).during("read", path)?,
     };
+    ValueCount::default().add(&json, path)?;
     serde_json::from_slice(&json).map(Some).map_err(|error| Error::damaged(path, error))
 }
 
 /// A line that is torn, or longer than a record may be, is left out.
 pub fn read_json_lines<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
     let mut file = BufReader::new(open_within(path, Bound::Journal)?);
-    let (mut values, mut line) = (Vec::new(), Vec::new());
+    let (mut values, mut line, mut count) = (Vec::new(), Vec::new(), ValueCount::default());
     for _ in 0..=JOURNAL_LINES {
         line.clear();
         match (&mut file).take(Bound::Record as u64).read_until(b'\n', &mut line).during("read", path)? {
@@ -59,7 +79,10 @@ pub fn read_json_lines<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
             length if length == Bound::Record as usize && !line.ends_with(b"\n") => {
                 file.skip_until(b'\n').during("read", path)?;
             }
-            _ => values.extend(serde_json::from_slice(&line).ok()),
+            _ => {
+                count.add(&line, path)?;
+                values.extend(serde_json::from_slice(&line).ok());
+            }
         }
     }
     Err(Error::damaged(path, format!("it has more than {JOURNAL_LINES} lines")))
@@ -79,5 +102,16 @@ mod tests {
         assert!(read_json_lines::<u8>(file.path()).unwrap_err().to_string().contains("larger than 256"));
         assert!(matches!(read_json::<u8>(file.path(), Bound::Record), Err(Error::Damaged { .. })));
         assert!(read_json::<u8>(&file.path().with_extension("none"), Bound::Record).unwrap().is_none());
+    }
+
+    #[test]
+    fn a_file_of_too_many_values_is_damaged_and_commas_in_a_text_are_none() {
+        let (file, half) = (tempfile::NamedTempFile::new().unwrap(), ",".repeat(MAX_VALUES / 2));
+        let read = |line: String| {
+            std::fs::write(&file, format!("{line}\n{line}")).unwrap();
+            read_json_lines::<String>(file.path())
+        };
+        assert!(read(format!("[{half}]")).unwrap_err().to_string().contains("values"));
+        assert_eq!(read(format!("\"\\\",{half}\"")).unwrap().len(), 2);
     }
 }

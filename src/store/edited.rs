@@ -1,20 +1,30 @@
 //! Files that people edit, in the forms that editors and shells save them.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read};
+use std::io::{self, Read};
 use std::path::Path;
 
 use jsonc_parser::ParseOptions;
 use serde_json::Value;
 
+use super::{is_absent, open_file};
 use crate::error::{FileContext, Result, refusal, refuse};
 
 const MAX_BYTES: u64 = 1024 * 1024;
 
 /// `None` when there is no such file.
 pub fn read_edited(path: &Path) -> Result<Option<String>> {
-    let file = match File::open(path) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+    text_of(open_file(path), path)
+}
+
+/// The same for a path that a person has just given, which may be a shell's pipe.
+pub fn read_given(path: &Path) -> Result<Option<String>> {
+    text_of(File::open(path), path)
+}
+
+fn text_of(opened: io::Result<File>, path: &Path) -> Result<Option<String>> {
+    let file = match opened {
+        Err(error) if is_absent(&error) => return Ok(None),
         opened => opened.during("read", path)?,
     };
     let mut bytes = Vec::new();

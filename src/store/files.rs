@@ -19,6 +19,11 @@ pub fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
+/// Refuses all but a file, since to open a pipe would wait for a writer.
+pub fn open_file(path: &Path) -> io::Result<File> {
+    if path.metadata()?.is_file() { File::open(path) } else { Err(io::Error::other("it is not a file")) }
+}
+
 /// When a file last changed. On Unix, unlike its time of modification, no program can set this back.
 pub fn changed_at(metadata: &Metadata) -> io::Result<SystemTime> {
     #[cfg(unix)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{blocking, is_absent};
+use super::{blocking, is_absent, open_file};
 use crate::error::{Error, FileContext, Result};
 
 const POLL: Duration = Duration::from_millis(10);
@@ -21,7 +21,8 @@ impl Lock {
         let mut options = OpenOptions::new();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.create(true).truncate(false).write(true).open(path).during("open", path)?;
+        // For reading too, so that a pipe in its place cannot make this wait.
+        let file = options.create(true).truncate(false).read(true).write(true).open(path).during("open", path)?;
         match file.try_lock() {
             // Its last holder deleted it after we had opened it, so another may hold a new file of this name.
             #[cfg(unix)]
@@ -55,7 +56,7 @@ impl Lock {
 
     /// Looks without creating or touching the file. Two lookers share the lock, so neither passes for a holder.
     pub fn is_held(path: &Path) -> Result<bool> {
-        match File::open(path).map(|file| file.try_lock_shared()) {
+        match open_file(path).map(|file| file.try_lock_shared()) {
             Ok(Ok(())) => Ok(false),
             Ok(Err(TryLockError::WouldBlock)) => Ok(true),
             Err(error) if is_absent(&error) => Ok(false),

@@ -18,8 +18,8 @@ use tokio::sync::Semaphore;
 
 pub use answer::{Answer, PAGEABLE_LINE_BYTES, wrapped_copy_of};
 pub use bounded::{Bound, read_json, read_json_lines, read_text};
-pub use edited::{parse_edited_json, read_edited, read_edited_json};
-pub use files::{changed_at, create_private_dir, is_absent, write_atomic, write_json, write_unsynced};
+pub use edited::{parse_edited_json, read_edited, read_edited_json, read_given};
+pub use files::{changed_at, create_private_dir, is_absent, open_file, write_atomic, write_json, write_unsynced};
 pub use lock::Lock;
 pub use metadata::Metadata;
 pub use support::install;

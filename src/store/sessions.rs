@@ -82,7 +82,7 @@ impl Session {
         }
     }
 
-    fn metadata_path(&self) -> PathBuf {
+    pub fn metadata_path(&self) -> PathBuf {
         Metadata::path_beside(&self.0)
     }
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::context::{Caller, Tools};
+use super::invocation::Caller;
 use super::lifecycle::{Starter, can_keep};
 use super::pending::PendingRun;
 use super::reply::ToolReply;
+use super::state::Tools;
 use super::worktrees::WorktreeAction;
 use crate::catalogue::names::Target;
 use crate::child::{ChildRequest, Situation, Task};

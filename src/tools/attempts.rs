@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::context::{Caller, Tools};
+use super::invocation::Caller;
+use super::state::Tools;
 use super::worktrees::WorktreeAction;
 use crate::child::{ChildRequest, Task};
 use crate::error::{FileContext, Result, refusal};

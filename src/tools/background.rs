@@ -7,8 +7,9 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::context::{Caller, Tools};
+use super::invocation::Caller;
 use super::reply::{Details, ToolReply};
+use super::state::Tools;
 use crate::delivery::{self, LedgerEntry, Stage, UsageEntry, Wakes};
 use crate::error::Result;
 use crate::runs::{Handle, Waiter};
@@ -59,13 +60,13 @@ impl Tools {
 
     /// The parent is about to settle. If that would end it, this waits for a background result.
     pub async fn hold(&self, caller: &Caller) -> Result<()> {
-        let earlier_endings = self.background_endings();
+        let ended_before = self.ended_so_far();
         if !caller.parent.ends_when_settled() || !self.has_background_runs() {
             return Ok(());
         }
         if !self.deliveries(caller).await?.outstanding().await?.iter().any(LedgerEntry::has_ended) {
             let _lent = self.host.admission.lend_own_place();
-            self.gather_endings(earlier_endings).await;
+            self.gather_ended(ended_before).await;
         }
         Ok(())
     }
@@ -80,14 +81,14 @@ impl Tools {
         })
     }
 
-    pub fn background_endings(&self) -> u64 {
-        *self.endings.borrow()
+    pub fn ended_so_far(&self) -> u64 {
+        *self.ended_runs.borrow()
     }
 
     /// Waits for one more background run to end, and then a moment for others.
-    pub async fn gather_endings(&self, earlier_endings: u64) {
+    pub async fn gather_ended(&self, ended_before: u64) {
         // It fails only when the sender is gone, and `self` holds that.
-        let _ = self.endings.subscribe().wait_for(|endings| *endings > earlier_endings).await;
+        let _ = self.ended_runs.subscribe().wait_for(|ended| *ended > ended_before).await;
         if self.has_background_runs() {
             sleep(GATHERING).await;
         }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::context::{Caller, Tools, arguments};
+use super::invocation::{Caller, arguments};
 use super::lifecycle::Starter;
 use super::pending::PendingRun;
-use crate::child::plan::PARENT;
+use super::state::Tools;
+use crate::child::plan::{NONE, PARENT};
 use crate::child::{ChildRequest, Situation, Task};
 use crate::error::{Result, refuse};
 use crate::runs::Stop;
@@ -66,7 +67,7 @@ impl Tools {
                 ModelName::Parts { provider, id } => format!("{provider}/{id}"),
             }),
             thinking: options.thinking_level,
-            fork: (options.inherit_context == Some(true)).then(|| PARENT.to_owned()),
+            fork: options.inherit_context.map(|inherits| if inherits { PARENT } else { NONE }.to_owned()),
             isolation: options.isolation.filter(|isolation| isolation != "off"),
             cwd: options.cwd,
             max_turns: options.max_turns,

@@ -7,8 +7,9 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::agents;
-use super::context::{Caller, Tools};
+use super::invocation::Caller;
 use super::lifecycle::can_keep;
+use super::state::Tools;
 use super::typed_task::{self, ClearTask, FLAGS, TypedTask, USAGE, first_word, takes_a_value};
 use super::worktrees::{self, WorktreeAction};
 use crate::child::ChildRequest;

@@ -7,10 +7,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::sleep;
 
-use super::context::{Invocation, Tools, arguments, given};
+use super::invocation::{Invocation, arguments, given};
 use super::kept::{self, KeptOrder};
 use super::patience::Patience;
 use super::reply::ToolReply;
+use super::state::Tools;
 use super::worktrees::WorktreeAction;
 use crate::budget::{Claim, Excerpt, Keep, MARKER_BYTES, TextLimit};
 use crate::catalogue::names::Target;
@@ -70,7 +71,7 @@ impl Tools {
             None => None,
         };
         let deliveries = self.deliveries(&invocation.caller).await?;
-        let member = self.join_batch(invocation);
+        let batch_member = self.join_batch(invocation);
         let Args { action, id, message, timeout_ms } = args?;
         let patience = if action == ControlAction::Wait {
             Patience::of_wait(invocation, timeout_ms)?
@@ -84,7 +85,7 @@ impl Tools {
             }
             (ControlAction::Wait, None) => {
                 let ids = deliveries.outstanding().await?.into_iter().map(|record| record.id).collect();
-                return self.collect(ids, &deliveries, patience, member).await;
+                return self.collect(ids, &deliveries, patience, batch_member).await;
             }
             (_, None) => refuse!(Invalid, "Give the run's `id`. `status` lists them."),
             (_, Some(name)) => name,
@@ -95,14 +96,14 @@ impl Tools {
             let text = named.perform(action, &invocation.cancel).await?;
             // The share is known only when the calls behind this one have had their turn.
             drop(turn);
-            return within_share(text, named.session, member, &deliveries.config).await.map(ToolReply::text);
+            return within_share(text, named.session, batch_member, &deliveries.config).await.map(ToolReply::text);
         }
         let target = self.resolve(&name).await?;
         match action {
             ControlAction::Steer => {
                 self.steer(&target, message.unwrap_or_default(), Actor::Model).await.map(ToolReply::text)
             }
-            _ => self.await_end(target, action, &deliveries, patience, member).await,
+            _ => self.await_end(target, action, &deliveries, patience, batch_member).await,
         }
     }
 
@@ -113,7 +114,7 @@ impl Tools {
         action: ControlAction,
         deliveries: &Deliveries,
         patience: Patience<'_>,
-        member: BatchMember,
+        batch_member: BatchMember,
     ) -> Result<ToolReply> {
         let (live, id) = (self.running(&target), target.run.clone().unwrap_or_default());
         let record = deliveries.with(move |it| it.ledger.get(&id)).await;
@@ -121,9 +122,9 @@ impl Tools {
             self.stop(&target, Actor::Model).await?;
         }
         match (record, live) {
-            (Some(record), _) => self.collect(vec![record.id], deliveries, patience, member).await,
+            (Some(record), _) => self.collect(vec![record.id], deliveries, patience, batch_member).await,
             (None, Some(run)) => {
-                drop(member);
+                drop(batch_member);
                 self.await_anothers(&run, patience).await
             }
             (None, None) => refuse!(NotFound, "{NOT_OURS}"),
@@ -177,7 +178,7 @@ impl Tools {
         ids: Vec<String>,
         deliveries: &Deliveries,
         patience: Patience<'_>,
-        member: BatchMember,
+        batch_member: BatchMember,
     ) -> Result<ToolReply> {
         if ids.is_empty() {
             return Ok(ToolReply::text("No background run is outstanding."));
@@ -211,9 +212,9 @@ impl Tools {
         }
         // A run that cannot be had holds back no other.
         let reserved = refusals.iter().map(|text| text.len() + "\n".len()).sum();
-        let mut handover = deliveries.hand_over(&records, member, reserved).await;
+        let mut handover = deliveries.hand_over(&records, batch_member, reserved).await;
         handover.texts.extend(refusals);
-        if patience.invocation.siblings.is_none() {
+        if patience.invocation.is_from_script() {
             // What a script gets never appears in the session.
             let ids = handover.unreported.clone();
             deliveries.with(move |it| ids.iter().for_each(|(id, _)| it.mark_delivered(id))).await;
@@ -252,11 +253,11 @@ impl Tools {
 }
 
 /// Cuts a text to the call's share of the context. What is cut is saved whole beside the child's session.
-async fn within_share(text: String, session: PathBuf, member: BatchMember, config: &Config) -> Result<String> {
+async fn within_share(text: String, session: PathBuf, batch_member: BatchMember, config: &Config) -> Result<String> {
     let path = Session::at(session).new_answer_path();
     let pointer = format!("\n[Whole text: {} ({} bytes).]", path.display(), text.len());
     let need = text.len().min(config.result_bytes);
-    let share = member.share(Claim { floor: need.min(pointer.len() + 2 * MARKER_BYTES), need }, 0, config).await;
+    let share = batch_member.share(Claim { floor: need.min(pointer.len() + 2 * MARKER_BYTES), need }, 0, config).await;
     if text.len() <= share {
         return Ok(without_our_framing(&text));
     }

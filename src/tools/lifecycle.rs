@@ -10,9 +10,10 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::context::{Caller, Invocation, Tools};
+use super::invocation::{Caller, Invocation};
 use super::pending::PendingRun;
 use super::reply::{Details, ToolReply};
+use super::state::Tools;
 use crate::child::{BatchMember, Ending};
 use crate::delivery::{Ledger, Wakes};
 use crate::error::{Result, refuse};
@@ -41,13 +42,13 @@ impl Tools {
         self: &Arc<Self>,
         mut work: PendingRun,
         invocation: &Invocation,
-        member: BatchMember,
+        batch_member: BatchMember,
     ) -> ToolReply {
         let handle = work.handle();
         invocation.awaited.send_replace(Some(handle.clone()));
         let wakes = wakes_branch_of(&invocation.caller);
         // A child has nobody to press the key for it, and a message for it must not wait for its own children.
-        let mut yields_to_a_message = invocation.caller.parent.depth() > 0 && invocation.siblings.is_some();
+        let mut yields_to_a_message = invocation.caller.parent.depth() > 0 && !invocation.is_from_script();
         let mut note = MOVED_NOTE;
         let (run, result) = loop {
             tokio::select! {
@@ -59,7 +60,7 @@ impl Tools {
                     handle.set_waiter(Waiter::Background);
                 }
             }
-            match self.enter_in_ledger(&handle, work.child.clone(), wakes.clone()).await {
+            match self.enter_in_ledger(&handle, work.provisional_ending.clone(), wakes.clone()).await {
                 Ok(ledger) => {
                     let mut reply = self.carry_on(work, ledger, wakes, None);
                     reply.texts[0] += &format!("\n{note}");
@@ -74,7 +75,7 @@ impl Tools {
         drop(run);
         invocation.awaited.send_replace(None);
         let (mut results, texts) =
-            RunResult::render_all(vec![result], member, 0, &work.situation.config, &work.situation.parent).await;
+            RunResult::render_all(vec![result], batch_member, 0, &work.situation.config, &work.situation.parent).await;
         reply_with(results.remove(0), handle.record().name, texts, invocation).await
     }
 
@@ -98,7 +99,7 @@ impl Tools {
         };
         let (handle, situation) = (work.handle(), Arc::clone(&work.situation));
         handle.set_waiter(Waiter::Background);
-        let ledger = self.enter_in_ledger(&handle, work.child.clone(), wakes.clone()).await?;
+        let ledger = self.enter_in_ledger(&handle, work.provisional_ending.clone(), wakes.clone()).await?;
         let mut reply = self.carry_on(work, ledger, wakes, note);
         if let Err(error) = self.keep_if_configured(&handle, caller, &situation.config).await {
             reply.texts[0] += &format!("\n[This run is not kept, and ends with Pi. {error}]");
@@ -141,7 +142,7 @@ impl Tools {
             })
             .await;
             drop(run);
-            tools.endings.send_modify(|count| *count += 1);
+            tools.ended_runs.send_modify(|count| *count += 1);
         });
         reply
     }
@@ -192,9 +193,9 @@ async fn until_kept_for(run: &Handle, limit: Duration) {
     }
 }
 
-fn running_reply(PendingRun { handle, child, .. }: &PendingRun) -> ToolReply {
+fn running_reply(PendingRun { handle, provisional_ending, .. }: &PendingRun) -> ToolReply {
     let (id, status) = (handle.id(), Status::Running);
-    let reply = match child {
+    let reply = match provisional_ending {
         None => ToolReply::text(StatusLine::of(&handle.record(), status).to_string()),
         Some(Ending { label, session, .. }) => {
             let (label, session) = (label.as_ref(), session.as_deref());
@@ -204,7 +205,7 @@ fn running_reply(PendingRun { handle, child, .. }: &PendingRun) -> ToolReply {
                 value["label"] = json!(label);
             }
             let line = StatusLine::Child { label, status, id: Some(id), session };
-            ToolReply { structured: Some(value), ..ToolReply::text(line.to_string()) }
+            ToolReply { for_script: Some(value), ..ToolReply::text(line.to_string()) }
         }
     };
     ToolReply {
@@ -216,8 +217,8 @@ fn running_reply(PendingRun { handle, child, .. }: &PendingRun) -> ToolReply {
 async fn reply_with(mut result: RunResult, name: String, texts: Vec<String>, invocation: &Invocation) -> ToolReply {
     let (stats, usage) = (result.stats(), result.usage());
     // A model is never shown the value, and making it from a long answer takes several megabytes.
-    let is_from_script = invocation.siblings.is_none();
-    let structured = blocking(move || is_from_script.then(|| result.for_program().ok()?).flatten()).await;
+    let is_from_script = invocation.is_from_script();
+    let for_script = blocking(move || is_from_script.then(|| result.for_program().ok()?).flatten()).await;
     let is_error = stats.status == Status::Failed;
-    ToolReply { texts, structured, is_error, usage: Some(usage), details: Details::of(Some(name), stats) }
+    ToolReply { texts, for_script, is_error, usage: Some(usage), details: Details::of(Some(name), stats) }
 }

@@ -9,8 +9,8 @@ mod attempts;
 mod background;
 mod bus;
 mod commands;
-mod context;
 mod control;
+mod invocation;
 pub mod kept;
 mod lifecycle;
 pub mod listing;
@@ -19,6 +19,7 @@ mod patience;
 mod pending;
 pub mod progress;
 mod reply;
+mod state;
 pub mod subagent;
 #[cfg(test)]
 mod tests;
@@ -29,9 +30,10 @@ pub mod worktrees;
 
 pub use actions::Action;
 pub use commands::SlashCommand;
-pub use context::{Caller, Invocation, Tools};
+pub use invocation::{Caller, Invocation};
 pub use pending::PendingRun;
 pub use reply::ToolReply;
+pub use state::Tools;
 #[cfg(test)]
 pub use {
     background::Delivery,

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::context::{Invocation, Tools, arguments, given};
+use super::invocation::{Invocation, arguments, given};
 use super::reply::ToolReply;
+use super::state::Tools;
 use crate::child::Situation;
 use crate::child::offer::Offer;
 use crate::error::Result;

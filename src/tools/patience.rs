@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::context::Invocation;
+use super::invocation::Invocation;
 use crate::error::{Result, refuse};
 
 /// Once patience has run out, this is still given to find that a run has already ended.
@@ -33,7 +33,7 @@ impl<'a> Patience<'a> {
         }
         let limit = timeout_ms.filter(|ms| *ms > 0.0).map(|ms| Duration::from_millis(u64::from(ms as u32)));
         // A script's loop would spin, since the message is not read before the script ends.
-        let yields_to_a_message = invocation.siblings.is_some();
+        let yields_to_a_message = !invocation.is_from_script();
         Ok(Self { invocation, deadline: limit.map(|limit| Instant::now() + limit), yields_to_a_message })
     }
 

@@ -19,7 +19,7 @@ pub struct PendingRun {
     pub(super) situation: Arc<Situation>,
     pub(super) handle: Handle,
     /// What the ledger says of a child until it ends. `None` for a workflow.
-    pub(super) child: Option<Ending>,
+    pub(super) provisional_ending: Option<Ending>,
     /// Nothing starts until this is polled. It gives the run back, to be dropped once the result is put away.
     pub(super) future: BoxFuture<'static, (Run, RunResult)>,
 }
@@ -46,7 +46,7 @@ impl PendingRun {
     pub fn child(PlannedChild { situation, id, plan, task, schema }: PlannedChild) -> Self {
         let run = situation.host.runs.register(NewRun { id, ..plan.new_run(&task, Waiter::Foreground) });
         let session = Some(plan.session.path().to_owned());
-        let child = Ending { label: plan.label.clone(), session, ..Ending::default() };
+        let provisional_ending = Some(Ending { label: plan.label.clone(), session, ..Ending::default() });
         let (handle, span, shared) = (run.handle(), run.span(), Arc::clone(&situation));
         let future = async move {
             let (contract, structured) = schema.unzip();
@@ -58,7 +58,7 @@ impl PendingRun {
             }
             (run, blocking(move || RunResult::Child(Box::new(Receipt::new(ending, answer, &shared.config)))).await)
         };
-        Self { situation, handle, child: Some(child), future: future.instrument(span).boxed() }
+        Self { situation, handle, provisional_ending, future: future.instrument(span).boxed() }
     }
 
     pub fn workflow(situation: Arc<Situation>, workflow: Workflow) -> Self {
@@ -68,7 +68,7 @@ impl PendingRun {
             let completion = Arc::new(workflow.run(&run).await);
             (run, RunResult::Workflow(completion))
         };
-        Self { situation, handle, child: None, future: future.instrument(span).boxed() }
+        Self { situation, handle, provisional_ending: None, future: future.instrument(span).boxed() }
     }
 
     pub fn handle(&self) -> Handle {

@@ -16,7 +16,7 @@ pub struct ToolReply {
     pub usage: Option<Usage>,
     pub is_error: bool,
     /// What a script gets in place of the text.
-    pub structured: Option<Value>,
+    pub for_script: Option<Value>,
 }
 
 /// Pi stores these in the parent's session, so they are a file format.

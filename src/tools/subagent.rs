@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::context::{Invocation, Tools, arguments};
+use super::invocation::{Invocation, arguments};
 use super::lifecycle::Starter;
 use super::pending::{PendingRun, PlannedChild};
 use super::reply::ToolReply;
+use super::state::Tools;
 use super::worktrees::Named;
 use crate::catalogue::names::{self, Target};
 use crate::child::plan::is_a_child;
@@ -79,7 +80,7 @@ async fn folder_or_worktree<F: Future<Output = Result<Target>>>(
 
 impl Tools {
     pub async fn subagent(self: &Arc<Self>, args: Value, invocation: &Invocation) -> Result<ToolReply> {
-        let member = self.join_batch(invocation);
+        let batch_member = self.join_batch(invocation);
         let planning = async {
             let situation = Arc::new(Situation::load(&self.host, invocation.caller.parent.clone()).await?);
             let args: Args = arguments(args)?;
@@ -108,7 +109,7 @@ impl Tools {
             return self.in_background(work, &invocation.caller, Starter::Model).await;
         }
         drop(in_order);
-        Ok(self.in_foreground(work, invocation, member).await)
+        Ok(self.in_foreground(work, invocation, batch_member).await)
     }
 
     pub(super) async fn plan_child(

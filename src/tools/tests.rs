@@ -98,10 +98,10 @@ async fn a_result_is_offered_until_the_session_holds_it_and_its_spending_is_told
 #[tokio::test(start_paused = true)]
 async fn only_a_script_is_sent_the_answer_as_a_value() {
     let session = Session::new();
-    assert_eq!(session.subagent(json!({ "task": "a" })).await.unwrap().structured, None);
+    assert_eq!(session.subagent(json!({ "task": "a" })).await.unwrap().for_script, None);
     let from_script = Invocation { siblings: None, ..session.invocation() };
     let reply = session.tools.subagent(json!({ "task": "a" }), &from_script).await.unwrap();
-    assert_eq!(reply.structured.unwrap()["output"], "did: a");
+    assert_eq!(reply.for_script.unwrap()["output"], "did: a");
 }
 
 #[tokio::test(start_paused = true)]

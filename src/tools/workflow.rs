@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::context::{Caller, Invocation, Tools, arguments, given};
+use super::invocation::{Caller, Invocation, arguments, given};
 use super::lifecycle::Starter;
 use super::pending::PendingRun;
 use super::reply::ToolReply;
+use super::state::Tools;
 use super::worktrees::Named;
 use crate::catalogue::Catalogue;
 use crate::catalogue::names::Scope;
@@ -33,7 +34,7 @@ struct Args {
 
 impl Tools {
     pub async fn workflow(self: &Arc<Self>, args: Value, invocation: &Invocation) -> Result<ToolReply> {
-        let member = self.join_batch(invocation);
+        let batch_member = self.join_batch(invocation);
         let situation = Arc::new(Situation::load(&self.host, invocation.caller.parent.clone()).await?);
         let Args { script, name, dialect, args, wait, resume_from_run_id } = arguments(args)?;
         let [script, name, dialect, resume_from_run_id] = [script, name, dialect, resume_from_run_id].map(given);
@@ -44,7 +45,7 @@ impl Tools {
         let params = Params { script, name, dialect, args, resume_from_run_id, ..Params::default() };
         if wait.unwrap_or(situation.parent.mode != Mode::Tui) {
             return Ok(self
-                .in_foreground(invocation.unless_cancelled(prepare(situation, params)).await?, invocation, member)
+                .in_foreground(invocation.unless_cancelled(prepare(situation, params)).await?, invocation, batch_member)
                 .await);
         }
         self.check_ledger().await?;

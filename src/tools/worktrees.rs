@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::context::{Caller, Tools};
+use super::invocation::Caller;
+use super::state::Tools;
 use crate::catalogue::names::Target;
 use crate::child::isolation;
 use crate::child::plan::bounds_of;

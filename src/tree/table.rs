@@ -39,6 +39,16 @@ impl<'a> Processes<'a> {
         self.0.get(&child.parent()?).copied().filter(|parent| parent.start_time() <= child.start_time())
     }
 
+    #[cfg(unix)]
+    pub fn parents_first(&self) -> Vec<&'a sysinfo::Process> {
+        let depth = |process: &&'a sysinfo::Process| {
+            std::iter::successors(Some(*process), |child| self.parent_of(child)).take(self.0.len()).count()
+        };
+        let mut sorted: Vec<_> = self.iter().collect();
+        sorted.sort_by_cached_key(depth);
+        sorted
+    }
+
     pub fn only(mut self, is_wanted: impl Fn(&sysinfo::Process) -> bool) -> Self {
         self.0.retain(|_, process| is_wanted(process));
         self

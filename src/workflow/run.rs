@@ -171,7 +171,7 @@ async fn stop_calls(context: &RunContext, tasks: JoinSet<Arrived>) -> Option<Str
     let is_ours = |child: &&Handle| child.parent().is_some_and(|parent| parent.id() == context.folder.id);
     children.iter().filter(is_ours).for_each(|child| child.stop(Stop::Parent));
     let finished = tasks.join_all().await;
-    context.situation.host.children.release_unused();
+    context.situation.host.sessions.release_unused();
     finished.into_iter().find_map(|finished| match finished {
         Arrived::Call { reply: Err(error), .. } => Some(error.to_string()),
         _ => None,

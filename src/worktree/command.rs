@@ -254,7 +254,8 @@ mod unkept {
 
     impl Tree {
         pub fn spawn(spawn: &Spawn) -> io::Result<(Self, Pipes)> {
-            let mut command = Command::new(&spawn.command[0]);
+            // With a bare name, each start would copy this whole process first.
+            let mut command = Command::new(which::which(&spawn.command[0]).map_err(io::Error::other)?);
             command.args(&spawn.command[1..]).env_clear().envs(&spawn.env).kill_on_drop(true);
             command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
             let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;

@@ -104,6 +104,12 @@ fn with_owners(agent_dir: &AgentDir, mut paths: BTreeSet<PathBuf>) -> Vec<(Workt
     found.into_values().collect()
 }
 
+/// Where the records of the worktrees that still have a folder would be. Each names its children's sessions. Blocks.
+pub fn records_in_use(agent_dir: &AgentDir) -> Vec<PathBuf> {
+    let existing = paths(agent_dir).into_iter().filter(|path| path.try_exists().unwrap_or(true));
+    existing.map(|path| WorktreeRecord::path(&path)).collect()
+}
+
 async fn all(agent_dir: &AgentDir) -> Vec<(Worktree, Child)> {
     let agent_dir = agent_dir.clone();
     blocking(move || with_owners(&agent_dir, paths(&agent_dir))).await

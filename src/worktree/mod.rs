@@ -40,7 +40,7 @@ pub use discard::{discard, expired, is_work_lost};
 pub use environment::Environment;
 pub use files::{bulk, listed};
 pub use identity::{Isolation, Worktree};
-pub use listing::{Listed, clean, list};
+pub use listing::{Listed, clean, list, records_in_use};
 pub use lock::finish_abandoned;
 pub use make::{Recipe, plan_worktree};
 pub use quiet::is_untouched_since;

@@ -75,6 +75,13 @@ fn a_session_stays_as_long_as_its_worktree() {
 
     assert!(prune(&scratch, "30d").contains("apply or discard"));
     assert_exist(&session, true);
+
+    let owner = json!({ "name": "a", "session": session[0] });
+    let record = json!({ "owner": owner });
+    scratch.write("agent/pi-subagent-host/worktrees/1.json", record.to_string());
+    write_old(&scratch, "sessions/subagent-lite/1/session.jsonl.subagent.json", "{");
+    assert!(prune(&scratch, "30d").contains("apply or discard"), "also when only the worktree's record says so");
+    assert_exist(&session, true);
     fs::remove_dir_all(folder).unwrap();
     prune(&scratch, "30d");
     assert_exist(&session, false);

@@ -202,7 +202,7 @@ fn no_child_starts_past_the_limits_on_calls_and_cost() {
 }
 
 #[test]
-fn no_process_serves_two_calls_one_after_the_other() {
+fn a_worker_for_one_serves_no_second_call() {
     let script =
         "const pid = async () => JSON.parse((await agent('<<state>>')).output).pid; return await pid() === await pid()";
     for reuse in [true, false] {

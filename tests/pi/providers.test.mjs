@@ -146,16 +146,20 @@ scene("in every API, the package adds its tools to a request and changes nothing
   }
 });
 
-scene("Copilot is told whether a model or a person wrote a child's task", async (world) => {
+scene("Copilot is told whether a model or a person wrote each message to a child", async (world) => {
   const file = join(world.agentDir, "models.json");
   world.write(file, { providers: { "github-copilot": JSON.parse(world.read(file)).providers.mock } });
   world.settings({ defaultProvider: "github-copilot" });
   const pi = world.rpc();
-  assertDone(await pi.delegate({ task: "by the model" }));
+  assertDone(
+    await pi.delegate({ task: "by the model" }, queue({ text: "It is c", finish: "length" }, "ut.")),
+    "It is cut.",
+  );
+  world.script({ child: queue({ text: "It is c", finish: "length" }) });
   await pi.start("/delegate -- by the person");
-  await until(() => world.model.children.length === 2, "the second child");
+  await until(() => world.model.children.length === 4, "the request to go on");
   assert.deepEqual(
     world.model.children.map(({ headers }) => headers["x-initiator"]),
-    ["agent", "user"],
+    ["agent", "agent", "user", "agent"],
   );
 });

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { join, posix, sep } from "node:path";
 import test from "node:test";
-import { ROOT } from "../support/paths.mjs";
+import { OLD_PI, PI, ROOT } from "../support/paths.mjs";
 
 const SOURCES = readdirSync(join(ROOT, "extension"), { recursive: true })
   .filter((file) => file.endsWith(".ts"))
@@ -33,4 +33,21 @@ test("a file that the binary carries loads only others that it carries", () => {
     loaded.filter((file) => !isCarried(file)),
     [],
   );
+});
+
+test("each Pi refuses a prompt during compaction in the words by which the host knows that", () => {
+  const [, words] = /const COMPACTING: &str = "(.*)";/.exec(
+    readFileSync(join(ROOT, "src/child/conversation/commands.rs"), "utf8"),
+  );
+  for (const { cli } of [PI, OLD_PI]) {
+    assert.match(
+      readFileSync(join(cli, "../../core/agent-session.js"), "utf8"),
+      RegExp(`throw new Error\\(".*${words}`),
+    );
+  }
+});
+
+test("the files that are spared Babel are those that the binary carries", () => {
+  const listIn = (file) => JSON.parse(/CARRIED.* = (\[.*\]);/.exec(readFileSync(join(ROOT, file), "utf8"))[1]);
+  assert.deepEqual(listIn("extension/pi-internals/own-files.ts"), listIn("build.rs"));
 });

@@ -29,7 +29,11 @@ impl Answers {
     pub fn add(&mut self, ModelReply { text, draft, stop, .. }: ModelReply<Answer>) {
         self.latest_may_end_run = !text.is_empty() && matches!(stop, StopReason::ToolUse | StopReason::Length);
         self.is_cut = stop == StopReason::Length;
-        if stop == StopReason::Stop {
+        if stop == StopReason::ToolUse && mem::take(&mut self.is_given_cut) {
+            // What stands before the call finishes the text that was cut, but the child is at work again.
+            self.given.go_on_with(text);
+            (self.has_answered, self.latest_may_end_run) = (false, false);
+        } else if stop == StopReason::Stop {
             self.give(text);
             self.latest = Answer::default();
         } else {
@@ -76,5 +80,30 @@ impl Answers {
         let text = mem::take(&mut self.latest);
         self.give(text);
         self.given
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::read_to_string;
+
+    use super::*;
+
+    fn reply(text: &str, stop: StopReason) -> ModelReply<Answer> {
+        ModelReply { text: text.into(), draft: Answer::default(), stop, error: None }
+    }
+
+    #[test]
+    fn a_cut_text_goes_on_only_until_the_next_tool_call() {
+        for (before_call, whole) in [("ser.rs.", "In parser.rs.\n\nTests pass."), ("", "In par\n\nTests pass.")] {
+            let mut answers = Answers::default();
+            answers.add(reply("In par", StopReason::Length));
+            answers.run_ended();
+            answers.add(reply(before_call, StopReason::ToolUse));
+            answers.run_went_on();
+            assert!(!answers.has_answered());
+            answers.add(reply("Tests pass.", StopReason::Stop));
+            assert_eq!(read_to_string(answers.into_answer().reader().unwrap()).unwrap(), whole);
+        }
     }
 }

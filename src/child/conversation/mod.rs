@@ -31,8 +31,8 @@ use self::machine::Conversation;
 pub(super) use self::machine::{Pausable, Terms};
 use self::stalls::StallWatch;
 use super::gate::GateFiles;
-use super::host::Person;
 use super::result::ChildResult;
+use super::situation::Person;
 use crate::events::{Dialog, Signal, TextStore};
 use crate::pi::{Assignment, ChildCommand, ChildEvent, ChildSession};
 use crate::runs::{Outcome, Run};
@@ -46,7 +46,7 @@ const DIALOG_PATIENCE: Duration = Duration::from_secs(600);
 const ABORT_PATIENCE: Duration = Duration::from_millis(1200);
 const LAST_ABORT: &str = "last-abort";
 
-pub(super) async fn hold(
+pub(super) async fn converse(
     config: &Config,
     person: Person<'_>,
     run: &Run,

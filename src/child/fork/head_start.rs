@@ -49,8 +49,7 @@ impl HeadStarts {
 
 fn has_been_answered(run: &Handle) -> bool {
     let now = run.live_state();
-    let has_output = !now.activity.draft.is_empty() || now.activity.tool_calls > 0 || now.activity.usage.output > 0;
-    has_output || matches!(now.state, State::Ended(_))
+    now.activity.has_streamed || now.activity.usage.output > 0 || matches!(now.state, State::Ended(_))
 }
 
 #[cfg(test)]
@@ -74,7 +73,7 @@ mod tests {
         let answer = async {
             sleep(Duration::from_secs(1)).await;
             let mut activity = Activity::default();
-            activity.draft.push(b'a');
+            activity.has_streamed = true;
             first.show(&activity, None, 0);
         };
         tokio::join!(starts.wait_for_first(on("quick"), third.handle()), answer);

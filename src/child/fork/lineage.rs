@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use serde::Deserialize;
 
+use crate::store::Bound;
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Link {
@@ -32,17 +34,15 @@ pub struct Lineage<R> {
 impl<R: BufRead + Seek> Lineage<R> {
     /// The branch that ends at `leaf`, or at the last entry. Damaged lines are passed over, as Pi does.
     pub fn find(mut source: R, leaf: Option<&str>) -> io::Result<Self> {
-        let invalid = |cause| io::Error::new(ErrorKind::InvalidData, cause);
         let mut line = Vec::new();
-        let mut start = source.read_until(b'\n', &mut line)? as u64;
+        let mut start = read_line(&mut source, &mut line)? as u64;
         let header =
             serde_json::from_slice(&line).map_err(|_| invalid("it does not begin with Pi's session header"))?;
 
         let mut entries = HashMap::new();
         let mut last = None;
         loop {
-            line.clear();
-            if source.read_until(b'\n', &mut line)? == 0 {
+            if read_line(&mut source, &mut line)? == 0 {
                 break;
             }
             if let Ok(Link { id, parent_id }) = serde_json::from_slice(&line) {
@@ -69,6 +69,16 @@ impl<R: BufRead + Seek> Lineage<R> {
     pub fn size(&self) -> u64 {
         self.unread.iter().map(|line| line.end - line.start + 1).sum()
     }
+}
+
+fn read_line(source: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<usize> {
+    line.clear();
+    let length = source.take(Bound::Journal as u64).read_until(b'\n', line)?;
+    if length < Bound::Journal as usize { Ok(length) } else { Err(invalid("it has a line of 256 MiB or more")) }
+}
+
+fn invalid(cause: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, cause)
 }
 
 impl<R: Read + Seek> Read for Lineage<R> {

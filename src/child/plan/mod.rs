@@ -21,7 +21,7 @@ use std::path::{self, Path, PathBuf};
 
 pub use limits::ChildLimits;
 pub use nested::bounds_of;
-pub use request::{ChildRequest, PARENT, Task, is_a_child};
+pub use request::{ChildRequest, NONE, PARENT, Task, is_a_child};
 use serde_json::{Value, json};
 pub use tools::ToolSet;
 
@@ -80,7 +80,7 @@ pub(super) struct RuledTools {
 
 pub(super) enum Origin {
     New,
-    Resumed { lock: Lock, metadata: Box<Metadata> },
+    Resumed { lock: Lock, metadata: Box<Metadata>, name: Option<String> },
 }
 
 impl Plan {
@@ -116,7 +116,8 @@ impl Plan {
 
     /// What a person sees the child called.
     pub fn name(&self, task: &str) -> String {
-        self.label.as_ref().map_or_else(|| one_line(task, NAME_BYTES), Label::to_string)
+        let kept = if let Origin::Resumed { name, .. } = &self.origin { name.clone() } else { None };
+        one_line(kept.or(self.label.as_ref().map(Label::to_string)).as_deref().unwrap_or(task), NAME_BYTES)
     }
 
     /// What a resume will need. `model` and `thinking` are those that Pi resolved, so that a resume cannot drift.

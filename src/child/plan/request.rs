@@ -3,7 +3,7 @@
 use crate::error::{Result, refuse};
 
 /// As `fork`, it overrides an agent file. As `isolation` it does not, since isolation is a restriction.
-pub(super) const NONE: &str = "none";
+pub const NONE: &str = "none";
 /// What `fork` is given to start from the parent's conversation.
 pub const PARENT: &str = "parent";
 

@@ -46,6 +46,8 @@ async fn every_form_of_restriction_holds_against_a_call_that_asks_for_all() {
         (rules(&[("*", "*", "deny"), ("edit", "docs/*", "allow"), ("glob", "*", "allow")]), all_but("find")),
         ("permissionMode: dontAsk".into(), all_but("read find")),
         ("disallowedTools: mcp__*__put, Agent(Explore)".into(), "mcp__my_db__put subagent workflow".into()),
+        ("disallowedTools: db/get, mcp_my.db_*".into(), "mcp__db__get mcp__my_db__put".into()),
+        ("disallowedTools: my-db/*, 'mcp:db/get'".into(), "mcp__db__get mcp__my_db__put".into()),
         (hook("mcp__.*__(put|drop).*"), "mcp__my_db__put".into()),
         (hook("^(Multi)?Edit$|^[Ww]rite$"), "edit write".into()),
         (hook("Web.*|Gl.b"), "find web_search".into()),
@@ -58,10 +60,16 @@ async fn every_form_of_restriction_holds_against_a_call_that_asks_for_all() {
 }
 
 #[tokio::test]
-async fn a_ban_on_a_server_takes_away_the_tool_that_reaches_every_server() {
+async fn a_ban_on_a_server_takes_away_the_tools_that_reach_every_server() {
     let desk = Desk::new();
-    for (keys, left) in [("tools: {db_*: false}", "read"), ("disallowedTools: bash", "read mcp")] {
-        assert_eq!(tools_of(desk.plan_agent(keys, with_tools("read mcp")).await), left);
+    for (keys, left) in [
+        ("tools: {db_*: false}", "read"),
+        ("disallowedTools: mcp__db", "read"),
+        ("disallowedTools: db/*", "read"),
+        ("disallowedTools: mcp__db__get", "read read_mcp_resource"),
+        ("disallowedTools: bash", "read mcp read_mcp_resource"),
+    ] {
+        assert_eq!(tools_of(desk.plan_agent(keys, with_tools("read mcp read_mcp_resource")).await), left, "{keys}");
     }
 }
 

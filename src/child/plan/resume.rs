@@ -5,6 +5,7 @@ use std::path::Path;
 use super::Planner;
 use super::notes::PlanNotes;
 use super::{ChildRequest, Origin, Plan, ToolSet, shown};
+use crate::child::last_run::LastRun;
 use crate::error::{Result, refusal, refuse};
 use crate::settings::agents::{AgentSettings, Agents};
 use crate::settings::policy::{Choice, Policy};
@@ -63,14 +64,16 @@ impl Planner<'_> {
         let (mut tools, mut notes) = (ToolSet::saved(&metadata), PlanNotes::default());
         self.inherit_restrictions(&mut tools, &mut settings, &mut notes).await?;
         let launch = self.launch_in(&metadata.cwd).await?;
+        let (label, stored) = (request.label.clone().map(Label::from).or(metadata.label.clone()), session.clone());
+        let name = blocking(move || LastRun::read(&stored)).await.and_then(|it| it.name_under(label.as_ref()));
         Ok(Plan {
-            label: request.label.clone().map(Label::from).or(metadata.label.clone()),
+            label,
             agent: metadata.agent.clone(),
             agent_prompt: metadata.agent_prompt.clone(),
             notes: notes.lines(metadata.agent.as_deref()),
             worktree,
             settings,
-            origin: Origin::Resumed { lock, metadata: Box::new(metadata.clone()) },
+            origin: Origin::Resumed { lock, metadata: Box::new(metadata.clone()), name },
             ..Plan::plain(launch, session, metadata.cwd, choice, tools)
         })
     }

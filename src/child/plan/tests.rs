@@ -131,6 +131,10 @@ async fn an_agent_gets_pis_tools_for_the_jobs_that_it_names_and_no_more() {
         ("permission: {'*': deny, read: allow, bash: {'git diff': allow}}", "read", "rules for bash"),
         ("tools: [-bash, '!Write']", "read edit web_search mcp__db__get", ""),
         ("tools: [edit/editFiles, notes/write, ext:web/web_search]", "edit notes/write web_search", ""),
+        ("tools: all, -bash", "read edit write web_search mcp__db__get", ""),
+        ("tools: [all, {bash: false}]", "read edit write web_search mcp__db__get", ""),
+        ("tools: [read, 'db/*']", "read mcp__db__get", ""),
+        ("tools: read, mcp__typo", "read", "matches mcp__typo__*"),
         ("tools: none", "", ""),
     ] {
         let plan = desk.plan_agent(keys, request()).await.unwrap();

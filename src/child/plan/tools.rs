@@ -25,6 +25,8 @@ const BANS_THAT_SPREAD: [(&str, &str); 5] = [
 ];
 /// The one tool through which `pi-mcp-adapter` reaches every tool of every server.
 const MCP_PROXY: &str = "mcp";
+/// Pi's tools that read the resources of every server.
+const MCP_RESOURCE_TOOLS: [&str; 3] = ["read_mcp_resource", "list_mcp_resources", "list_mcp_resource_templates"];
 /// Either reaches the tools that are not declared, and in a child only those that it may use.
 const GATEWAYS: [&str; 2] = ["codemode", "tool_search"];
 const READING_TOOLS: [&str; 4] = ["read", "grep", "find", "ls"];
@@ -84,6 +86,11 @@ impl ToolSet {
                 // A file that both lists and denies a tool means to deny it, which needs no note.
                 self.expected = self.active.iter().filter(|name| !is_meant_by(&grant.denied, name)).cloned().collect();
                 self.doubtful = grant.unknown;
+                // The child reports the names that it lacks, but not the patterns.
+                let unmatched: Vec<_> = self.doubtful.iter().filter(|name| name.ends_with('*')).collect();
+                if !unmatched.is_empty() && parent.process.is_some() {
+                    notes.add(format!("no tool of the parent's matches {}", some_of(unmatched, NAMES_IN_AN_ERROR)));
+                }
                 if let Some(gateway) = self.missing_gateway(&grant.denied, parent, notes) {
                     only_tools.iter_mut().for_each(|only| only.push(gateway.to_owned()));
                     // It is of no use alone, so it does not count as the agent's one tool.
@@ -125,9 +132,12 @@ impl ToolSet {
     pub(super) fn restrict(&mut self, denied: &[String], settings: &AgentSettings) -> Vec<String> {
         let same_job =
             BANS_THAT_SPREAD.into_iter().filter(|(tool, other)| is_meant_by(denied, tool) && self.may_have(other));
-        let bans_a_server = denied.iter().any(|name| name.contains("mcp__") || name.ends_with("_*"));
-        let proxy = (bans_a_server && self.may_have(MCP_PROXY)).then_some(MCP_PROXY);
-        let same_job: Vec<_> = same_job.map(|(_, other)| other).chain(proxy).collect();
+        let bans_a_server = denied.iter().any(|name| name.ends_with("_*") || name.ends_with("/*"));
+        let bans_an_mcp_tool = bans_a_server || denied.iter().any(|name| name.contains("mcp__"));
+        let across_servers =
+            MCP_RESOURCE_TOOLS.into_iter().filter(|_| bans_a_server).chain(bans_an_mcp_tool.then_some(MCP_PROXY));
+        let same_job: Vec<_> =
+            same_job.map(|(_, other)| other).chain(across_servers.filter(|tool| self.may_have(tool))).collect();
         for name in denied.iter().map(String::as_str).chain(same_job) {
             if !self.denied.iter().any(|known| known == name) {
                 self.denied.push(name.to_owned());

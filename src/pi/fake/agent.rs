@@ -82,7 +82,7 @@ impl Agent {
         let (id, command) = self.inbox.recv().await.ok_or(Halt::Gone)?;
         match command {
             ChildCommand::Abort => return Err(Halt::Aborted(id)),
-            ChildCommand::Task { text, .. } | ChildCommand::Message(text) => {
+            ChildCommand::Task { text, .. } | ChildCommand::Message { text, .. } => {
                 match text.as_str() {
                     Fake::STUCK => {}
                     Fake::SWALLOWED => self.respond(&id, "handled"),

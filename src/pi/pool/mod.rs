@@ -95,7 +95,7 @@ impl Pool {
             // With no shared worker left, the turn is over.
             if is_refused && !declined.has(&launch) && workers.has_shared(&launch) {
                 declined.remember(&launch);
-                workers.announce(launch, 1);
+                workers.prestart(launch, 1);
             }
         });
     }
@@ -116,9 +116,9 @@ impl SessionSource for Pool {
         Ok(Box::new(session))
     }
 
-    fn prepare(&self, launch: Launch, room: usize) {
+    fn prestart(&self, launch: Launch, room: usize) {
         if !self.expects_to_share(&launch) {
-            self.workers.announce(launch.clone(), room);
+            self.workers.prestart(launch.clone(), room);
         }
         if launch.pool.sharing.is_ok() && !self.workers.has_shared(&launch) {
             self.warm_up(launch);

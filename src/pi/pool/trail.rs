@@ -66,7 +66,7 @@ impl Trail {
         match signal {
             Signal::Response(response) => {
                 let Some(index) = self.unanswered.iter().position(|(id, _)| *id == response.id) else { return };
-                if let (_, ChildCommand::Message(text)) = self.unanswered.remove(index)
+                if let (_, ChildCommand::Message { text, .. }) = self.unanswered.remove(index)
                     && response.success
                     && !response.was_handled()
                 {
@@ -97,7 +97,7 @@ impl Trail {
     }
 
     pub fn recovery(&self, is_tool_running: bool) -> Recovery {
-        let is_message = |(_, command): &(_, ChildCommand)| matches!(command, ChildCommand::Message(_));
+        let is_message = |(_, command): &(_, ChildCommand)| matches!(command, ChildCommand::Message { .. });
         let has_message = !self.messages.is_empty() || self.unanswered.iter().any(is_message);
         match self.milestone {
             _ if self.forbids_restart() || self.assignment.is_none() => Recovery::End,
@@ -132,7 +132,7 @@ mod tests {
         for step in steps.split(' ') {
             let command = match step.trim_start_matches("sent:") {
                 "task" => Some(ChildCommand::Task { assignment: Box::default(), text: "the task".into() }),
-                "steer" => Some(ChildCommand::Message("the steer".into())),
+                "steer" => Some(ChildCommand::message("the steer".into())),
                 "gate" => Some(ChildCommand::Order(Order::Gate("make".into()))),
                 "abort" => Some(ChildCommand::Abort),
                 _ => None,

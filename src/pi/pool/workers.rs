@@ -61,7 +61,7 @@ impl Workers {
     }
 
     /// Has a spare ready for a call that is on its way. No more than `room` such calls could start now.
-    pub fn announce(&self, launch: Launch, room: usize) {
+    pub fn prestart(&self, launch: Launch, room: usize) {
         let mut all = self.all();
         let spares = fit(&all, Capacity::Alone, &launch);
         if let Some(kept) = spares.iter().find(|spare| spare.outlives_turn()) {

@@ -66,6 +66,8 @@ impl Overview {
         let detail = |id: &str| if unfolded.iter().any(|it| it == id) { Detail::WithCalls } else { Detail::Summary };
         let here = |run| RunRecord { project: Some(project.to_owned()), ..run };
         let mut live: Vec<_> = catalogue.running().map(|run| here(run.record_with(detail(run.id())))).collect();
+        let session_cost = recent.cost_of_session(session, &live);
+        live.iter_mut().for_each(|run| recent.add_earlier_runs(run));
         // A workflow's many children would push a single child out of view.
         live.sort_by_key(|run| run.script.is_some());
         let mut stored: Vec<_> = recent.0.iter().filter(|run| live.iter().all(|live| live.path != run.path)).collect();
@@ -83,7 +85,7 @@ impl Overview {
         };
         let rows = live.iter().chain(stored).map(row);
         let (here, elsewhere) = rows.partition(|row| row.run.project.as_deref() == Some(project));
-        Self { session_cost: recent.cost_of_session(session, &live), here, elsewhere }
+        Self { session_cost, here, elsewhere }
     }
 }
 

@@ -1,6 +1,5 @@
 //! What a workflow's page shows beyond its row.
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -9,7 +8,7 @@ use serde::Serialize;
 use crate::catalogue::Catalogue;
 use crate::error::{FileContext, Result};
 use crate::runs::{Coverage, Detail};
-use crate::store::blocking;
+use crate::store::{blocking, open_file};
 
 const REPORT_BYTES: u64 = 128 * 1024;
 
@@ -47,7 +46,7 @@ pub async fn of(catalogue: Catalogue, id: String) -> Result<RunPage> {
 
 fn report(path: &Path) -> Result<String> {
     let mut start = Vec::new();
-    File::open(path).and_then(|file| file.take(REPORT_BYTES).read_to_end(&mut start)).during("read", path)?;
+    open_file(path).and_then(|file| file.take(REPORT_BYTES).read_to_end(&mut start)).during("read", path)?;
     let mut report = String::from_utf8_lossy(&start).into_owned();
     if start.len() as u64 == REPORT_BYTES {
         report += &format!("\n\nThe rest is in `{}`.", path.display());

@@ -1,7 +1,7 @@
 //! Turns the tool names of an agent file, which may be another program's, into Pi's.
 
 use super::definition::Agent;
-use super::patterns::{is_among, is_meant_by, is_pattern};
+use super::patterns::{PUNCTUATION, is_among, is_meant_by, is_pattern};
 use super::values::squashed;
 use crate::text::{one_line, some_of};
 
@@ -169,10 +169,10 @@ fn matches_of(name: &str, present: &[String]) -> Vec<String> {
     if let Some(rest) = name.strip_prefix("mcp:").or(name.strip_prefix("mcp__")) {
         return mcp_matches(rest, present);
     }
-    // OpenCode names a server's tools `server_tool`.
+    // OpenCode names a server's tools `server_tool`, and Copilot `server/tool`.
     let of_servers = present.iter().filter(|tool| tool.starts_with("mcp__") && !is_among(&[name], tool));
     let of_servers: Vec<_> = of_servers.filter(|tool| is_meant_by(&[name], tool)).cloned().collect();
-    let names_a_server = name.contains('_') && !of_servers.is_empty();
+    let names_a_server = name.contains(['_', '/']) && !of_servers.is_empty();
     if names_a_server {
         return of_servers;
     }
@@ -193,7 +193,7 @@ fn mcp_matches(rest: &str, present: &[String]) -> Vec<String> {
     let name = format!("mcp__{}", rest.replacen('/', "__", 1));
     let is_server = !rest.contains('/') && !rest.contains("__") && !rest.ends_with('*');
     let name = if is_server { format!("{name}__*") } else { name };
-    let mut spellings = vec![name.replace('-', "_"), name];
+    let mut spellings = vec![name.replace(PUNCTUATION, "_"), name];
     spellings.dedup();
     if !spellings[0].ends_with('*') && spellings.iter().any(|name| present.contains(name)) {
         spellings.retain(|name| present.contains(name));

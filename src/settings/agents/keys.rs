@@ -5,7 +5,9 @@ use serde_json::Value;
 use super::definition::Agent;
 use super::settings::ExtensionTools;
 use super::suspect::looks_like_a_restriction;
-use super::values::{Fields, MAX_ENTRIES, Parsed, check_size, limit, names, prose, squashed, switch, text};
+use super::values::{
+    Fields, MAX_ENTRIES, Parsed, check_names, check_size, limit, names, prose, squashed, switch, text,
+};
 use super::{hooks, permissions, restrictions};
 use crate::model::Thinking;
 use crate::text::{nearest, one_line, some_of};
@@ -144,7 +146,8 @@ fn models(value: &Value) -> Parsed<Vec<String>> {
     let entries = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(text);
     let entries = entries.collect::<Parsed<Vec<_>>>()?;
     let names = entries.iter().flatten().flat_map(|entry| entry.split(',')).map(str::trim);
-    Ok(names.filter(|name| !name.is_empty()).map(str::to_owned).collect())
+    let names: Vec<_> = names.filter(|name| !name.is_empty()).map(str::to_owned).collect();
+    check_names(&names).map(|()| names)
 }
 
 fn level(value: &Value) -> Parsed<Option<Thinking>> {

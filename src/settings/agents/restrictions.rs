@@ -35,18 +35,22 @@ pub fn tools(agent: &mut Agent, value: &Value) -> Parsed<()> {
     agent.tools = match value.as_bool() {
         Some(on) => (!on).then(Vec::new),
         None => match names(value)?.as_slice() {
-            [only] if ["all", "*", "inherit"].contains(&only.to_lowercase().as_str()) => None,
+            [only] if only == "*" => None,
             [all, tools] if all.eq_ignore_ascii_case("all") && tools == "tools" => None,
             [only] if only.eq_ignore_ascii_case("none") => Some(Vec::new()),
             listed => {
                 let taken_away = listed.iter().filter_map(|name| name.strip_prefix(['-', '!']));
                 agent.denied_tools.extend(taken_away.map(str::to_owned));
                 let given: Vec<_> = listed.iter().filter(|name| !name.starts_with(['-', '!'])).cloned().collect();
-                (listed.is_empty() || !given.is_empty()).then_some(given)
+                (listed.is_empty() || !given.iter().all(|name| means_all(name))).then_some(given)
             }
         },
     };
     Ok(())
+}
+
+fn means_all(name: &str) -> bool {
+    name.eq_ignore_ascii_case("all") || name.eq_ignore_ascii_case("inherit")
 }
 
 /// A plain name is a switch that is on.
@@ -54,6 +58,7 @@ fn switches_in(entry: &Value) -> Parsed<Vec<(String, bool)>> {
     let Some(map) = entry.as_object() else {
         let as_switch = |name: String| match name.strip_prefix(['-', '!']) {
             Some(name) => (name.to_owned(), false),
+            None if means_all(&name) => ("*".to_owned(), true),
             None => (name, true),
         };
         return Ok(names(entry)?.into_iter().map(as_switch).collect());

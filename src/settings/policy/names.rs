@@ -74,12 +74,18 @@ impl Policy {
         if parent.catalog.find(name).is_some() {
             return Meant::exactly(name);
         }
-        let to_the_day = as_named().filter(|model| id_words(&model.id) == wanted);
-        if let Some(model) = newest(to_the_day, parent).or_else(|| newest(as_named(), parent)) {
+        let is_dated = undated(&wanted).len() < wanted.len();
+        let to_the_day = as_named().filter(|model| is_dated && id_words(without_vendor(&model.id)) == wanted);
+        // Pi would take a part of an id too, but from whichever provider and profile sorts last.
+        let is_a_part = provider.is_none() && !is_alias(name) && matches!(self, Self::Open);
+        let with_part = allowed().filter(|model| is_a_part && model.id.to_lowercase().contains(&name.to_lowercase()));
+        let found = newest(to_the_day, parent).or_else(|| newest(as_named(), parent));
+        if let Some(model) = found.or_else(|| newest(with_part, parent)) {
             let detour = detour(name, model, parent).filter(|_| provider != Some(&model.provider));
             return Meant { detour, ..Meant::exactly(&model.name()) };
         }
-        if !is_alias(name) && self.leaves_to_pi(name, parent) {
+        // Pi takes an unlisted id of a provider that the user has.
+        if matches!(self, Self::Open) && allowed().any(|model| provider == Some(&model.provider)) {
             return Meant::exactly(name);
         }
         let nearest = newest(same(), parent).or_else(|| newest(kin, parent));
@@ -92,16 +98,6 @@ impl Policy {
             None => Some(format!("no model matches {quoted}, so the default runs (see modelAliases)")),
         };
         Meant { model: nearest, thinking: None, substitution, detour }
-    }
-
-    /// Pi takes an unlisted id of a provider that the user has, and any part of an id as a pattern.
-    fn leaves_to_pi(&self, name: &str, parent: &Parent) -> bool {
-        let mut models = parent.catalog.0.iter();
-        matches!(self, Self::Open)
-            && match name.split_once('/') {
-                Some((provider, _)) => models.any(|model| model.provider == provider),
-                None => models.any(|model| model.id.to_lowercase().contains(&name.to_lowercase())),
-            }
     }
 
     fn allows(&self, model: &Model) -> bool {
@@ -139,8 +135,10 @@ fn profile(model: &Model) -> Option<&str> {
     (is_name(profile) && is_name(rest.split_once('.')?.0)).then_some(profile)
 }
 
+/// Also without the `-v1` that ends some of Bedrock's ids.
 fn without_vendor(id: &str) -> &str {
-    id.split_once("anthropic.").map_or(id, |(_, model)| model)
+    let Some((_, model)) = id.split_once("anthropic.") else { return id };
+    model.rsplit_once("-v").filter(|(_, rest)| rest.starts_with(char::is_numeric)).map_or(model, |(name, _)| name)
 }
 
 fn detour(name: &str, model: &Model, parent: &Parent) -> Option<String> {

@@ -114,7 +114,7 @@ fn a_file_that_names_a_model_the_user_lacks_gets_the_nearest() {
         ("claude-sonnet-9", "q/claude-sonnet-4-5!"),
         ("openai/gpt-5:high", "default!"),
         ("p/unlisted", "p/unlisted"),
-        ("octo", "octo"),
+        ("octo", "p/octopus"),
     ] {
         assert_eq!(interpret(&Policy::Open, name, Author::AgentFile, CLAUDES), expected, "{name}");
         assert_eq!(interpret(&Policy::Open, name, Author::Call, CLAUDES), name);
@@ -125,7 +125,8 @@ fn a_file_that_names_a_model_the_user_lacks_gets_the_nearest() {
 fn a_name_stays_with_the_parents_provider_and_profile_or_says_that_it_left() {
     const MODELS: &str = "a/claude-sonnet-4-5 r/claude-sonnet-5 r/claude-haiku-4.5 b/anthropic.claude-sonnet-4-6 \
         b/us.anthropic.claude-sonnet-4-6 b/global.anthropic.claude-sonnet-4-6 \
-        b/eu.anthropic.claude-sonnet-4-5-20250929-v1:0 b/us.anthropic.claude-sonnet-4-5-20250929-v1:0";
+        b/eu.anthropic.claude-sonnet-4-5-20250929-v1:0 b/us.anthropic.claude-sonnet-4-5-20250929-v1:0 \
+        b/eu.anthropic.claude-opus-4-6-v1 b/us.anthropic.claude-opus-4-6-v1 r/claude-opus-4.6";
     let model = |name: &str| {
         let (provider, id) = name.split_once('/').unwrap();
         Model { provider: provider.into(), id: id.into(), ..Model::default() }
@@ -138,6 +139,10 @@ fn a_name_stays_with_the_parents_provider_and_profile_or_says_that_it_left() {
         ("a/gpt-5.4", "r/claude-haiku-4-5", "r/claude-haiku-4.5", None),
         ("b/eu.amazon.nova-pro", "sonnet", "b/eu.anthropic.claude-sonnet-4-5-20250929-v1:0", None),
         ("b/us.meta.llama4", "claude-sonnet-4-6", "b/us.anthropic.claude-sonnet-4-6", None),
+        ("b/eu.amazon.nova-pro", "claude-opus-4-6", "b/eu.anthropic.claude-opus-4-6-v1", None),
+        ("b/eu.amazon.nova-pro", "opus-4-6", "b/eu.anthropic.claude-opus-4-6-v1", None),
+        ("a/gpt-5.4", "haiku-4", "r/claude-haiku-4.5", Some("provider")),
+        ("b/eu.amazon.nova-pro", "claude-sonnet-4-5", "b/eu.anthropic.claude-sonnet-4-5-20250929-v1:0", None),
         ("b/jp.amazon.nova-pro", "sonnet", "b/global.anthropic.claude-sonnet-4-6", Some("profile")),
         ("b/amazon.nova-pro", "sonnet", "b/global.anthropic.claude-sonnet-4-6", None),
     ] {

@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::error::{FileContext, Result, refuse};
 use crate::events::Shape::{self, Fields, Whole};
 use crate::events::{Scanner, TextSink};
+use crate::store::open_file;
 
 const CHUNK_BYTES: usize = 16 * 1024;
 const HEADER_BYTES: usize = 256;
@@ -38,7 +39,7 @@ pub struct Line {
 impl Lines {
     /// Refuses a file that does not open as a Pi session does.
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::open(path).during("read", path)?;
+        let file = open_file(path).during("read", path)?;
         let size = file.metadata().during("read", path)?.len();
         let file = BufReader::with_capacity(CHUNK_BYTES, file);
         let mut lines = Self { path: path.to_owned(), file, cursor: 0, size, own_part_start: 0 };

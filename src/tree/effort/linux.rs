@@ -40,10 +40,11 @@ pub fn effort(roots: &[u32]) -> Option<Effort> {
         roots.iter().copied().filter(|root| lineage(*root).skip(1).any(|pid| pid == process::id())).collect();
     let is_root_or_in_its_session =
         |pid| roots.contains(&pid) || all.get(&pid).is_some_and(|it| roots.contains(&it.session));
-    let members: Vec<_> = all.iter().filter(|(pid, _)| lineage(**pid).any(is_root_or_in_its_session)).collect();
+    let mut members: Vec<_> = all.iter().filter(|(pid, _)| lineage(**pid).any(is_root_or_in_its_session)).collect();
     if members.is_empty() {
         return None;
     }
+    members.sort_by_cached_key(|(pid, _)| lineage(**pid).count());
     let pids: Vec<_> = members.iter().map(|(pid, _)| **pid).collect();
     let ticks: u64 = members.iter().map(|(_, stat)| stat.ticks).sum();
     Some(Effort {
@@ -91,6 +92,13 @@ mod tests {
         assert_eq!(opened.map(|socket| measured(":", socket).has_reason_to_wait), [true; 2]);
         let others: [OwnedFd; 4] = [tcp.into(), unix.into(), from_unix.into(), pair.into()];
         assert_eq!(others.map(|socket| measured(":", socket).has_reason_to_wait), [false; 4]);
+    }
+
+    #[test]
+    fn a_shell_comes_before_its_commands() {
+        let pids = measured("for n in 1 2 3 4 5 6 7 8 9; do sleep 2 & done", UnixStream::pair().unwrap().0).pids;
+        let are_alive = Vec::from_iter(pids.iter().map(|pid| Stat::read(*pid).is_some()));
+        assert_eq!(are_alive[..2], [false, true], "the shell is the one that has been killed");
     }
 
     #[test]

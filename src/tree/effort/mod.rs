@@ -9,6 +9,7 @@ use std::time::Duration;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Effort {
+    /// Parents first: a shell that saw its command end before it got the same signal would start the next one.
     pub pids: Vec<u32>,
     /// Since they started, with that of the children that they have waited for.
     pub cpu_time: Duration,

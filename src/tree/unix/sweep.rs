@@ -19,6 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Default)]
 pub struct Targets {
+    /// The last is signalled first. A shell that saw its command end before its own signal would start the next one.
     processes: Vec<Pid>,
     /// A process that keeps forking and exiting outruns any list of pids, but not a signal to its group.
     groups: HashSet<Pid>,
@@ -31,7 +32,7 @@ impl Targets {
         let shared_sessions: HashSet<_> = bystanders.filter_map(sysinfo::Process::session_id).collect();
 
         let mut targets = Self::default();
-        for process in doomed.iter().filter(|process| !is_us(process.pid())) {
+        for process in doomed.parents_first().into_iter().rev().filter(|process| !is_us(process.pid())) {
             let Some(pid) = to_pid(process.pid()) else { continue };
             // A zombie of ours died since we last reaped, and may have forked too late to be listed.
             if process.status() != ProcessStatus::Zombie || process.parent().is_some_and(is_us) {

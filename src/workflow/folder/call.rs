@@ -14,7 +14,7 @@ use crate::worktree::Work;
 pub const LINE_BYTES: usize = 1000;
 /// Of the name of a run or a phase.
 pub const TITLE_BYTES: usize = 80;
-/// The error of a call that was stopped along with its run.
+/// The error of a call that was stopped along with its run. Stored runs are known by it, so it must not be reworded.
 pub const RUN_ENDED: &str = "The run ended before this call did.";
 const CALL_TITLE_BYTES: usize = 200;
 

@@ -232,8 +232,8 @@ impl Folder {
             child.fail(status, RUN_ENDED);
             child.ended_at = Some(ended_at);
             let last_run = child.session.as_ref().and_then(|session| LastRun::read(&Session::at(session)));
-            if let Some(last_run) = last_run.filter(|it| it.id == format!("{}/{}", self.id, child.id)) {
-                child.usage += last_run.usage();
+            if let Some(last_run) = last_run {
+                child.usage += last_run.usage_of(&format!("{}/{}", self.id, child.id));
             }
             child.worktree.take_if(|work| work.path.try_exists().is_ok_and(|exists| !exists));
         }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::digest::Digest;
 use crate::error::{Error, FileContext, Result, refuse};
-use crate::store::{self, Answer, Bound};
+use crate::store::{self, Answer, Bound, open_file};
 
 /// What a child gave.
 #[derive(Default)]
@@ -82,7 +82,7 @@ impl StoredOutput {
 }
 
 pub(super) fn open(path: &Path) -> Result<File> {
-    File::open(path).during("read", path)
+    open_file(path).during("read", path)
 }
 
 fn digest(path: &Path) -> Result<Digest> {

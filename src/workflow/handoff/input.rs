@@ -1,6 +1,6 @@
 //! One input of a handoff: where it is stored, and as much of it as a handoff can show.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::cut::{Ends, LONG_LINE_BYTES};
 use crate::error::{FileContext, Result};
+use crate::store::open_file;
 use crate::text::Label;
 use crate::workflow::folder::Digest;
 use crate::workflow::folder::Grouping;
@@ -74,7 +75,7 @@ impl Evidence {
 
     pub fn read(&self, range: Range<usize>) -> Result<String> {
         let read = || -> io::Result<_> {
-            let mut file = File::open(&self.path)?;
+            let mut file = open_file(&self.path)?;
             file.seek(SeekFrom::Start(range.start as u64))?;
             let mut bytes = Vec::with_capacity(range.len());
             file.take(range.len() as u64).read_to_end(&mut bytes)?;

@@ -114,7 +114,7 @@ pub fn read(agent_dir: &AgentDir, parent: &Parent, name: &str) -> Result<FoundSc
 }
 
 pub fn read_file(path: &Path) -> Result<String> {
-    match store::read_edited(path)? {
+    match store::read_given(path)? {
         Some(script) if script.trim().is_empty() => refuse!(Invalid, "{} is empty.", path.display()),
         script => script.ok_or_else(|| refusal!(NotFound, "There is no script at {}.", path.display())),
     }

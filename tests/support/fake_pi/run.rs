@@ -42,7 +42,7 @@ pub fn run(session: &Session, prompt: &str, aborted: Receiver<()>) {
     let framed = prompt.strip_prefix(FRAME).and_then(|rest| rest.strip_suffix(FRAME)?.split_once('\n'));
     let (helper, task) = framed.unwrap_or(("null", prompt));
     let (prose, directives) = parse(task.rsplit_once("\n\nYour task, again:\n").map_or(task, |(first, _)| first));
-    let helper = serde_json::from_str(helper).expect("the helper's line is JSON");
+    let helper = serde_json::from_str::<Value>(helper).expect("the helper's line is JSON")["assignment"].clone();
     let mut run = Run { session, helper, prose, aborted, text: None, agent_end_bytes: 0 };
 
     emit(json!({ "type": "agent_start" }));

@@ -24,8 +24,8 @@ impl Conversation {
     }
 
     fn take_task(&mut self) {
-        if self.phase == TaskStage::Sent {
-            self.phase = TaskStage::Working;
+        if self.stage == TaskStage::Sent {
+            self.stage = TaskStage::Working;
         }
     }
 
@@ -89,11 +89,11 @@ impl Conversation {
             None => self.answers.run_ended(),
         }
         if calls.is_some_and(|calls| self.meter.count_calls(calls) == Looping::Warn) {
-            self.send(ChildCommand::Message(notes::LOOP_WARNING.to_owned()));
+            self.send(ChildCommand::message(notes::LOOP_WARNING.to_owned()));
             // So that the stop, if it comes to that, is not a request late.
             self.pace();
         }
-        match (&self.phase, self.meter.reached()) {
+        match (&self.stage, self.meter.reached()) {
             (TaskStage::Working | TaskStage::LettingToolsFinish { .. }, Some(limit)) => self.interrupt(limit),
             (TaskStage::Interrupting(_), _) => {}
             (TaskStage::WrappingUp(limit), _) if self.has_had_last_request => {
@@ -119,7 +119,7 @@ impl Conversation {
         self.note_held_steering();
         self.pacer.succeeded();
         self.meter.count_reply();
-        if let TaskStage::WrappingUp(limit) = self.phase {
+        if let TaskStage::WrappingUp(limit) = self.stage {
             self.has_had_last_request = true;
             // A structured answer comes as a tool call, after the reply.
             if stop != StopReason::ToolUse || !self.awaits_value() {
@@ -129,11 +129,11 @@ impl Conversation {
     }
 
     fn submit(&mut self, json: Option<&str>) {
-        let is_wanted = !matches!(self.phase, TaskStage::Interrupting(_));
+        let is_wanted = !matches!(self.stage, TaskStage::Interrupting(_));
         if let Some(Err(cause)) =
             self.structured.as_mut().filter(|_| is_wanted).map(|structured| structured.submit(json))
         {
-            let is_last = matches!(self.phase, TaskStage::WrappingUp(_));
+            let is_last = matches!(self.stage, TaskStage::WrappingUp(_));
             if !is_last {
                 self.end(End::Failed(cause));
             }
@@ -155,11 +155,11 @@ impl Conversation {
                 let refusal = response.error.clone().map(End::ProviderFailed);
                 self.end(refusal.unwrap_or_else(|| End::Failed(self.helper_objection().unwrap_or_else(swallowed))));
             }
-            ChildCommand::Message(message) if reached_model => {
+            ChildCommand::Message { text: message, .. } if reached_model => {
                 self.pi = Pi::Running;
                 self.steering.add(pending.author, message);
             }
-            ChildCommand::Message(message) if pending.author.is_some() => {
+            ChildCommand::Message { text: message, .. } if pending.author.is_some() => {
                 self.notes
                     .message_lost(&message, response.error.as_deref().unwrap_or("an extension in the child took it."));
             }
@@ -169,7 +169,7 @@ impl Conversation {
                 self.end(End::Failed(format!("The child refused the order {order:?}: {cause}")));
             }
             ChildCommand::Abort => self.wrap_up(),
-            ChildCommand::Message(_) | ChildCommand::Order(_) | ChildCommand::Ping => {}
+            ChildCommand::Message { .. } | ChildCommand::Order(_) | ChildCommand::Ping => {}
         }
     }
 
@@ -184,11 +184,11 @@ impl Conversation {
 
     fn hear_exit(&mut self, exit: &Exit, activity: &Activity) {
         // An extension may shut Pi down as soon as it has settled.
-        if self.pi != Pi::Running && self.phase == TaskStage::Working {
+        if self.pi != Pi::Running && self.stage == TaskStage::Working {
             self.has_exited = true;
             return self.finish();
         }
-        let when = match (&self.phase, &activity.tool) {
+        let when = match (&self.stage, &activity.tool) {
             (TaskStage::Gating, _) => "during the gate".to_owned(),
             (_, Some(tool)) => format!("during a {tool} call"),
             (_, None) => "before it had answered".to_owned(),

@@ -1,10 +1,10 @@
 //! What to send a child next, and when and how its task has ended.
 //!
-//! `hearing` takes in what the child says. `ending` decides what follows from it, and `provider_errors` what
+//! `hearing` takes in what the child says. `next_step` decides what follows from it, and `provider_errors` what
 //! follows from a failed request.
 
-mod ending;
 mod hearing;
+mod next_step;
 mod provider_errors;
 
 use std::collections::VecDeque;
@@ -49,7 +49,7 @@ pub struct Terms {
 }
 
 pub struct Conversation {
-    phase: TaskStage,
+    stage: TaskStage,
     pi: Pi,
     is_compacting: bool,
     has_exited: bool,
@@ -128,7 +128,7 @@ enum Pi {
 impl Conversation {
     pub fn new(Terms { limits, spending, throttle, next_models, pausable, structured, gate, .. }: Terms) -> Self {
         Self {
-            phase: TaskStage::Sent,
+            stage: TaskStage::Sent,
             pi: Pi::Running,
             is_compacting: false,
             has_exited: false,
@@ -182,12 +182,13 @@ impl Conversation {
     }
 
     pub fn takes_steering(&self) -> bool {
-        self.phase == TaskStage::Working
+        self.stage == TaskStage::Working
     }
 
     pub fn steer(&mut self, messages: Vec<(Actor, String)>) {
         for (author, message) in messages {
-            self.commands.push(ChildCommand::Message(message), Some(author));
+            let is_from_person = author == Actor::Person;
+            self.commands.push(ChildCommand::Message { text: message, is_from_person }, Some(author));
         }
     }
 
@@ -220,7 +221,7 @@ impl Conversation {
 
     /// The gate's command, from when the child has answered.
     pub fn due_gate(&self) -> Option<&str> {
-        self.gate.as_deref().filter(|_| self.phase == TaskStage::Gating)
+        self.gate.as_deref().filter(|_| self.stage == TaskStage::Gating)
     }
 
     /// The time limit does not count a wait for the person, or for a provider's reset.
@@ -240,13 +241,13 @@ impl Conversation {
     /// The first end is the one that counts.
     fn end(&mut self, end: End) {
         if !self.has_ended() {
-            self.phase = TaskStage::Ended(end);
+            self.stage = TaskStage::Ended(end);
             self.pacer.drop_request();
         }
     }
 
     pub fn has_ended(&self) -> bool {
-        matches!(self.phase, TaskStage::Ended(_))
+        matches!(self.stage, TaskStage::Ended(_))
     }
 
     pub fn extend_patience(&mut self) {
@@ -268,7 +269,7 @@ impl Conversation {
 
     /// With what the child waits for, if it backs off.
     pub fn state(&self) -> (State, Option<String>) {
-        match self.phase {
+        match self.stage {
             TaskStage::Interrupting(_) | TaskStage::WrappingUp(_) => (State::WrappingUp, None),
             _ if self.pacer.is_backing_off() || self.pacer.is_waiting_for_reset() => {
                 let cause =
@@ -293,11 +294,11 @@ impl Conversation {
         self.meter.set_cost(activity.cost());
         self.steering.take_all().iter().for_each(|(_, message)| self.notes.message_lost(message, "it ended first."));
         for pending in self.commands.take_all() {
-            if let (ChildCommand::Message(message), Some(_)) = (pending.command, pending.author) {
+            if let (ChildCommand::Message { text: message, .. }, Some(_)) = (pending.command, pending.author) {
                 self.notes.message_lost(&message, "it ended first.");
             }
         }
-        let result = match &self.phase {
+        let result = match &self.stage {
             TaskStage::Ended(End::Done) => ChildResult::of(Outcome::Done),
             TaskStage::Ended(End::Stopped(cause)) => ChildResult::of(Outcome::Stopped(*cause)),
             TaskStage::Ended(End::Failed(cause)) => ChildResult::failed(cause),
@@ -319,7 +320,7 @@ impl Conversation {
         // Text from before the last reply is no answer, unless that reply was the structured one.
         let wants_all = result.outcome != Outcome::Done || self.structured.is_some();
         let passed = self.gate.as_deref().filter(|_| result.outcome == Outcome::Done).map(notes::gate_passed);
-        let has_failed = matches!(self.phase, TaskStage::Ended(End::GateFailed(_)));
+        let has_failed = matches!(self.stage, TaskStage::Ended(End::GateFailed(_)));
         let gate_passed = (passed.is_some() || has_failed).then_some(!has_failed);
         let unpriced = Some(activity.unpriced_tokens).filter(|tokens| *tokens > 0 && self.meter.has_cost_limit());
         ChildResult {

@@ -20,12 +20,12 @@ const MAX_NUDGES: u32 = 3;
 
 impl Conversation {
     pub fn next_deadline(&self) -> Option<Instant> {
-        let of_phase = match self.phase {
+        let of_stage = match self.stage {
             TaskStage::LettingToolsFinish { until, .. } => Some(until),
             _ => None,
         };
         let of_pi = if let Pi::Lingering { until } = self.pi { Some(until) } else { None };
-        let ahead = [of_phase, of_pi].into_iter().flatten().filter(|time| *time > Instant::now());
+        let ahead = [of_stage, of_pi].into_iter().flatten().filter(|time| *time > Instant::now());
         ahead.chain(self.timeout_at).chain(self.commands.next_deadline()).min()
     }
 
@@ -45,7 +45,7 @@ impl Conversation {
             self.give_up_on(overdue);
         }
         let is_at_rest = self.pi != Pi::Running && !self.is_compacting && self.commands.is_empty();
-        match self.phase {
+        match self.stage {
             TaskStage::Working | TaskStage::LettingToolsFinish { .. } if is_at_rest => self.come_to_rest(now),
             TaskStage::Working => self.watch_cost(now, activity),
             TaskStage::LettingToolsFinish { limit, until } if now >= until => self.interrupt(limit),
@@ -56,7 +56,7 @@ impl Conversation {
 
     fn time_out(&mut self) {
         let has_value = self.structured.as_ref().map(|structured| structured.value.is_some());
-        match self.phase {
+        match self.stage {
             TaskStage::Interrupting(limit) | TaskStage::WrappingUp(limit) => self.end(End::Stopped(Stop::Limit(limit))),
             TaskStage::Ended(_) => {}
             _ if !has_value.unwrap_or(self.answers.has_answered()) => self.end(End::Stopped(Stop::Timeout)),
@@ -76,14 +76,14 @@ impl Conversation {
         let seconds = RESPONSE_PATIENCE.as_secs();
         let cause = format!("Pi did not take it within {seconds} s. An extension's `input` hook may be stuck.");
         match (command, author) {
-            (ChildCommand::Message(message), Some(_)) => self.notes.message_lost(&message, &cause),
+            (ChildCommand::Message { text: message, .. }, Some(_)) => self.notes.message_lost(&message, &cause),
             (ChildCommand::Task { .. }, _) => self.end(End::Failed(format!("The child never began its task: {cause}"))),
             (ChildCommand::Abort, _) => {
-                if let TaskStage::Interrupting(limit) = self.phase {
+                if let TaskStage::Interrupting(limit) = self.stage {
                     self.end(End::Stopped(Stop::Limit(limit)));
                 }
             }
-            (ChildCommand::Message(_) | ChildCommand::Ping, _) => {}
+            (ChildCommand::Message { .. } | ChildCommand::Ping, _) => {}
             (ChildCommand::Order(_), _) => {
                 self.end(End::Failed(format!("The child has not responded for {seconds} s.")))
             }
@@ -96,7 +96,7 @@ impl Conversation {
         if self.pacer.is_backing_off() || activity.is_delegating() {
             self.interrupt(limit);
         } else if self.last_stop == Some(StopReason::ToolUse) {
-            self.phase = TaskStage::LettingToolsFinish { limit, until: now + TOOLS_GRACE };
+            self.stage = TaskStage::LettingToolsFinish { limit, until: now + TOOLS_GRACE };
         }
     }
 
@@ -106,17 +106,17 @@ impl Conversation {
         if !has_something_to_report {
             return self.end(End::Stopped(Stop::Limit(limit)));
         }
-        self.phase = TaskStage::Interrupting(limit);
+        self.stage = TaskStage::Interrupting(limit);
         self.pacer.drop_request();
         self.send(ChildCommand::Abort);
     }
 
     pub(super) fn wrap_up(&mut self) {
-        let TaskStage::Interrupting(limit) = self.phase else { return };
-        self.phase = TaskStage::WrappingUp(limit);
+        let TaskStage::Interrupting(limit) = self.stage else { return };
+        self.stage = TaskStage::WrappingUp(limit);
         self.pace();
         self.send(ChildCommand::Order(Order::WrapUp));
-        self.send(ChildCommand::Message(notes::wrap_up(limit, self.awaits_value())));
+        self.send(ChildCommand::message(notes::wrap_up(limit, self.awaits_value())));
     }
 
     pub(super) fn linger(&mut self) {
@@ -185,7 +185,7 @@ impl Conversation {
         match self.gate.clone() {
             None => self.end(End::Done),
             Some(command) if !self.has_exited => {
-                self.phase = TaskStage::Gating;
+                self.stage = TaskStage::Gating;
                 self.send(ChildCommand::Order(Order::Gate(command)));
             }
             Some(command) => {
@@ -195,7 +195,7 @@ impl Conversation {
     }
 
     fn prompt_again(&mut self, message: String) {
-        self.phase = TaskStage::Working;
-        self.send(ChildCommand::Message(message));
+        self.stage = TaskStage::Working;
+        self.send(ChildCommand::message(message));
     }
 }

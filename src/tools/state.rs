@@ -1,29 +1,23 @@
-//! What the calls of one parent session share, and what each of them brings.
+//! What the calls of one parent session share.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio::sync::{mpsc, watch};
-use tokio_util::sync::CancellationToken;
 
+use super::invocation::{Caller, Invocation};
 use super::kept::{Connection, Listener};
 use crate::catalogue::Catalogue;
 use crate::catalogue::names::{KnownRun, Scope, Target};
 use crate::child::{Batch, BatchMember, Host};
-use crate::delivery::{Deliveries, Ledger, Seen};
-use crate::error::{Result, refusal};
-use crate::parent::Parent;
+use crate::delivery::{Deliveries, Ledger};
+use crate::error::Result;
 use crate::runs::{Handle, Waiter};
 use crate::settings::agents::RENAMED_WORKFLOW;
 use crate::store::blocking;
-use crate::text::one_line;
 
 /// The tools whose results are receipts.
 const SHARING_TOOLS: [&str; 4] = ["subagent", "subagent_control", "workflow", RENAMED_WORKFLOW];
-const CAUSE_BYTES: usize = 400;
 
 pub struct Tools {
     pub host: Arc<Host>,
@@ -32,7 +26,7 @@ pub struct Tools {
     ledger: Option<Ledger>,
     pub(super) listener: Listener,
     /// How many background runs have ended so far.
-    pub(super) endings: watch::Sender<u64>,
+    pub(super) ended_runs: watch::Sender<u64>,
     /// Sibling calls are planned side by side. This fair lock then lets them queue in the order of the message.
     pub(super) call_order: tokio::sync::Mutex<()>,
     /// The same for actions on worktrees, so that a `discard` cannot overtake the `apply` before it.
@@ -50,40 +44,6 @@ pub(super) struct ToolsState {
     pub remarks: Vec<String>,
 }
 
-/// The parent at the time of one request.
-#[derive(Clone, Default, Deserialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
-pub struct Caller {
-    pub parent: Parent,
-    pub seen: Seen,
-    /// The session's latest entry, which only the current branch has.
-    pub entry: Option<String>,
-    /// Whether the session has a file, and so can be opened again.
-    pub is_saved: bool,
-}
-
-/// One call of a tool.
-#[derive(Default)]
-pub struct Invocation {
-    pub caller: Caller,
-    /// The tools that the same message calls, this one included. `None` for a call from a script.
-    pub siblings: Option<Vec<String>>,
-    pub cancel: CancellationToken,
-    /// Cancelled once the parent has been sent a message, which its model gets only after this call.
-    pub spoken_to: CancellationToken,
-    /// The run that the call is waiting for, once there is one.
-    pub awaited: watch::Sender<Option<Handle>>,
-}
-
-impl Invocation {
-    /// For the steps before anything has started, which may wait for a slow git or disk.
-    pub(super) async fn unless_cancelled<T>(&self, step: impl Future<Output = Result<T>>) -> Result<T> {
-        let cancelled = || Err(refusal!(Cancelled, "The call was cancelled before anything had started."));
-        self.cancel.run_until_cancelled(step).await.unwrap_or_else(cancelled)
-    }
-}
-
 impl Tools {
     /// While a run is kept, whoever connects to this host is sent to `connections`.
     pub fn new(host: Arc<Host>, session_id: String, connections: mpsc::Sender<Connection>) -> Arc<Self> {
@@ -92,7 +52,7 @@ impl Tools {
             listener: Listener::new(host.agent_dir.clone(), session_id.clone(), connections),
             host,
             session_id,
-            endings: watch::Sender::default(),
+            ended_runs: watch::Sender::default(),
             call_order: tokio::sync::Mutex::default(),
             worktree_order: tokio::sync::Mutex::default(),
             state: Mutex::default(),
@@ -126,7 +86,7 @@ impl Tools {
     /// The calls of the parent's message are over.
     pub fn end_turn(&self) {
         self.state().batch = None;
-        self.host.children.release_unused();
+        self.host.sessions.release_unused();
     }
 
     /// The runs that this waiter waits for, without the children of workflows.
@@ -158,15 +118,4 @@ impl Tools {
     pub(super) fn running(&self, target: &Target) -> Option<Handle> {
         self.host.runs.find_running(target.run.as_ref()?)
     }
-}
-
-/// A parameter that we do not know is refused: the model meant something by it.
-pub(super) fn arguments<T: DeserializeOwned>(args: Value) -> Result<T> {
-    serde_json::from_value(args)
-        .map_err(|error| refusal!(Invalid, "Correct the parameters: {}.", one_line(&error.to_string(), CAUSE_BYTES)))
-}
-
-/// Models fill optional fields with blanks.
-pub(super) fn given(text: Option<String>) -> Option<String> {
-    text.filter(|text| !text.trim().is_empty())
 }
