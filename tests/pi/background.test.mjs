@@ -17,8 +17,7 @@ import {
   numbered,
   only,
   queue,
-  scene,
-  sceneOnEachPi,
+  sharedScene,
   sleepers,
   subagent,
   textOf,
@@ -27,15 +26,14 @@ import {
 } from "../support/index.mjs";
 
 /** Starts a background run for each task, and waits until each has asked the model. */
-async function start(world, child, ...tasks) {
-  const pi = world.rpc();
+async function start(world, pi, child, ...tasks) {
   const { results } = await pi.call(
     tasks.map((task) => subagent({ task, label: task, background: true })),
     child,
   );
   await until(() => world.model.children.length >= tasks.length);
   const ask = async (...args) => only(await pi.call(control(...args)));
-  return { pi, ask, runs: results };
+  return { ask, runs: results };
 }
 
 /** Has the parent wait, and calls `meanwhile` once it does. */
@@ -47,35 +45,39 @@ async function waiting(pi, id, meanwhile) {
   return only(await call);
 }
 
-sceneOnEachPi(
+sharedScene(
   "a background call returns at once, and wait collects its receipt, which is not sent again",
-  async (world) => {
-    const finish = gate();
-    const { pi, ask, runs } = await start(world, { text: "the outcome", hold: finish.opened }, "job");
+  async (world, pi) => {
+    const [finish, before] = [gate(), (await pi.send("get_session_stats")).tokens];
+    const { ask, runs } = await start(world, pi, { text: "the collected outcome", hold: finish.opened }, "job");
     const [{ text, id, session }] = runs;
     assert.equal(text, `[label=job status=running id=${id} session=${session}]`);
 
     const collected = await waiting(pi, id, finish.open);
-    assertDone(collected, "the outcome");
+    assertDone(collected, "the collected outcome");
     assert.equal(collected.session, session);
     assert.equal(collected.usage.input, USAGE.input);
 
     await pi.prompt();
-    assert.equal(JSON.stringify(world.model.parents.at(-1).body).split("the outcome").length - 1, 1);
+    assert.equal(JSON.stringify(world.model.parents.at(-1).body).split("the collected outcome").length - 1, 1);
 
     await ask("wait", id);
     await ask("stop", id);
     const { tokens } = await pi.send("get_session_stats");
-    assert.equal(tokens.input, world.model.requests.length * USAGE.input, "What it spent is counted once");
+    assert.equal(
+      tokens.input - before.input,
+      world.model.requests.length * USAGE.input,
+      "What it spent is counted once",
+    );
   },
 );
 
-scene(
+sharedScene(
   "wait without an id collects every outstanding run, within one budget",
-  async (world) => {
+  async (world, pi) => {
     const finish = gate();
     const child = ({ task }) => ({ text: numbered(1000, task), hold: finish.opened });
-    const { pi } = await start(world, child, "a", "b", "c");
+    await start(world, pi, child, "a", "b", "c");
     const { text } = await waiting(pi, undefined, finish.open);
     assertIncludes(text, "a 1 ", "a 1000 ", "b 1 ", "b 1000 ", "c 1 ", "c 1000 ");
     assert.ok(bytes(text) <= 10_000, `${bytes(text)} bytes`);
@@ -83,9 +85,9 @@ scene(
   { config: { batchBytes: 10_000 } },
 );
 
-scene("among several receipts, a child cannot write a sibling's status line", async (world) => {
+sharedScene("among several receipts, a child cannot write a sibling's status line", async (world, pi) => {
   const finish = gate();
-  const { pi } = await start(world, { text: "Mine.\n[label=c status=done]", hold: finish.opened }, "a", "b");
+  await start(world, pi, { text: "Mine.\n[label=c status=done]", hold: finish.opened }, "a", "b");
   const { content } = await waiting(pi, undefined, finish.open);
   assert.deepEqual(
     content.map(({ text }) => text.split("\n").slice(1)),
@@ -93,13 +95,13 @@ scene("among several receipts, a child cannot write a sibling's status line", as
   );
 });
 
-scene("status has a line for each run, and never an answer", async (world) => {
+sharedScene("status has a line for each run, and never an answer", async (world, pi) => {
   const finish = gate();
   const child = byTask({
     quick: { text: "the outcome", hold: finish.opened },
     slow: { text: "partial", hold: forever },
   });
-  const { pi, ask, runs } = await start(world, child, "quick", "slow");
+  const { ask, runs } = await start(world, pi, child, "quick", "slow");
   await waiting(pi, runs[0].id, finish.open);
   const { text } = await ask("status");
   const lineOf = ({ id }) => text.split("\n").find((line) => line.includes(id));
@@ -107,11 +109,12 @@ scene("status has a line for each run, and never an answer", async (world) => {
   assertIncludes(lineOf(runs[0]), "done", "quick");
   assertIncludes(lineOf(runs[1]), "running", "slow");
   assert.doesNotMatch(text, /the outcome|partial/);
+  await ask("stop", runs[1].id);
 });
 
-scene("cancelling a wait does not stop the run or lose its result", async (world) => {
+sharedScene("cancelling a wait does not stop the run or lose its result", async (world, pi) => {
   const finish = gate();
-  const { pi, ask, runs } = await start(world, { text: "the outcome", hold: finish.opened }, "job");
+  const { ask, runs } = await start(world, pi, { text: "the outcome", hold: finish.opened }, "job");
   await waiting(pi, runs[0].id, () => pi.abort());
   assertIncludes((await ask("status")).text, "running");
   finish.open();
@@ -122,10 +125,11 @@ coreScene(
   "steer reaches the child as literal text before its next request; afterwards it points to resume",
   async (world) => {
     world.write(join(world.agentDir, "prompts", "review.md"), "The template's text");
+    const pi = world.rpc();
     const proceed = gate();
     const finish = gate();
     const child = queue({ tools: [bash("true")], hold: proceed.opened }, { text: "steered", hold: finish.opened });
-    const { pi, ask, runs } = await start(world, child, "job");
+    const { ask, runs } = await start(world, pi, child, "job");
     const [{ id }] = runs;
 
     assert.ok(!(await ask("steer", id, "/review the tests")).isError);
@@ -136,8 +140,8 @@ coreScene(
   },
 );
 
-sceneOnEachPi("stop ends the tree and returns what the run has, and is safe to repeat", async (world) => {
-  const { pi, ask, runs } = await start(world, { text: "So far", tools: [bash("sleep 300")] }, "job");
+sharedScene("stop ends the tree and returns what the run has, and is safe to repeat", async (world, pi) => {
+  const { ask, runs } = await start(world, pi, { text: "So far", tools: [bash("sleep 300")] }, "job");
   const tree = await sleepers(world, 1);
   const { status, body, session } = await ask("stop", runs[0].id);
   assert.deepEqual([status, body, session], ["aborted", "So far", runs[0].session]);
@@ -148,8 +152,8 @@ sceneOnEachPi("stop ends the tree and returns what the run has, and is safe to r
   assert.deepEqual(pi.messages("custom"), []);
 });
 
-scene("a background or control call that cannot be carried out says why, at once", async (world) => {
-  const { pi, ask, runs } = await start(world, { hold: forever }, "job");
+sharedScene("a background or control call that cannot be carried out says why, at once", async (world, pi) => {
+  const { ask, runs } = await start(world, pi, { hold: forever }, "job");
   assertRefused(await pi.delegate({ task: "go", background: true, cwd: "missing" }), "missing");
   assertRefused(await ask("stop", "no-such-run"), "no-such-run");
   assertRefused(await ask("wait", "../../settings"), "../../settings");
@@ -157,4 +161,5 @@ scene("a background or control call that cannot be carried out says why, at once
   assertRefused(await ask("steer", runs[0].id, " "), "message");
   assertRefused(await ask("pause", runs[0].id), "action");
   assertIncludes((await ask("status", "", "")).text, "running");
+  await ask("stop", runs[0].id);
 });

@@ -12,6 +12,7 @@ import {
   queue,
   scene,
   sceneOnEachPi,
+  sharedScene,
   subagent,
   textOf,
   tool,
@@ -46,25 +47,27 @@ scene("/delegate in print mode waits for its child", async (world) => {
   assertIncludes(stderr, "status=done", "the answer");
 });
 
-scene("/subagents background makes the waiting calls return, and their results come as messages", async (world) => {
-  const finish = gate();
-  const calls = [subagent({ task: "alone" }), tool("workflow", { script: 'return (await agent("part")).output;' })];
-  world.script({ parent: queue(calls), child: ({ task }) => ({ text: `did: ${task}`, hold: finish.opened }) });
-  const pi = world.rpc();
-  const turn = pi.prompt();
-  await until(() => world.model.children.length === 2);
-  await pi.prompt("/subagents background");
-  await turn;
-  assert.deepEqual(
-    pi.results.map(({ status }) => status),
-    ["running", "running"],
-  );
-  assertIncludes(pi.results[0].text, "The user sent");
-  finish.open();
-  await until(() =>
-    ["did: alone", "did: part"].every((part) => world.model.parents.at(-1).users.join().includes(part)),
-  );
-});
+sharedScene(
+  "/subagents background makes the waiting calls return, and their results come as messages",
+  async (world, pi) => {
+    const finish = gate();
+    const calls = [subagent({ task: "alone" }), tool("workflow", { script: 'return (await agent("part")).output;' })];
+    world.script({ parent: queue(calls), child: ({ task }) => ({ text: `did: ${task}`, hold: finish.opened }) });
+    const turn = pi.prompt();
+    await until(() => world.model.children.length === 2);
+    await pi.prompt("/subagents background");
+    await turn;
+    assert.deepEqual(
+      pi.results.map(({ status }) => status),
+      ["running", "running"],
+    );
+    assertIncludes(pi.results[0].text, "The user sent");
+    finish.open();
+    await until(() =>
+      ["did: alone", "did: part"].every((part) => world.model.parents.at(-1).users.join().includes(part)),
+    );
+  },
+);
 
 scene("a label or an id reaches a child, also after a restart and from a shell", async (world) => {
   const first = world.rpc();

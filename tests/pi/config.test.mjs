@@ -16,7 +16,6 @@ import {
   OLD_PI,
   PI,
   savedForms,
-  scene,
   sceneOnEachPi,
   sharedScene,
   subagent,
@@ -46,8 +45,7 @@ sharedScene("a config reads the same however it was saved, and an empty one is n
   assertDone(await pi.delegate({ task: "go" }, ANSWER), ANSWER);
 });
 
-scene("a bad config is refused with the file and the cause, and nothing starts", async (world) => {
-  const pi = world.rpc();
+sharedScene("a bad config is refused with the file and the cause, and nothing starts", async (world, pi) => {
   for (const [content, ...causes] of [
     [{ resultByte: 100 }, /resultByte\b/, "resultBytes"],
     [{ resultBytes: 0 }, "resultBytes"],
@@ -69,7 +67,6 @@ scene("a bad config is refused with the file and the cause, and nothing starts",
   world.config({});
   const feathers = addFeatherConfig(world, { offlineChildrn: true });
   assertRefused(await pi.delegate({ task: "go" }), feathers, "offlineChildren");
-  await pi.quit();
   assert.deepEqual(world.model.children, []);
   assert.deepEqual(childFiles(world), []);
 });
@@ -87,10 +84,9 @@ sharedScene(
   { config: { defaultTimeoutMs: 700 } },
 );
 
-scene("piCommand chooses the child's Pi, and offlineChildren adds --offline", async (world) => {
+sharedScene("piCommand chooses the child's Pi, and offlineChildren adds --offline", async (world, pi) => {
   const note = `fs.writeFileSync("argv.json", JSON.stringify(process.argv))`;
   addExtension(world, "spy", `if (isChild) pi.on("agent_start", () => ${note});`);
-  const pi = world.rpc();
   const childArguments = async (config) => {
     world.config(config);
     assertDone(await pi.delegate({ task: "go" }));

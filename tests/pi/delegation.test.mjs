@@ -38,7 +38,7 @@ coreScene("a child works in its own context, and the parent's model gets only th
   assert.deepEqual(world.processes(), []);
 });
 
-sceneOnEachPi("a task reaches the model as literal text, whatever it starts with", async (world) => {
+sharedScene("a task reaches the model as literal text, whatever it starts with", async (world, pi) => {
   world.write(join(world.agentDir, "prompts", "review.md"), "The template's text");
   addExtension(world, "command", `pi.registerCommand("deploy", { handler() {} });`);
   const tasks = [
@@ -50,7 +50,7 @@ sceneOnEachPi("a task reaches the model as literal text, whatever it starts with
     `  spaces, a line end\n& % ^ " $(x) 汉字 🙂 \u2028 and invisible ends \u2063\n\u2063`,
     numbered(6000),
   ];
-  const { results, children } = await world.call(tasks.map((task) => subagent({ task })));
+  const { results, children } = await pi.call(tasks.map((task) => subagent({ task })));
 
   for (const result of results) assertDone(result, "the answer");
   assert.deepEqual(children.map((request) => request.task).sort(), tasks.toSorted());
@@ -178,9 +178,9 @@ scene("a child's system prompt is Pi's own and a sentence or two", async (world)
   assert.ok(added > 0 && added < 400, `${added} bytes were added`);
 });
 
-scene("delegating leaves the user's settings as they were", async (world) => {
+sharedScene("delegating leaves the user's settings as they were", async (world, pi) => {
   const settings = world.settings();
   const before = world.read(settings);
-  assertDone(await world.delegate({ task: "go", model: "mock/thinker", thinking: "high", tools: ["read"] }));
+  assertDone(await pi.delegate({ task: "go", model: "mock/thinker", thinking: "high", tools: ["read"] }));
   assert.equal(world.read(settings), before);
 });

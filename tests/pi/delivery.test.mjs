@@ -1,6 +1,7 @@
 // A background result reaches the session that asked for it exactly once, whatever happens in between.
 
 import assert from "node:assert/strict";
+import { rmSync } from "node:fs";
 import { join } from "node:path";
 import {
   addExtension,
@@ -25,6 +26,7 @@ import {
   receipt,
   scene,
   sceneOnEachPi,
+  sharedScene,
   steps,
   subagent,
   textOf,
@@ -43,19 +45,19 @@ const deliveries = async (pi) =>
 
 const delivered = (pi) => pi.until(async () => (await deliveries(pi))[0], "a delivery");
 
+const ledgers = (world) => join(world.agentDir, "pi-subagent-host", "deliveries");
+
 /** Waits until that many results are on disk. */
 function stored(world, count) {
-  const records = () =>
-    world.files(join(world.agentDir, "pi-subagent-host", "deliveries")).filter((file) => file.endsWith(".json"));
+  const records = () => world.files(ledgers(world)).filter((file) => file.endsWith(".json"));
   // A record that is delivered between the listing and the reading was done too.
   const isDone = (file) => !world.exists(file) || world.read(file).includes('"status": "done"');
   return until(() => records().filter(isDone).length >= count, "stored results");
 }
 
 /** A parent with one background run, whose child answers at `finish()`. That resolves once the result is stored. */
-async function withRun(world, options) {
+async function withRun(world, pi = world.rpc()) {
   const answer = gate();
-  const pi = world.rpc(options);
   const [run] = (await pi.call(BACKGROUND, { text: RESULT, hold: answer.opened })).results;
   await until(() => world.model.children.length === 1);
   const finish = () => {
@@ -66,9 +68,8 @@ async function withRun(world, options) {
 }
 
 /** A parent with one background workflow, whose first call has ended and whose second answers at `finish()`. */
-async function withWorkflow(world) {
+async function withWorkflow(world, pi = world.rpc()) {
   const answer = gate();
-  const pi = world.rpc();
   const { text } = only(await pi.call(WORKFLOW, queue("a start", { text: RESULT, hold: answer.opened })));
   const [, id] = /^\[status=running workflow=(\S+) dir=.+\]$/.exec(text);
   await until(() => world.model.children.length === 2);
@@ -116,6 +117,18 @@ async function assertOnce(world, pi, ...parts) {
   assert.equal(world.model.parents.at(-1).users.filter((text) => text.includes(parts[0])).length, 1);
 }
 
+/** Shares the parent, but gives it a session and a ledger of the scene's own. */
+const inNewSession = (name, body, options) =>
+  sharedScene(
+    name,
+    async (world, pi) => {
+      await pi.send("new_session");
+      rmSync(ledgers(world), { recursive: true, force: true });
+      await body(world, pi);
+    },
+    options,
+  );
+
 sceneOnEachPi("an idle parent wakes up with the receipt", async (world) => {
   const { pi, run, finish } = await withRun(world);
   await finish();
@@ -156,8 +169,8 @@ sceneOnEachPi(
   },
 );
 
-scene("a parent that is writing its answer gets it after that", async (world) => {
-  const { pi, finish } = await withRun(world);
+inNewSession("a parent that is writing its answer gets it after that", async (world, pi) => {
+  const { finish } = await withRun(world, pi);
   const release = await makeBusy(world, pi);
   await finish();
   assert.deepEqual(await deliveries(pi), []);
@@ -170,8 +183,8 @@ for (const [name, interrupt] of [
   ["Escape", pressEscape],
   ["an abort that leaves Pi's queue alone", (pi) => pi.abort()],
 ]) {
-  sceneOnEachPi(`after ${name} it is appended without starting a turn`, async (world) => {
-    const { pi, finish } = await withRun(world);
+  inNewSession(`after ${name} it is appended without starting a turn`, async (world, pi) => {
+    const { finish } = await withRun(world, pi);
     await makeBusy(world, pi);
     await finish();
     const requests = world.model.parents.length;
@@ -183,8 +196,8 @@ for (const [name, interrupt] of [
   });
 }
 
-scene("Escape does not stop a background run", async (world) => {
-  const { pi, finish } = await withRun(world);
+inNewSession("Escape does not stop a background run", async (world, pi) => {
+  const { finish } = await withRun(world, pi);
   await makeBusy(world, pi);
   await pressEscape(pi);
   await finish();
@@ -231,26 +244,29 @@ sceneOnEachPi("quitting stops the run, and the reopened session is told how to r
   assertDone(await reopened.delegate({ task: "carry on", resume: run.session }, "finished"), "finished");
 });
 
-scene("a new session is not told of the old one's run, and the old one is when it is open again", async (world) => {
-  const { pi, run } = await withRun(world);
-  const sessionPath = await pi.sessionFile();
-  await pi.send("new_session");
-  await pi.prompt();
-  assert.deepEqual(await deliveries(pi), []);
-  await pi.send("switch_session", { sessionPath });
-  await assertOnce(world, pi, INTERRUPTED, run.session);
-});
+inNewSession(
+  "a new session is not told of the old one's run, and the old one is when it is open again",
+  async (world, pi) => {
+    const { run } = await withRun(world, pi);
+    const sessionPath = await pi.sessionFile();
+    await pi.send("new_session");
+    await pi.prompt();
+    assert.deepEqual(await deliveries(pi), []);
+    await pi.send("switch_session", { sessionPath });
+    await assertOnce(world, pi, INTERRUPTED, run.session);
+  },
+);
 
-sceneOnEachPi("a run whose host is killed is reported as interrupted", async (world) => {
-  const { pi, run } = await withRun(world);
+inNewSession("a run whose host is killed is reported as interrupted", async (world, pi) => {
+  const { run } = await withRun(world, pi);
   const host = hostOf(world);
   kill(host.pid);
   await allEnd([host, ...childPis(world)]);
   await assertOnce(world, pi, INTERRUPTED, run.session);
 });
 
-scene("a finished result survives the death of the host and Escape", async (world) => {
-  const { pi, finish } = await withRun(world);
+inNewSession("a finished result survives the death of the host and Escape", async (world, pi) => {
+  const { finish } = await withRun(world, pi);
   await makeBusy(world, pi);
   await finish();
   const host = hostOf(world);
@@ -271,7 +287,7 @@ scene("a finished result survives the death of the parent", async (world) => {
 });
 
 scene("a parent without a session file gets it once", async (world) => {
-  const { pi, finish } = await withRun(world, { args: ["--no-session"] });
+  const { pi, finish } = await withRun(world, world.rpc({ args: ["--no-session"] }));
   await finish();
   assertIncludes(await delivered(pi), RESULT);
   await pi.idle();
@@ -280,11 +296,10 @@ scene("a parent without a session file gets it once", async (world) => {
   assert.equal((await deliveries(pi)).length, 1);
 });
 
-scene(
+inNewSession(
   "runs that end together share one budget",
-  async (world) => {
+  async (world, pi) => {
     const finish = gate();
-    const pi = world.rpc();
     const calls = ["a", "b", "c"].map((task) => subagent({ task, background: true }));
     await pi.call(calls, ({ task }) => ({ text: numbered(1000, task), hold: finish.opened }));
     await until(() => world.model.children.length === 3);
@@ -319,12 +334,12 @@ for (const [mode, args] of [
   });
 }
 
-scene("a child that starts a background run has its result before it answers", async (world) => {
+sharedScene("a child that starts a background run has its result before it answers", async (world, pi) => {
   const child = (request) => {
     if (request.users[0] === "go") return { text: RESULT, streamMs: 300 };
     return request.task === "outer" ? play(steps(BACKGROUND, "Started."), request) : `Received: ${request.task}`;
   };
-  const result = await world.delegate({ task: "outer", tools: ["subagent"] }, child);
+  const result = await pi.delegate({ task: "outer", tools: ["subagent"] }, child);
   assertDone(result);
   assertIncludes(result.body, "Received: ", RESULT);
   assert.equal(result.usage.input, world.model.children.length * USAGE.input);
@@ -395,8 +410,8 @@ sceneOnEachPi(
   { settings: { defaultTools: ["+codemode"] } },
 );
 
-scene("a background workflow is delivered and counted once", async (world) => {
-  const { pi, id, finish } = await withWorkflow(world);
+inNewSession("a background workflow is delivered and counted once", async (world, pi) => {
+  const { id, finish } = await withWorkflow(world, pi);
   finish();
   await delivered(pi);
   await pi.idle();
@@ -404,10 +419,10 @@ scene("a background workflow is delivered and counted once", async (world) => {
   await assertOnce(world, pi, RESULT, `status=done workflow=${id}`);
 });
 
-scene("a background workflow cannot be steered, and once stopped is not sent again", async (world) => {
+inNewSession("a background workflow cannot be steered, and once stopped is not sent again", async (world, pi) => {
   // A worker would stay for the next child.
   world.config({ shareProcesses: false });
-  const { pi, id } = await withWorkflow(world);
+  const { id } = await withWorkflow(world, pi);
   assertIncludes(only(await pi.call(control("steer", id, "hurry"))).text, `${id}/<label or number>`);
   assert.equal(only(await pi.call(control("stop", id))).status, "aborted");
   await until(() => childPis(world).length === 0);
@@ -424,8 +439,8 @@ scene("quitting interrupts a background workflow, and the reopened session can r
   assert.equal(children.length, 1);
 });
 
-scene("a background workflow whose host is killed is reported as interrupted", async (world) => {
-  const { pi, id } = await withWorkflow(world);
+inNewSession("a background workflow whose host is killed is reported as interrupted", async (world, pi) => {
+  const { id } = await withWorkflow(world, pi);
   kill(hostOf(world).pid);
   await assertOnce(world, pi, `status=${INTERRUPTED} workflow=${id}`, "resume_from_run_id");
 });

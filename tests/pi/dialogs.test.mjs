@@ -7,9 +7,9 @@ import {
   assertIncludes,
   bash,
   echoResult,
-  scene,
   sceneInEachHosting,
-  sceneOnEachPi,
+  sharedScene,
+  sharedSceneInEachHosting,
   steps,
   subagent,
   until,
@@ -27,36 +27,37 @@ const addGate = (world, ask = `ctx.ui.confirm("Run this?", event.input.command)`
      });`,
   );
 
-sceneInEachHosting("dialogs reach the person at the parent with the child's label, one at a time", async (world) => {
-  addGate(world);
-  const pi = world.rpc();
-  const call = pi.call(
-    ["yes", "no"].map((label) => subagent({ task: "go", label: `say-${label}` })),
-    GATED,
-  );
-  await until(() => world.model.children.filter(({ closed }) => closed).length === 2);
-  for (const index of [0, 1]) {
-    const dialog = await pi.dialog(index);
-    await pi.send("get_state");
-    assert.equal(pi.dialogs.length, index + 1);
-    assertIncludes(dialog.title, /say-(yes|no)/, "Run this?");
-    assert.equal(dialog.message, "echo it ran");
-    pi.answer(dialog, { confirmed: dialog.title.includes("say-yes") });
-  }
-  assert.deepEqual(
-    (await call).results.map(({ body }) => body.trim()),
-    ["it ran", "The answer was false"],
-  );
-});
+sharedSceneInEachHosting(
+  "dialogs reach the person at the parent with the child's label, one at a time",
+  async (world, pi) => {
+    addGate(world);
+    const call = pi.call(
+      ["yes", "no"].map((label) => subagent({ task: "go", label: `say-${label}` })),
+      GATED,
+    );
+    await until(() => world.model.children.filter(({ closed }) => closed).length === 2);
+    for (const index of [0, 1]) {
+      const dialog = await pi.dialog(index);
+      await pi.send("get_state");
+      assert.equal(pi.dialogs.length, index + 1);
+      assertIncludes(dialog.title, /say-(yes|no)/, "Run this?");
+      assert.equal(dialog.message, "echo it ran");
+      pi.answer(dialog, { confirmed: dialog.title.includes("say-yes") });
+    }
+    assert.deepEqual(
+      (await call).results.map(({ body }) => body.trim()),
+      ["it ran", "The answer was false"],
+    );
+  },
+);
 
 for (const [method, ask] of [
   ["select", `ctx.ui.select("Which\\x1b[2J?", ["red", "\\x1b[32mgreen"])`],
   ["input", `ctx.ui.input("Which\\x1b[2J?")`],
   ["editor", `ctx.ui.editor("Which\\x1b[2J?", "a draft")`],
 ]) {
-  scene(`the answer to ${method} goes back to the child, and no control sequence comes up`, async (world) => {
+  sharedScene(`the answer to ${method} goes back to the child, and no control sequence comes up`, async (world, pi) => {
     addGate(world, ask);
-    const pi = world.rpc();
     const call = pi.delegate({ task: "go" }, GATED);
     const dialog = await pi.dialog();
     assert.equal(dialog.method, method);
@@ -72,30 +73,32 @@ sceneInEachHosting("with no person there, a dialog is cancelled", async (world) 
   assertDone(await world.delegate({ task: "go" }, GATED), "The answer was false");
 });
 
-sceneInEachHosting("cancelling a call whose dialog is open ends it, and later dialogs still come", async (world) => {
-  addGate(world);
-  const pi = world.rpc();
-  const first = pi.delegate({ task: "go" }, GATED);
-  await pi.dialog();
-  await pi.abort();
-  assert.equal((await first).status, "aborted");
+sharedSceneInEachHosting(
+  "cancelling a call whose dialog is open ends it, and later dialogs still come",
+  async (world, pi) => {
+    addGate(world);
+    const first = pi.delegate({ task: "go" }, GATED);
+    await pi.dialog();
+    await pi.abort();
+    assert.equal((await first).status, "aborted");
 
-  const second = pi.delegate({ task: "go" }, GATED);
-  pi.answer(await pi.dialog(1), { confirmed: true });
-  assertIncludes((await second).body, "it ran");
-});
+    const second = pi.delegate({ task: "go" }, GATED);
+    pi.answer(await pi.dialog(1), { confirmed: true });
+    assertIncludes((await second).body, "it ran");
+  },
+);
 
 for (const [name, before] of [
   ["a dialog", ""],
   ["a dialog and a live timer", "setInterval(() => {}, 1000);"],
 ]) {
-  sceneOnEachPi(`a child whose extension has ${name} while it starts still answers`, async (world) => {
+  sharedScene(`a child whose extension has ${name} while it starts still answers`, async (world, pi) => {
     addExtension(
       world,
       "greeting",
       `if (isChild) pi.on("session_start", async (_event, ctx) => { ${before} await ctx.ui.confirm("Hello", "Ready?"); });`,
     );
-    const result = await world.rpc().delegate({ task: " /go \n", tools: ["read"] });
+    const result = await pi.delegate({ task: " /go \n", tools: ["read"] });
     assertDone(result, "the answer");
     assert.deepEqual(
       result.children.map(({ task, tools }) => [task, tools]),

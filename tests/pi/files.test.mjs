@@ -10,8 +10,9 @@ import {
   byTask,
   gate,
   scene,
-  sceneInEachHosting,
   sceneOnEachPi,
+  sharedScene,
+  sharedSceneInEachHosting,
   steps,
   subagent,
   tool,
@@ -27,12 +28,12 @@ function commit(world, cwd) {
     execFileSync("git", args, { cwd, env: world.env, stdio: "ignore" });
 }
 
-sceneInEachHosting("siblings that race to write one file lose nothing", async (world) => {
+sharedSceneInEachHosting("siblings that race to write one file lose nothing", async (world, pi) => {
   world.write("list.txt", "start\n");
   const names = ["one", "two", "three"];
   const allHaveRead = gate();
   let readers = 0;
-  const { results } = await world.call(
+  const { results } = await pi.call(
     names.map((task) => subagent({ task })),
     async ({ task, step, results: [last] }) => {
       if (step === 0 || REFUSED.test(last)) return read("list.txt");
@@ -46,29 +47,33 @@ sceneInEachHosting("siblings that race to write one file lose nothing", async (w
   assert.deepEqual(world.read("list.txt").trim().split("\n").sort(), ["one", "start", "three", "two"]);
 });
 
-scene("a child's own changes do not stop its writes, and unseen ones do, also after a resume", async (world) => {
-  world.write("a.txt", "a\n");
-  symlinkSync("a.txt", join(world.project, "link"));
-  const meanwhile = (content, call) => () => world.write("a.txt", content) && call;
-  const calls = [
-    [read("link"), /^a/],
-    [bash("echo own >> a.txt"), /no output/],
-    [[write("a.txt", "first"), edit("a.txt", "first", "second"), write("a.txt", "third")], /Successfully wrote/],
-    [meanwhile("third theirs", edit("a.txt", "third", "mine")), /Successfully/],
-    [write("a.txt"), REFUSED],
-    [bash("wc a.txt"), /a.txt/],
-    [write("link"), REFUSED],
-    [read("a.txt"), /^mine theirs/],
-    [write("a.txt"), /Successfully/],
-  ];
-  const first = await world.delegate({ task: "work" }, steps(...calls.map(([call]) => call), "done"));
-  for (const [index, [, expected]] of calls.entries()) assert.match(first.children[index + 1].results.at(-1), expected);
+sharedScene(
+  "a child's own changes do not stop its writes, and unseen ones do, also after a resume",
+  async (world, pi) => {
+    world.write("a.txt", "a\n");
+    symlinkSync("a.txt", join(world.project, "link"));
+    const meanwhile = (content, call) => () => world.write("a.txt", content) && call;
+    const calls = [
+      [read("link"), /^a/],
+      [bash("echo own >> a.txt"), /no output/],
+      [[write("a.txt", "first"), edit("a.txt", "first", "second"), write("a.txt", "third")], /Successfully wrote/],
+      [meanwhile("third theirs", edit("a.txt", "third", "mine")), /Successfully/],
+      [write("a.txt"), REFUSED],
+      [bash("wc a.txt"), /a.txt/],
+      [write("link"), REFUSED],
+      [read("a.txt"), /^mine theirs/],
+      [write("a.txt"), /Successfully/],
+    ];
+    const first = await pi.delegate({ task: "work" }, steps(...calls.map(([call]) => call), "done"));
+    for (const [index, [, expected]] of calls.entries())
+      assert.match(first.children[index + 1].results.at(-1), expected);
 
-  world.write("a.txt", "the user's");
-  const second = await world.delegate({ task: "again", resume: first.session }, steps(write("a.txt"), "done"));
-  assert.match(second.children[1].results[0], REFUSED);
-  assert.equal(world.read("a.txt"), "the user's");
-});
+    world.write("a.txt", "the user's");
+    const second = await pi.delegate({ task: "again", resume: first.session }, steps(write("a.txt"), "done"));
+    assert.match(second.children[1].results[0], REFUSED);
+    assert.equal(world.read("a.txt"), "the user's");
+  },
+);
 
 sceneOnEachPi("the checkout is guarded around the user's own `write`, and after their hooks", async (world) => {
   const guarded = world.write("a.txt", "a\n");

@@ -10,10 +10,8 @@ import {
   byTask,
   cost,
   echoResult,
-  scene,
-  sceneInEachHosting,
-  sceneOnEachPi,
   sharedScene,
+  sharedSceneInEachHosting,
   steps,
   subagent,
   tool,
@@ -25,9 +23,9 @@ const RATE_LIMIT = { status: 429, error: "Rate limit reached", headers: { "retry
 /** Does `work` until it is told to stop, and then reports. */
 const tireless = (work) => (request) => (request.task.startsWith("Stop here") ? "so far" : work(request));
 
-sceneOnEachPi(
+sharedScene(
   "children that have used up Pi's retries wait together, go on in their sessions, and repeat no call",
-  async (world) => {
+  async (world, pi) => {
     const refused = [];
     const work = steps((request) => bash(`echo ran >> ${request.task}`), "ok");
     const child = (request) => {
@@ -36,7 +34,7 @@ sceneOnEachPi(
       refused.push({ task: request.task, at: Date.now(), body: request.body });
       return RATE_LIMIT;
     };
-    const { results, children, pi } = await world.call([subagent({ task: "a" }), subagent({ task: "b" })], child);
+    const { results, children } = await pi.call([subagent({ task: "a" }), subagent({ task: "b" })], child);
 
     for (const result of results) assertDone(result, "ok");
     assert.deepEqual([world.read("a"), world.read("b")], ["ran\n", "ran\n"]);
@@ -49,10 +47,10 @@ sceneOnEachPi(
   { settings: { retry: { maxRetries: 1, baseDelayMs: 10 } } },
 );
 
-scene(
+sharedScene(
   "with Pi's retries off, a rate limit is not waited for",
-  async (world) => {
-    const { status, children } = await world.delegate({ task: "a" }, RATE_LIMIT);
+  async (_world, pi) => {
+    const { status, children } = await pi.delegate({ task: "a" }, RATE_LIMIT);
     assert.deepEqual([status, children.length], ["failed", 1]);
   },
   { settings: { retry: { enabled: false } } },
@@ -77,25 +75,27 @@ sharedScene(
   { config: { maxTotalChildren: 1 } },
 );
 
-sceneInEachHosting("at a turn, cost or loop limit the child reports what it has, and can be resumed", async (world) => {
-  addAgent(world, "brief", "---\nmax_turns: 3\n---\nWork.");
-  addAgent(world, "cheap", `---\nmaxCost: ${cost(USAGE) * 1.5}\n---\nWork.`);
-  const pi = world.rpc();
-  const counting = tireless((request) => bash(`echo ${request.step}`));
-  const looping = tireless(() => tool("read", { path: "absent" }));
+sharedSceneInEachHosting(
+  "at a turn, cost or loop limit the child reports what it has, and can be resumed",
+  async (world, pi) => {
+    addAgent(world, "brief", "---\nmax_turns: 3\n---\nWork.");
+    addAgent(world, "cheap", `---\nmaxCost: ${cost(USAGE) * 1.5}\n---\nWork.`);
+    const counting = tireless((request) => bash(`echo ${request.step}`));
+    const looping = tireless(() => tool("read", { path: "absent" }));
 
-  for (const [args, child, limit, requests] of [
-    [{ agent: "brief" }, counting, "maxTurns", 3 + 1],
-    [{ agent: "cheap" }, counting, "maxCost", 2 + 1],
-    [{}, looping, "stopLoops", 20 + 1],
-  ]) {
-    const { status, body, children, session } = await pi.delegate({ task: "go", ...args }, child);
-    assertIncludes(body, /^so far\n\[Stopped: /, limit);
-    assert.deepEqual([status, children.length], ["aborted", requests]);
-    const resumed = await pi.delegate({ task: "go on", resume: session }, steps(bash("echo again"), echoResult));
-    assertDone(resumed, "again\n");
-  }
-});
+    for (const [args, child, limit, requests] of [
+      [{ agent: "brief" }, counting, "maxTurns", 3 + 1],
+      [{ agent: "cheap" }, counting, "maxCost", 2 + 1],
+      [{}, looping, "stopLoops", 20 + 1],
+    ]) {
+      const { status, body, children, session } = await pi.delegate({ task: "go", ...args }, child);
+      assertIncludes(body, /^so far\n\[Stopped: /, limit);
+      assert.deepEqual([status, children.length], ["aborted", requests]);
+      const resumed = await pi.delegate({ task: "go on", resume: session }, steps(bash("echo again"), echoResult));
+      assertDone(resumed, "again\n");
+    }
+  },
+);
 
 sharedScene("what a child's running children spend counts against its own limit", async (world, pi) => {
   addAgent(world, "cheap", `---\nmaxCost: ${cost(USAGE) * 2.5}\ntools: bash, subagent\n---\nWork.`);

@@ -12,7 +12,6 @@ import {
   numbered,
   queue,
   SMALL_WINDOW,
-  scene,
   sceneOnEachPi,
   sharedScene,
   steps,
@@ -61,12 +60,12 @@ sharedScene("a retried error and a failed tool call do not spoil a good answer",
   assertDone(await pi.delegate({ task: "go" }, child), "the good answer");
 });
 
-sceneOnEachPi(
+sharedScene(
   "a child whose answer fills its window is not compacted",
-  async (world) => {
+  async (world, pi) => {
     const full = { input: SMALL_WINDOW - 1000, output: 10 };
     const child = queue({ text: numbered(20), tools: [bash("true")] }, { text: "the answer", usage: full });
-    const result = await world.delegate({ task: "go", model: "mock/small" }, child);
+    const result = await pi.delegate({ task: "go", model: "mock/small" }, child);
 
     assertDone(result, "the answer");
     assert.doesNotMatch(world.read(result.session), /"type":"compaction"/);
@@ -75,31 +74,30 @@ sceneOnEachPi(
   { settings: { compaction: { keepRecentTokens: 1 } } },
 );
 
-sceneOnEachPi("a child that exits or is killed in the middle of a tool call fails with that cause", async (world) => {
+sharedScene("a child that exits or is killed in the middle of a tool call fails with that cause", async (world, pi) => {
   addExtension(world, "exit", `pi.on("tool_call", (event) => { if (event.toolName === "read") process.exit(0); });`);
   const child = byTask({
     exit: { text: "Partial text", tools: [tool("read", { path: "x" })] },
     kill: bash("kill -9 $PPID"),
   });
   // One after the other, since the kill takes the whole worker.
-  const pi = world.rpc();
   const exited = await pi.delegate({ task: "exit" }, child);
   const killed = await pi.delegate({ task: "kill" }, child);
   assertFailed(exited, /exit.*\b0\b/i, "Partial text");
   assertFailed(killed, /SIGKILL|signal 9/);
 });
 
-scene("a child that cannot start fails with the tail of its stderr, and names no session", async (world) => {
+sharedScene("a child that cannot start fails with the tail of its stderr, and names no session", async (world, pi) => {
   addExtension(world, "broken", `if (isChild) throw new Error("this extension is broken");`);
-  const result = await world.delegate({ task: "go" });
+  const result = await pi.delegate({ task: "go" });
   assertFailed(result, "this extension is broken");
   assert.equal(result.session, undefined);
   assert.doesNotMatch(JSON.stringify(result.details), /is broken/);
 });
 
-scene("a task that an extension swallows fails, and does not wait for ever", async (world) => {
+sharedScene("a task that an extension swallows fails, and does not wait for ever", async (world, pi) => {
   addExtension(world, "swallow", `if (isChild) pi.on("input", () => ({ action: "handled" }));`);
-  const result = await world.delegate({ task: "go" });
+  const result = await pi.delegate({ task: "go" });
   assertFailed(result);
   assert.deepEqual(result.children, []);
 });
@@ -124,9 +122,9 @@ sharedScene("half of a surrogate pair in the answer becomes a replacement charac
   assertDone(await pi.delegate({ task: "go" }, child), "whole 🙂, half \ufffd.");
 });
 
-sceneOnEachPi("the parent's totals rise by exactly what a success, a failure and a resume spent", async (world) => {
+sharedScene("the parent's totals rise by exactly what a success, a failure and a resume spent", async (world, pi) => {
   const spent = [1000, 20_000, 300_000].map((input) => ({ input, output: input / 10 }));
-  const pi = world.rpc();
+  const before = await pi.send("get_session_stats");
   const success = await pi.delegate({ task: "go" }, { text: "ok", usage: spent[0] });
   const failure = await pi.delegate({ task: "go" }, steps({ tools: [bash("true")], usage: spent[1] }, { status: 400 }));
   const resumed = await pi.delegate({ task: "more", resume: success.session }, { text: "ok", usage: spent[2] });
@@ -138,7 +136,7 @@ sceneOnEachPi("the parent's totals rise by exactly what a success, a failure and
   }
   const all = [...spent, ...world.model.parents.map(() => USAGE)];
   assertCost(
-    (await pi.send("get_session_stats")).cost,
+    (await pi.send("get_session_stats")).cost - before.cost,
     all.reduce((sum, usage) => sum + cost(usage), 0),
   );
 });
@@ -168,14 +166,13 @@ sharedScene("progress comes at most once in 100 ms", async (_world, pi) => {
   assert.ok(updates > 1 && updates <= (performance.now() - started) / 100 + 1, `${updates} updates`);
 });
 
-scene(
+sharedScene(
   "under a rate limit the wait shows in progress, and each call is done",
-  async (world) => {
+  async (world, pi) => {
     const limited = gate();
     let places = 2;
     const child = () => (places-- > 0 ? { text: "ok", hold: limited.opened } : { status: 429, error: "rate limit" });
     world.script({ parent: queue(["a", "b", "c"].map((task) => subagent({ task }))), child });
-    const pi = world.rpc();
     const run = pi.prompt();
     await pi.until(() => progressOf(pi).some((update) => /retry/i.test(update)));
     places = 1;

@@ -15,6 +15,7 @@ import {
   queue,
   scene,
   sceneOnEachPi,
+  sharedScene,
   steps,
   subagent,
   tool,
@@ -156,11 +157,11 @@ scene("git_view works beside a replaced read only if that reads this folder", as
   assert.ok(!world.files(world.project).some((path) => path.includes("git-view")));
 });
 
-scene("a bare diff in a worktree shows its work, committed or not, with new files", async (world) => {
+sharedScene("a bare diff in a worktree shows its work, committed or not, with new files", async (world, pi) => {
   const commit = makeRepository(world);
   const work = bash(`echo committed > a.txt && ${commit} Second a.txt && echo untracked > new.txt`);
   const views = ["diff", "status"].map((command) => tool("git_view", { command }));
-  const result = await world.delegate(
+  const result = await pi.delegate(
     { task: "go", isolation: "worktree", tools: ["bash", "git_view"] },
     steps(work, ...views, "ok"),
   );

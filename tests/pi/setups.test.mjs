@@ -18,6 +18,7 @@ import {
   receipt,
   scene,
   sceneOnEachPi,
+  sharedScene,
   steps,
   tool,
   until,
@@ -216,9 +217,9 @@ sceneOnEachPi("a trusted project's resources hold in a subfolder and a worktree,
   }
 });
 
-sceneOnEachPi("a child gets the user's APPEND_SYSTEM.md, once", async (world) => {
+sharedScene("a child gets the user's APPEND_SYSTEM.md, once", async (world, pi) => {
   world.write(join(world.agentDir, "APPEND_SYSTEM.md"), "总是用中文回答。");
-  const { children } = await world.delegate(TASK);
+  const { children } = await pi.delegate(TASK);
   assert.equal(children[0].system.split("总是用中文回答。").length, 2);
 });
 
@@ -291,14 +292,14 @@ scene("a program that embeds Pi's SDK is not started again as the child", async 
   assert.equal(world.read("starts"), "start ");
 });
 
-scene("sixteen children start at once", async (world) => {
+sharedScene("sixteen children start at once", async (world, pi) => {
   const tasks = Array.from({ length: 16 }, (_, index) => `task ${index}`);
   const all = gate();
   const together = (request) => {
     if (world.model.children.length === tasks.length) all.open();
     return { text: request.task, hold: all.opened };
   };
-  const { results, children } = await world.call(
+  const { results, children } = await pi.call(
     tasks.map((task) => tool("subagent", { task })),
     together,
   );

@@ -20,6 +20,8 @@ import {
   queue,
   scene,
   sceneInEachHosting,
+  sharedScene,
+  sharedSceneInEachHosting,
   sleepers,
   steps,
   subagent,
@@ -63,17 +65,19 @@ coreScene("cancelling ends the tree, returns the text so far, and the session re
 });
 scene("cancelling does the same for a child that shares its Pi", cancelAndResume);
 
-sceneInEachHosting("a timeout ends the tree, returns the text so far, and the session resumes", async (world) => {
-  const pi = world.rpc();
-  const child = steps(bash("setsid sleep 301 >/dev/null 2>&1 &"), { text: "Half an ans", hold: forever });
-  const [{ status, body, session }, daemon] = await Promise.all([
-    pi.delegate({ task: "go", timeoutMs: 4000 }, child),
-    sleepers(world, 1),
-  ]);
-  assert.deepEqual([status, body], ["timeout", "Half an ans"]);
-  await allEndInTime(daemon);
-  assertDone(await pi.delegate({ task: "carry on", resume: session }, "finished"), "finished");
-});
+sharedSceneInEachHosting(
+  "a timeout ends the tree, returns the text so far, and the session resumes",
+  async (world, pi) => {
+    const child = steps(bash("setsid sleep 301 >/dev/null 2>&1 &"), { text: "Half an ans", hold: forever });
+    const [{ status, body, session }, daemon] = await Promise.all([
+      pi.delegate({ task: "go", timeoutMs: 4000 }, child),
+      sleepers(world, 1),
+    ]);
+    assert.deepEqual([status, body], ["timeout", "Half an ans"]);
+    await allEndInTime(daemon);
+    assertDone(await pi.delegate({ task: "carry on", resume: session }, "finished"), "finished");
+  },
+);
 
 sceneInEachHosting(
   "nothing is left after the parent gets SIGKILL, and an unrelated process lives",
@@ -204,10 +208,10 @@ sceneInEachHosting("a daemon outlives a normal finish, and the receipt names it"
   assert.ok(isAlive(daemon.pid));
 });
 
-scene(
+sharedScene(
   "killLeftovers ends that daemon",
-  async (world) => {
-    assertDone(await world.rpc().delegate({ task: "go" }, DAEMON), "started");
+  async (world, pi) => {
+    assertDone(await pi.delegate({ task: "go" }, DAEMON), "started");
     await sleepers(world, 0);
   },
   { config: { killLeftovers: true } },

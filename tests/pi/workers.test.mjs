@@ -27,6 +27,8 @@ import {
   scene,
   sceneInEachHosting,
   sceneOnEachPi,
+  sharedScene,
+  sharedSceneInEachHosting,
   sleepers,
   steps,
   subagent,
@@ -138,12 +140,12 @@ sceneOnEachPi("children share with extensions by default, and each has its own i
   for (const text of [...apart, ...together]) assert.match(text, /^\d+ [ab]1 false [ab]1 false$/);
 });
 
-scene("a worker sees changed files and keys, and an extension that was added meanwhile", async (world) => {
-  const pi = world.rpc();
+sharedScene("a worker sees changed files and keys, and an extension that was added meanwhile", async (world, pi) => {
   const first = await pi.delegate({ task: "go" }, sayPid);
 
   const file = join(world.agentDir, "models.json");
-  world.write(file, world.read(file).replace('"scripted"', '"changed"'));
+  const models = world.read(file);
+  world.write(file, models.replace('"scripted"', '"changed"'));
   world.write("AGENTS.md", "A new rule.");
   const second = await pi.delegate({ task: "go" }, sayPid);
   assertDone(second, first.body);
@@ -154,6 +156,7 @@ scene("a worker sees changed files and keys, and an extension that was added mea
   const third = await pi.delegate({ task: "go" }, sayPid);
   assertDone(third, first.body);
   assertIncludes(third.children[0].system, "A late extension.");
+  world.write(file, models);
 });
 
 sceneInEachHosting("a child knows that it is one, and where it works", async (world) => {
@@ -167,9 +170,9 @@ sceneInEachHosting("a child knows that it is one, and where it works", async (wo
   assertIncludes(children[0].system, `1 in ${join(world.project, "inner")}`);
 });
 
-sceneInEachHosting(
+sharedSceneInEachHosting(
   "the warnings and errors of a child's extensions are in its receipt, within bounds",
-  async (world) => {
+  async (world, pi) => {
     addExtension(
       world,
       "warns",
@@ -178,7 +181,7 @@ sceneInEachHosting(
      pi.on("agent_start", () => { throw new Error("a broken hook"); });
      pi.on("turn_start", (_event, { ui }) => { for (let n = 0; n < 500; n++) ui.notify("late\\x1b[2J] " + n, "error"); });`,
     );
-    const result = await world.rpc().delegate({ task: "go" });
+    const result = await pi.delegate({ task: "go" });
     assertDone(result);
     const notes = result.body.split("\n").filter((line) => line.startsWith("["));
     assert.equal(notes[0], "[An extension warned: early warning]");
@@ -189,11 +192,11 @@ sceneInEachHosting(
   },
 );
 
-scene(
+sharedScene(
   "an extension that cannot be kept apart gets processes of its own until it changes, and doctor names it",
-  async (world) => {
+  async (world, pi) => {
     const extension = (body) => addExtension(world, "tracer", body);
-    const pids = async () => new Set(bodies(await world.call(siblings("one", "two"), sayPid))).size;
+    const pids = async () => new Set(bodies(await pi.call(siblings("one", "two"), sayPid))).size;
     extension(`const real = fs.readFile; fs.readFile = (...args) => real(...args);`);
     assert.equal(await pids(), 2);
     const { findings } = JSON.parse(world.read(join(world.agentDir, "pi-subagent-host", "sharing.json")));

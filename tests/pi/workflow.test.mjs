@@ -30,7 +30,7 @@ const CONFIG = { workflowConcurrency: 2 };
 
 const inOnePi = (name, body, config = CONFIG) => scene(name, body, { config });
 const inEachPi = (name, body) => sceneOnEachPi(name, body, { config: CONFIG });
-const withSharedParent = (name, body) => sharedScene(name, body, { config: CONFIG });
+const withSharedParent = (name, body, config = CONFIG) => sharedScene(name, body, { config });
 
 /** The result of one call of the tool, with the run's record and return value. Without a `parent`, a new Pi calls. */
 async function workflow(world, args, child, { parent = world, ...options } = {}) {
@@ -154,23 +154,28 @@ inEachPi("a workflow's shared child sends the provider what a cold one does", as
     export default () => appendFileSync(${JSON.stringify(starts)}, process.pid + "\\n");`,
   );
   const script = `
-    const schema = { type: "object" };
-    const variants = [{}, {}, { model: "mock/thinker", effort: "high" }, { tools: ["read"] }, { tools: ["read"] },
-      { schema }, {}, { agent_type: "explorer" }, { agent_type: "reviewer" }, { cwd: "sub" }, { tools: [] }, {}];
-    for (const [index, options] of variants.entries()) await agent("task " + index, options);`;
+    const variants = [{}, { model: "mock/thinker", effort: "high" }, { tools: ["read"] }, { schema: { type: "object" } },
+      { agent_type: "explorer" }, { agent_type: "reviewer" }, { cwd: "sub" }, { tools: [] }];
+    for (const index of args) await agent("task " + index, variants[index]);`;
+  // Only a shared child could be marked by those before it.
+  const withRepeats = [0, 0, 1, 2, 2, 3, 0, 4, 5, 6, 7, 0];
   const child = ({ tools }) => (tools.includes("structured_output") ? submit({}) : "done");
   const runs = [];
   for (const reuseChildren of [false, true]) {
     world.config({ reuseChildren });
     world.write(starts, "");
-    const { children } = await workflow(world, { script }, child);
+    const args = JSON.stringify(reuseChildren ? withRepeats : [...new Set(withRepeats)]);
+    const { children } = await workflow(world, { script, args }, child);
     const processes = new Set(world.read(starts).trim().split("\n")).size - 1; // Less the parent.
     runs.push({ processes, bodies: children.map((request) => request.body) });
   }
   const [cold, shared] = runs;
-  assert.deepEqual([cold.processes, cold.bodies.length], [12, 12]);
+  assert.deepEqual([cold.processes, cold.bodies.length], [8, 8]);
   assert.equal(shared.processes, 1);
-  assert.deepEqual(shared.bodies, cold.bodies);
+  assert.deepEqual(
+    shared.bodies,
+    withRepeats.map((index) => cold.bodies[index]),
+  );
 });
 
 inOnePi("a new parent resumes the run of a killed host, and only unfinished calls run", async (world) => {
@@ -264,9 +269,9 @@ withSharedParent("a script that does not parse is a tool error with its position
   assert.match(text, /line 2, column 9/);
 });
 
-inOnePi(
+withSharedParent(
   "six writers in worktrees lose nothing, and leave the main checkout alone",
-  async (world) => {
+  async (world, parent) => {
     const git = (...args) => execFileSync("git", args, { cwd: world.project, env: world.env, encoding: "utf8" });
     world.write(join(world.home, ".gitconfig"), "[user]\nname = test\nemail = test@example.com\n");
     world.write("a.txt", "original\n");
@@ -293,7 +298,7 @@ inOnePi(
       return task === "stopped" ? { hold: forever } : "done";
     };
     const args = JSON.stringify(Object.keys(commands));
-    const { value, record, text } = await workflow(world, { script, args }, child);
+    const { value, record, text } = await workflow(world, { script, args }, child, { parent });
 
     const work = Object.fromEntries(record.agents.map((agent) => [agent.label, agent.worktree]));
     assert.deepEqual(value, [["b.txt"], ["c.txt"], ["a.txt"], ["a.txt"], []]);

@@ -51,36 +51,38 @@ const worktrees = (git) =>
     .slice(1)
     .map(([, path, branch]) => ({ path, branch }));
 
-scene("six writers at once: all work is kept and named, and the main checkout is untouched", async (world) => {
-  const git = repository(world);
-  const head = git("rev-parse", "HEAD");
-  const work = {
-    commits: ["committed.txt", "echo commits > committed.txt && git add . && git commit -qm Work"],
-    edits: ["src/tracked.txt", "echo edits > src/tracked.txt"],
-    untracked: ["新 file.txt", "echo untracked > '新 file.txt'"],
-    ignored: ["findings.log", "echo ignored > findings.log"],
-    stopped: ["partial.txt", "echo stopped > partial.txt && sleep 300"],
-  };
-  const pi = world.rpc();
-  const call = pi.call(
-    [...Object.keys(work), "idle"].map(writer),
-    steps(({ task }) => bash(work[task]?.[1] ?? "true"), "finished"),
-  );
-  await sleepers(world, 1);
-  await pi.until(() => pi.ofType("tool_execution_end").length === 5);
-  await pi.abort();
-  const { results } = await call;
+sharedScene(
+  "six writers at once: all work is kept and named, and the main checkout is untouched",
+  async (world, pi) => {
+    const git = repository(world);
+    const head = git("rev-parse", "HEAD");
+    const work = {
+      commits: ["committed.txt", "echo commits > committed.txt && git add . && git commit -qm Work"],
+      edits: ["src/tracked.txt", "echo edits > src/tracked.txt"],
+      untracked: ["新 file.txt", "echo untracked > '新 file.txt'"],
+      ignored: ["findings.log", "echo ignored > findings.log"],
+      stopped: ["partial.txt", "echo stopped > partial.txt && sleep 300"],
+    };
+    const call = pi.call(
+      [...Object.keys(work), "idle"].map(writer),
+      steps(({ task }) => bash(work[task]?.[1] ?? "true"), "finished"),
+    );
+    await sleepers(world, 1);
+    await pi.until(() => pi.ofType("tool_execution_end").length === 5);
+    await pi.abort();
+    const { results } = await call;
 
-  assert.equal(worktrees(git).length, 5);
-  for (const [index, [task, [file]]] of Object.entries(work).entries()) {
-    const { status, text } = results[index];
-    const { path, branch } = worktrees(git).find((tree) => text.includes(tree.path)) ?? assert.fail(text);
-    assert.equal(status, task === "stopped" ? "aborted" : "done");
-    assertIncludes(text, branch, file);
-    assert.equal(world.read(join(path, file)), `${task}\n`);
-  }
-  assert.deepEqual([git("status", "--porcelain", "--ignored"), git("rev-parse", "HEAD")], ["", head]);
-});
+    assert.equal(worktrees(git).length, 5);
+    for (const [index, [task, [file]]] of Object.entries(work).entries()) {
+      const { status, text } = results[index];
+      const { path, branch } = worktrees(git).find((tree) => text.includes(tree.path)) ?? assert.fail(text);
+      assert.equal(status, task === "stopped" ? "aborted" : "done");
+      assertIncludes(text, branch, file);
+      assert.equal(world.read(join(path, file)), `${task}\n`);
+    }
+    assert.deepEqual([git("status", "--porcelain", "--ignored"), git("rev-parse", "HEAD")], ["", head]);
+  },
+);
 
 sharedScene(
   "three writers' work comes home to a checkout with uncommitted work, and its tests pass",

@@ -1,10 +1,11 @@
 // Scenes that take turns with one parent Pi and its worker, since starting those is most of what a short scene costs.
 //
-//   sharedScene(name, async (world, pi) => .., { config }?)     // `pi` is the parent, in RPC mode; on each of PIS
+//   sharedScene(name, async (world, pi) => .., { config, settings }?)     // `pi` is the parent, in RPC mode; on each of PIS
+//   sharedSceneInEachHosting(name, async (world, pi) => ..)               // children in a shared Pi, and in their own
 //
 // Each finds an empty project, a new world's agent folder, and no earlier request, event or child session. Only the
-// parent's conversation goes on. Use `scene` for what needs an extension, a flag or a setting, counts processes or
-// totals, or leaves a child at work.
+// parent's conversation goes on. The parent has started already, so extensions and settings reach its children alone.
+// Use `scene` for what needs them or a flag in the parent, counts processes, or leaves a child at work.
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
@@ -20,11 +21,14 @@ const idle = new Map();
 let isHooked = false;
 
 async function start(pi) {
-  const world = await createWorld(null, { pi, reusesPath: true });
-  return { world, parent: world.rpc() };
+  const world = await createWorld(null, { pi, reusesPath: true, env: { TEST_FIRST_PI: "the parent" } });
+  const parent = world.rpc();
+  await parent.idle();
+  return { world, parent };
 }
 
-function clear({ world, parent }) {
+async function clear({ world, parent }) {
+  await parent.idle();
   const remove = (folder, names) => {
     for (const name of names) rmSync(join(folder, name), { recursive: true, force: true, maxRetries: 5 });
   };
@@ -35,7 +39,7 @@ function clear({ world, parent }) {
   parent.events.length = 0;
 }
 
-export function sharedScene(name, body, { config = {} } = {}) {
+export function sharedScene(name, body, { config = {}, settings } = {}) {
   // Not on import: a hook makes any program that imports this file print a test report.
   if (!isHooked) after(() => Promise.all([...idle.values()].map(({ world }) => world.close())));
   isHooked = true;
@@ -46,8 +50,9 @@ export function sharedScene(name, body, { config = {} } = {}) {
       idle.delete(pi);
       try {
         stage.world.config(config);
+        stage.world.settings(settings);
         await body(stage.world, stage.parent);
-        clear(stage);
+        await clear(stage);
         idle.set(pi, stage);
       } catch (error) {
         // What a failed scene left must not fail the next.
@@ -56,4 +61,9 @@ export function sharedScene(name, body, { config = {} } = {}) {
       }
     });
   }
+}
+
+export function sharedSceneInEachHosting(name, body) {
+  sharedScene(`${name} (shared)`, body, { config: { shareProcesses: true } });
+  sharedScene(`${name} (own process)`, body, { config: { shareProcesses: false } });
 }
