@@ -31,7 +31,8 @@ const STEPS = {
   tsc: { command: [NODE, "node_modules/typescript/bin/tsc", "--noEmit"] },
   rust: {
     command: ["cargo", "test", "--locked", "--no-fail-fast"],
-    env: { RUST_TEST_THREADS: String(TESTS_AT_ONCE) },
+    // Many of these wait out a grace period.
+    env: { RUST_TEST_THREADS: String(TESTS_AT_ONCE + 2) },
     ...CARGO_COUNTS,
   },
   structure: nodeTests("tests/structure/*.mjs"),

@@ -19,25 +19,28 @@ const STDERR_IN_AN_ERROR: usize = 600;
 
 /// The models that have credentials, for when there is no parent to say.
 pub async fn available_models(launch: &Launch) -> Result<Catalog> {
-    let listed = async {
+    models_and(launch, async |_| ()).await.map(|(models, ())| models)
+}
+
+/// Those, and what the probes of `extension/pi-internals/` find.
+pub async fn models_and_lacks(launch: &Launch) -> Result<(Catalog, Result<Vec<Lack>>)> {
+    let in_time = async |process: &mut PiProcess| {
+        let lacks = timeout(REPLY_PATIENCE, probe(process)).await.unwrap_or(Err(StartError::Silent));
+        lacks.map_err(|error| refusal!(Failed, "Pi's internals could not be probed. {}", describe(error.into())))
+    };
+    models_and(launch, in_time).await
+}
+
+async fn models_and<T>(launch: &Launch, ask_more: impl AsyncFnOnce(&mut PiProcess) -> T) -> Result<(Catalog, T)> {
+    let asked = async {
         let never = CancellationToken::new();
         let (mut process, _) = start_alone(launch, None, None, &never).await?;
         let listed = request(&mut process, json!({ "type": "get_available_models" }), &never).await;
+        let more = ask_more(&mut process).await;
         process.end(Closing::Unused).await;
-        Ok(listed?.models)
+        Ok((listed?.models, more))
     };
-    listed.await.map_err(|failed| refusal!(Failed, "Pi could not list its models. {}", describe(failed)))
-}
-
-/// Runs the probes of `extension/pi-internals/`.
-pub async fn lacking_internals(launch: &Launch) -> Result<Vec<Lack>> {
-    let probed = async {
-        let (mut process, _) = start_alone(launch, None, None, &CancellationToken::new()).await?;
-        let lacks = timeout(REPLY_PATIENCE, probe(&mut process)).await.unwrap_or(Err(StartError::Silent));
-        process.end(Closing::Unused).await;
-        Ok(lacks?)
-    };
-    probed.await.map_err(|failed| refusal!(Failed, "Pi's internals could not be probed. {}", describe(failed)))
+    asked.await.map_err(|failed| refusal!(Failed, "Pi could not list its models. {}", describe(failed)))
 }
 
 async fn probe(process: &mut PiProcess) -> Result<Vec<Lack>, StartError> {

@@ -30,7 +30,7 @@ mod session;
 mod start;
 mod touch;
 
-pub use examine::{available_models, lacking_internals};
+pub use examine::{available_models, models_and_lacks};
 pub use helper::{Assignment, PermissionRules, WorktreeBounds};
 pub use launch::Launch;
 pub use pool::{Pool, try_sharing, unchanged_misfits};

@@ -1,24 +1,14 @@
 // The child's report arrives, whatever its extensions and its provider do around it.
 
 import assert from "node:assert/strict";
-import {
-  APIS,
-  addExtension,
-  assertDone,
-  bash,
-  numbered,
-  scene,
-  sceneOnEachPi,
-  speak,
-  steps,
-} from "../support/index.mjs";
+import { APIS, addExtension, assertDone, bash, numbered, scene, sharedScene, speak, steps } from "../support/index.mjs";
 
 const isSummary = (request) => request.tools.length === 0;
 const LONG_CALL = { text: numbered(50), tools: [bash("seq 2000")] };
 
-sceneOnEachPi(
+sharedScene(
   "an extension's follow-up or compaction loses no report, and a finished child pays for no summary",
-  async (world) => {
+  async (world, pi) => {
     addExtension(
       world,
       "meddler",
@@ -35,7 +25,6 @@ sceneOnEachPi(
        pi.on("turn_end", once("compact midway", compact));
        pi.on("agent_settled", once("compact after", compact));`,
     );
-    const pi = world.rpc();
     const meddled = (work) => (request) =>
       isSummary(request) ? "a summary" : request.task === "carry on" ? "Last." : work(request);
 

@@ -231,13 +231,21 @@ scene("an extension that changes its whole process gives children their own, unt
   const pi = world.rpc();
   assert.equal(await processesOfTwo(), 2);
   const report = (await world.cli(["doctor"])).stdout;
-  assertIncludes(report, ...Object.keys(PROCESS_WIDE).map((reason, index) => RegExp(`${files[index]} .* ${reason}`)));
+  assertIncludes(
+    report,
+    ...Object.keys(PROCESS_WIDE).map((reason, index) =>
+      RegExp(`^warning +sharing +The extension ${files[index]} .* ${reason}`, "m"),
+    ),
+  );
+  const { findings } = JSON.parse(world.read(join(world.agentDir, "pi-subagent-host", "sharing.json")));
+  assert.deepEqual(new Set(findings.map(({ extension }) => extension)), new Set(files));
 
   world.config({ shareProcesses: true });
   assert.equal(await processesOfTwo(), 1);
   world.config({});
   addAll(files.map(() => ""));
   assert.equal(await processesOfTwo(), 1);
+  assert.doesNotMatch((await world.cli(["doctor"])).stdout, /wide-/);
 });
 
 scene("a provider that an extension registers for one child does not reach another", async (world) => {

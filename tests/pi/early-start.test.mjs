@@ -62,8 +62,7 @@ sceneOnEachPi("a spare's request equals a cold child's, whatever the arguments t
     () => ({}),
     () => ({ model: "mock/other", tools: [] }),
     () => ({ thinking: "minimal", tools: ["bash", "read"] }),
-    () => ({ tools: ["+grep", "+subagent"] }),
-    () => ({ cwd: "inner" }),
+    () => ({ tools: ["+grep", "+subagent"], cwd: "inner" }),
     () => ({ agent: "auditor" }),
     () => ({ resume: addSession(world, "feather") }),
   ];

@@ -2,7 +2,17 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
-import { addAgent, assertIncludes, bash, forever, scene, textOf, tool, until } from "../support/index.mjs";
+import {
+  addAgent,
+  assertIncludes,
+  bash,
+  callWorkflow,
+  forever,
+  scene,
+  textOf,
+  tool,
+  until,
+} from "../support/index.mjs";
 import { openTerminal } from "../support/tmux.mjs";
 
 function commit(world, files) {
@@ -33,13 +43,17 @@ scene("review and audit each give one list, with what was refuted or not read", 
     return step === 0 ? tool("read", { path: "src/a.js" }) : submit([fault(3, "slow")]);
   };
   world.script({ child });
-  const review = await world.cli(["workflow", "review", "HEAD"]);
+  const parent = world.rpc();
+  const inPi = async (name, args) => (await callWorkflow(world, { name, args }, undefined, { parent })).text;
   assertIncludes(
-    review.stdout,
+    await inPi("review", "HEAD"),
     "Findings: 1. Refuted by a second agent: 1. Files changed: 4.\n- src/a.js:1: real (high)",
   );
-  const audit = await world.cli(["workflow", "audit", "src", "Is it slow?"]);
-  assertIncludes(audit.stdout, "Source files: 2.", "Not read (1): src/b.js\n- src/a.js:3: slow (high)");
+  assertIncludes(
+    await inPi("audit", "src Is it slow?"),
+    "Source files: 2.",
+    "Not read (1): src/b.js\n- src/a.js:3: slow (high)",
+  );
 
   // A model that takes two findings for one hides neither, and reading some other file counts for nothing.
   const careless = ({ task, step }) => {
@@ -56,10 +70,10 @@ scene("review and audit each give one list, with what was refuted or not read", 
   assertIncludes((await world.cli(["workflow", "audit", "src old", "Why?"])).stdout, "Not read (1): src old/c.js");
   assert.ok(world.model.children.some(({ task }) => task.startsWith("Why?\n")));
   assertIncludes(
-    (await world.cli(["workflow", "audit", "src"])).stdout,
+    await inPi("audit", "src"),
     "Not read (1): src/a.js\n- src/a.js:2: imagined at length\n  - Also: src/a.js:1: real",
   );
-  assert.match((await world.cli(["workflow", "review", "HEAD"])).stdout, /changed: 4\.\n- src\/a.js:1: real\n\[/);
+  assert.match(await inPi("review", "HEAD"), /changed: 4\.\n- src\/a.js:1: real\n\[/);
 });
 
 scene("a person starts three attempts, and one key takes the winner and drops the rest", async (world) => {

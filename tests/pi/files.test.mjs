@@ -112,10 +112,10 @@ scene(
       Object.entries(places).map(([task, place]) => subagent({ task, ...place })),
       "done",
     );
-    const { children } = await world.delegate(
+    const pi = world.rpc({ cwd: "repo/src" });
+    const { children } = await pi.delegate(
       { task: "outer", isolation: "worktree", tools: ["+subagent"] },
       byTask({ outer, plain: attempts, there: attempts, apart: attempts }),
-      { cwd: "repo/src" },
     );
     const refusals = children.filter(({ task }) => task in places).flatMap(({ results }) => results);
     assert.equal(refusals.filter((result) => result.includes("user's checkout")).length, 6, refusals.join("\n"));
@@ -125,6 +125,7 @@ scene(
 
     const [, session] = /session=(.*\.jsonl)/.exec(children.at(-1).results[1]);
     const continued = [subagent({ task: "again", resume: session }), subagent({ task: "copy", fork: session })];
-    for (const call of continued) assertIncludes((await world.call(call, attempts)).children[1].results[0], "checkout");
+    const other = world.rpc();
+    for (const call of continued) assertIncludes((await other.call(call, attempts)).children[1].results[0], "checkout");
   },
 );

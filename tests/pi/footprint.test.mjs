@@ -29,9 +29,8 @@ for (const [tools, limit] of [
 }
 
 /** Delegates to a child that reads a 48 KB file that many times. */
-async function afterReads(world, reads, answer) {
+async function afterReads(world, pi, reads, answer) {
   world.write("big.txt", numbered(1000));
-  const pi = world.rpc();
   await pi.prompt();
   const file = await pi.sessionFile();
   const before = statSync(file).size;
@@ -51,7 +50,7 @@ async function afterReads(world, reads, answer) {
 sceneOnEachPi(
   "ten 48 KB tool outputs and a 1 MB answer cost 9 KB of context and 10.5 KB of session",
   async (world, t) => {
-    const { text, details, entry, growth } = await afterReads(world, 10, numbered(20_000, "fact"));
+    const { text, details, entry, growth } = await afterReads(world, world.rpc(), 10, numbered(20_000, "fact"));
     t.diagnostic(`context ${bytes(text)}, result entry ${bytes(entry)}, whole turn ${growth} bytes`);
     assert.ok(bytes(text) <= 9000);
     assert.ok(bytes(entry) <= 10_500);
@@ -63,7 +62,8 @@ sceneOnEachPi(
 scene(
   "the parent's session grows as much for 200 reads as for 2",
   async (world) => {
-    const [few, many] = [await afterReads(world, 2, "ok"), await afterReads(world, 200, "ok")];
+    const pi = world.rpc();
+    const [few, many] = [await afterReads(world, pi, 2, "ok"), await afterReads(world, pi, 200, "ok")];
     // Counts and durations differ by a few digits.
     assert.ok(Math.abs(many.growth - few.growth) < 40, `${few.growth} and ${many.growth} bytes`);
   },

@@ -1,6 +1,6 @@
 // A workflow's `gate`, as the child's Pi runs it.
 import assert from "node:assert/strict";
-import { addExtension, assertIncludes, OLD_PI, PI, scene, tool } from "../support/index.mjs";
+import { addExtension, assertIncludes, callWorkflow, OLD_PI, PI, scene } from "../support/index.mjs";
 
 async function runGates(world) {
   world.write("sub/here.txt", "");
@@ -20,9 +20,9 @@ async function runGates(world) {
       verdicts.push(ok || error);
     }
     return verdicts;`;
-  const { results, children } = await world.call(tool("workflow", { script }));
+  const { value, children } = await callWorkflow(world, { script });
 
-  const [passed, failed, guarded] = JSON.parse(world.read(`${/ dir=(.*)\]$/m.exec(results[0].text)[1]}/result.json`));
+  const [passed, failed, guarded] = value;
   assert.equal(passed, true);
   assertIncludes(failed, /5000\s+hidden/, "code 1");
   assertIncludes(guarded, "GUARDED");

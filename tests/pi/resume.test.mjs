@@ -164,10 +164,10 @@ sharedScene("of two resumes in one message, one is refused and the session is no
   assert.equal(children.length, 1);
 });
 
-scene("a session that another parent is running is refused", async (world) => {
+sharedScene("a session that another parent is running is refused", async (world, pi) => {
   const resume = addSession(world, "feather");
   const finish = gate();
-  const first = world.rpc().delegate({ task: "a", resume }, { text: "from a", hold: finish.opened });
+  const first = pi.delegate({ task: "a", resume }, { text: "from a", hold: finish.opened });
   await until(() => world.model.children.length === 1);
   assertRefused(await world.delegate({ task: "b", resume }), /running/);
   finish.open();

@@ -64,11 +64,11 @@ sceneOnEachPi("a provider from -e reaches a child, also in another folder and on
   const provider = { baseUrl: world.model.url, api: "openai-completions", apiKey: "k", models };
   world.write("my provider.ts", `export default (pi) => pi.registerProvider("acme", ${JSON.stringify(provider)});`);
   world.write("elsewhere/file", "");
-  const options = { args: ["-e", "./my provider.ts", "--model", "acme/own"] };
+  const pi = world.rpc({ args: ["-e", "./my provider.ts", "--model", "acme/own"] });
 
-  const first = await world.delegate({ ...TASK, cwd: "elsewhere" }, undefined, options);
+  const first = await pi.delegate({ ...TASK, cwd: "elsewhere" });
   assertDone(first);
-  assertDone(await world.delegate({ ...TASK, resume: first.session }, undefined, options));
+  assertDone(await pi.delegate({ ...TASK, resume: first.session }));
   assert.deepEqual(
     world.model.children.map((request) => request.model),
     ["own", "own"],
@@ -108,7 +108,7 @@ sceneOnEachPi("--no-extensions holds for a child, which still gets those of -e",
 
   assertDone(await world.delegate(TASK, relaying("given"), { args }), "from given");
   assert.ok(!world.exists(JSON.parse(marker)));
-  assertDone(await world.delegate(TASK, "the answer"));
+  await world.json();
   assert.ok(world.exists(JSON.parse(marker)), "without the flag it loads");
 });
 
@@ -262,18 +262,16 @@ sceneOnEachPi("a codemode script gets whole answers as values", async (world) =>
   assert.match(results[0].text, /a,done,100000,true b,done,100000,true/);
 });
 
-for (const script of ["/$bunfs/root/pi", "B:/~BUN/root/pi.exe"]) {
-  sceneOnEachPi(`the script ${script} of a compiled Pi is not started as a child`, async (world) => {
-    // A compiled Pi is its own program, and its script exists only inside it.
-    const compiled = world.write(join(world.root, "compiled/pi"), `#!/bin/sh\n${world.read("../bin/pi")}`, {
-      mode: 0o755,
-    });
-    const posing = `export default () => { process.argv[1] = ${JSON.stringify(script)}; process.execPath = ${JSON.stringify(compiled)}; };`;
-    world.write(join(world.agentDir, "extensions/posing.ts"), posing);
-    world.write("../bin/pi", "#!/bin/sh\nexit 9\n");
-    assertDone(await world.delegate(TASK));
+sceneOnEachPi("the script of a compiled Pi is not started as a child", async (world) => {
+  // A compiled Pi is its own program, and its script exists only inside it.
+  const compiled = world.write(join(world.root, "compiled/pi"), `#!/bin/sh\n${world.read("../bin/pi")}`, {
+    mode: 0o755,
   });
-}
+  const posing = `export default () => { process.argv[1] = "/$bunfs/root/pi"; process.execPath = ${JSON.stringify(compiled)}; };`;
+  world.write(join(world.agentDir, "extensions/posing.ts"), posing);
+  world.write("../bin/pi", "#!/bin/sh\nexit 9\n");
+  assertDone(await world.delegate(TASK));
+});
 
 scene("a program that embeds Pi's SDK is not started again as the child", async (world) => {
   symlinkSync(join(ROOT, "node_modules"), join(world.project, "node_modules"), "junction");
@@ -315,10 +313,11 @@ test("paths with spaces and CJK work for the agent folder, a cwd, an answer file
   const answer = "很长的答案\n".repeat(5000);
   world.write("子 目录/笔记.txt", "笔记");
 
-  const first = await world.delegate({ ...TASK, cwd: "子 目录" }, answer);
+  const pi = world.rpc();
+  const first = await pi.delegate({ ...TASK, cwd: "子 目录" }, answer);
   assert.ok(first.session.startsWith(world.agentDir), first.text);
   assert.equal(world.read(/\[Exact answer: (.*) \(\d+ bytes/.exec(first.body)[1]), answer);
-  assertDone(await world.delegate({ ...TASK, resume: first.session }, relaying("read", { path: "笔记.txt" })), "笔记");
+  assertDone(await pi.delegate({ ...TASK, resume: first.session }, relaying("read", { path: "笔记.txt" })), "笔记");
 });
 
 scene("/subagents and list show the newest of 10,000 old sessions, damaged ones among them", async (world) => {

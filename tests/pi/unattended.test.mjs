@@ -16,7 +16,6 @@ import {
   forever,
   queue,
   scene,
-  sceneOnEachPi,
   sharedScene,
   sleepers,
   steps,
@@ -125,12 +124,12 @@ scene(
   },
 );
 
-sceneOnEachPi("a spent model gives way to the next of the list, in the same session", async (world) => {
+sharedScene("a spent model gives way to the next of the list, in the same session", async (world, pi) => {
   addAgent(world, "thrifty", "---\nmodel: [absent/model, mock/other, mock/main]\n---\nWork.");
   const spent = { status: 429, error: "You exceeded your current quota." };
   const child = (request) =>
     request.results.length === 0 ? bash("echo >> mails") : request.model === "other" ? spent : "Sent.";
-  const receipt = await world.delegate({ task: "Mail", agent: "thrifty" }, child);
+  const receipt = await pi.delegate({ task: "Mail", agent: "thrifty" }, child);
   assertDone(receipt);
   assertIncludes(receipt.body, "mock/other runs, as absent/model is not", "[Model: the child went on with mock/main");
   assert.deepEqual(

@@ -192,26 +192,6 @@ sharedSceneInEachHosting(
   },
 );
 
-sharedScene(
-  "an extension that cannot be kept apart gets processes of its own until it changes, and doctor names it",
-  async (world, pi) => {
-    const extension = (body) => addExtension(world, "tracer", body);
-    const pids = async () => new Set(bodies(await pi.call(siblings("one", "two"), sayPid))).size;
-    extension(`const real = fs.readFile; fs.readFile = (...args) => real(...args);`);
-    assert.equal(await pids(), 2);
-    const { findings } = JSON.parse(world.read(join(world.agentDir, "pi-subagent-host", "sharing.json")));
-    assert.match(findings[0].extension, /tracer\.js$/);
-    assert.match((await world.cli(["doctor"])).stdout, /^warning +sharing +The extension .*tracer\.js .*readFile/m);
-
-    world.config({ shareProcesses: true });
-    assert.equal(await pids(), 1);
-    world.config({});
-    extension("");
-    assert.equal(await pids(), 1);
-    assert.doesNotMatch((await world.cli(["doctor"])).stdout, /tracer/);
-  },
-);
-
 scene("a worker's folder is empty, and goes even if the worker and the host are killed together", async (world) => {
   world.script({ parent: queue(subagent({ task: "go" })), child: { hold: forever } });
   world.startJson();

@@ -7,6 +7,7 @@ import {
   addExtension,
   assertIncludes,
   bash,
+  callWorkflow,
   control,
   cost,
   forever,
@@ -32,20 +33,12 @@ const inOnePi = (name, body, config = CONFIG) => scene(name, body, { config });
 const inEachPi = (name, body) => sceneOnEachPi(name, body, { config: CONFIG });
 const withSharedParent = (name, body, config = CONFIG) => sharedScene(name, body, { config });
 
-/** The result of one call of the tool, with the run's record and return value. Without a `parent`, a new Pi calls. */
-async function workflow(world, args, child, { parent = world, ...options } = {}) {
-  const result = only(await parent.call(tool("workflow", args), child, options));
-  const dir = /^\[status=.* dir=(.*)\]$/m.exec(result.text)?.[1];
-  const read = (name) => dir && world.exists(join(dir, name)) && JSON.parse(world.read(join(dir, name)));
-  return { ...result, record: read("workflow.json"), value: read("result.json") };
-}
-
 const handoffOf = (request) => request.task.slice(request.task.indexOf("\n\n[handoff "));
 const submit = (value) => tool("structured_output", value);
 const filler = (lines) => "a line of no interest\n".repeat(lines);
 
 withSharedParent("the guide is the skill's text, and its examples run", async (world, parent) => {
-  const guide = await workflow(world, { script: "" }, undefined, { parent });
+  const guide = await callWorkflow(world, { script: "" }, undefined, { parent });
   const skill = readFileSync(join(ROOT, "extension/skills/workflow/SKILL.md"), "utf8");
   assert.ok(guide.text.startsWith(skill.slice(skill.indexOf("# Writing a workflow")).trim()));
   assert.match(guide.text.split("```").at(-1), /audit.*best-of.*review/s);
@@ -58,7 +51,7 @@ withSharedParent("the guide is the skill's text, and its examples run", async (w
   };
   const values = [];
   for (const [, script] of guide.text.matchAll(/```js\n(.*?)```/gs)) {
-    values.push((await workflow(world, { script, args: '{"question":"Ship it?"}' }, child, { parent })).value);
+    values.push((await callWorkflow(world, { script, args: '{"question":"Ship it?"}' }, child, { parent })).value);
   }
   const coverage = { leaves: 10, included: 9, partial: 0, omitted: 0, failed: 1 };
   const sources = modules.filter((path) => path !== "src/m3.js").map((path) => `verify:${path.replace("/", "-")}`);
@@ -79,7 +72,7 @@ withSharedParent(
     await agent("report", { inputs, tools: [], model: "small", provider: "mock" });`;
     const answer = (name) => `HEAD ${name}.\n${filler(name.endsWith("0") ? 1 : 2000)}TAIL ${name}.`;
     const child = ({ task }) => answer(task.slice(0, 7));
-    const { children, record, usage } = await workflow(world, { script }, child, { parent });
+    const { children, record, usage } = await callWorkflow(world, { script }, child, { parent });
 
     const reports = record.agents.slice(16).map((agent) => agent.handoff);
     assert.deepEqual(
@@ -111,7 +104,7 @@ withSharedParent("a report agent that has read recovers a fact from the omitted 
   const report = steps(open, ({ results }) => results[0].split("\n")[0]);
   const scan = `${filler(3000)}The code is 7391\n${filler(3000)}`;
   const child = (request) => (request.task === "scan" ? scan : report(request));
-  const { value, children } = await workflow(world, { script }, child, { parent });
+  const { value, children } = await callWorkflow(world, { script }, child, { parent });
   assert.doesNotMatch(children[1].task, /code is/);
   assert.equal(value, "The code is 7391");
 });
@@ -127,7 +120,7 @@ withSharedParent(
     const replies = { good: submit({ bugs: 2 }), wrong: submit({ bugs: "many" }) };
     // A fourth request may be on its way when the child is stopped. Were it needed, the run would never end.
     const child = ({ users, step }) => (step < 3 ? (replies[users[0]] ?? "words") : { hold: forever });
-    const { value, children, text } = await workflow(world, { script }, child, { parent });
+    const { value, children, text } = await callWorkflow(world, { script }, child, { parent });
     const requests = (label) => children.filter(({ users, step }) => users[0] === label && step < 3).length;
     assert.deepEqual(value, { bugs: 2 });
     assert.deepEqual(["good", "wrong", "silent"].map(requests), [1, 3, 2]);
@@ -136,11 +129,11 @@ withSharedParent(
   },
 );
 
-inOnePi("an operator remembers its conversation, and subagent can resume it", async (world) => {
+withSharedParent("an operator remembers its conversation, and subagent can resume it", async (world, parent) => {
   const script = `const turn = (task) => agent(task, { operator: "dev" });
     return (await Promise.all([turn("one"), turn("two")]))[1].session;`;
-  const { value } = await workflow(world, { script });
-  const { children } = await world.delegate({ task: "three", resume: value });
+  const { value } = await callWorkflow(world, { script }, undefined, { parent });
+  const { children } = await parent.delegate({ task: "three", resume: value });
   assert.deepEqual(children[0].users, ["one", "two", "three"]);
 });
 
@@ -160,13 +153,14 @@ inEachPi("a workflow's shared child sends the provider what a cold one does", as
   // Only a shared child could be marked by those before it.
   const withRepeats = [0, 0, 1, 2, 2, 3, 0, 4, 5, 6, 7, 0];
   const child = ({ tools }) => (tools.includes("structured_output") ? submit({}) : "done");
-  const runs = [];
+  const [parent, runs] = [world.rpc(), []];
+  await parent.idle();
   for (const reuseChildren of [false, true]) {
     world.config({ reuseChildren });
     world.write(starts, "");
     const args = JSON.stringify(reuseChildren ? withRepeats : [...new Set(withRepeats)]);
-    const { children } = await workflow(world, { script, args }, child);
-    const processes = new Set(world.read(starts).trim().split("\n")).size - 1; // Less the parent.
+    const { children } = await callWorkflow(world, { script, args }, child, { parent });
+    const processes = new Set(world.read(starts).trim().split("\n")).size;
     runs.push({ processes, bodies: children.map((request) => request.body) });
   }
   const [cold, shared] = runs;
@@ -190,7 +184,7 @@ inOnePi("a new parent resumes the run of a killed host, and only unfinished call
 
   const [id] = /wf_[0-9a-f]{12}/.exec(world.files(join(world.agentDir, "pi-subagent-host/workflows"))[0]);
   const otherModel = { args: ["--model", "mock/other"] };
-  const { value, children, text } = await workflow(world, { resume_from_run_id: id }, "3", otherModel);
+  const { value, children, text } = await callWorkflow(world, { resume_from_run_id: id }, "3", otherModel);
   assert.deepEqual([value, children.length], ["3", 1]);
   assert.match(text, /Replayed 2 of 3 calls/);
 });
@@ -216,12 +210,13 @@ inOnePi("the completion narrows for a nearly full parent, and keeps both ends of
   world.settings({ compaction: { enabled: false } });
   const script = `for (let n = 0; n < 3000; n++) log("line " + n);
     return { covered: 40, report: "FIRST\\n" + "some evidence\\n".repeat(8000) + "LAST" };`;
+  const parent = world.rpc();
   for (const [input, bound] of [
     [100, BATCH_BYTES],
     [999_500, 2048],
   ]) {
     const reply = { tools: [tool("workflow", { script })], usage: { input, output: 10 } };
-    const { text } = only(await world.call(reply));
+    const { text } = only(await parent.call(reply));
     assert.ok(text.length <= bound && text.length > bound * 0.8, `${text.length} of ${bound} bytes`);
     assert.match(text, /"covered": 40.*\nFIRST\n.*\nLAST\n/s);
     assert.equal(JSON.parse(world.read(/Exact result: (.*?result\.json)/.exec(text)[1])).report.length, 112_010);
@@ -250,7 +245,8 @@ inEachPi("a review script in each dialect runs by name, with a gate that the use
   );
   const child = ({ task }) => ({ "scan src": submit({ faults: [1] }), fails: { status: 400 } })[task] ?? "because";
   const call = { name: "checked", args: '{"path":"src"}' };
-  const { value, children, text } = await workflow(world, call, child, { args: ["--approve"] });
+  const parent = world.rpc({ args: ["--approve"] });
+  const { value, children, text } = await callWorkflow(world, call, child, { parent });
 
   const [[passed, failed, guarded], review] = value;
   assert.deepEqual(review, { faults: 1, why: "because", lost: null, total: null });
@@ -259,12 +255,12 @@ inEachPi("a review script in each dialect runs by name, with a gate that the use
   assertIncludes(failed, "BROKEN");
   assertIncludes(guarded, "GUARDED");
   assertIncludes(text, /^\[status=done .* ok=3 failed=3 /, /\[Cost: \$0\.\d+, \d+ tokens\.\]/);
-  assertIncludes((await workflow(world, {}, child, { args: ["--approve"] })).text, "- review: Finds faults");
+  assertIncludes((await callWorkflow(world, {}, child, { parent })).text, "- review: Finds faults");
 });
 
 withSharedParent("a script that does not parse is a tool error with its position", async (world, parent) => {
   const script = 'await agent("a");\nlet b = ;';
-  const { isError, text, children } = await workflow(world, { script }, undefined, { parent });
+  const { isError, text, children } = await callWorkflow(world, { script }, undefined, { parent });
   assert.deepEqual([isError, children.length], [true, 0]);
   assert.match(text, /line 2, column 9/);
 });
@@ -298,7 +294,7 @@ withSharedParent(
       return task === "stopped" ? { hold: forever } : "done";
     };
     const args = JSON.stringify(Object.keys(commands));
-    const { value, record, text } = await workflow(world, { script, args }, child, { parent });
+    const { value, record, text } = await callWorkflow(world, { script, args }, child, { parent });
 
     const work = Object.fromEntries(record.agents.map((agent) => [agent.label, agent.worktree]));
     assert.deepEqual(value, [["b.txt"], ["c.txt"], ["a.txt"], ["a.txt"], []]);

@@ -6,6 +6,7 @@
 //   sceneInEachHosting(name, async (world) => .., options?)           // children in a shared Pi, and in their own
 //
 //   subagent(args), control(action, id?, message?), bash(command)     // tool calls
+//   await callWorkflow(world, args, child?, { parent }?)              // a result with { record, value }
 //   byTask({ [task]: script })                     // a child's script, chosen by its last user message
 //   echoResult                                     // a child's script: it answers with its last tool result
 //   numbered(count, tag?)                          // a text of that many distinct lines
@@ -24,6 +25,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import test from "node:test";
+import { only } from "./drivers.mjs";
 import { play, tool } from "./model.mjs";
 import { OLD_PI, PI, PIS, ROOT } from "./paths.mjs";
 import { isAlive, PROMISED_END_MS, until } from "./processes.mjs";
@@ -46,6 +48,14 @@ export function sceneInEachHosting(name, body, options) {
 export const subagent = (args) => tool("subagent", args);
 export const control = (action, id, message) => tool("subagent_control", { action, id, message });
 export const bash = (command) => tool("bash", { command });
+
+/** The result of one call of `workflow`, with the run's record and return value. Without a `parent`, a new Pi calls. */
+export async function callWorkflow(world, args, child, { parent = world, ...options } = {}) {
+  const result = only(await parent.call(tool("workflow", args), child, options));
+  const dir = /^\[status=.* dir=(.*)\]$/m.exec(result.text)?.[1];
+  const read = (name) => dir && world.exists(join(dir, name)) && JSON.parse(world.read(join(dir, name)));
+  return { ...result, record: read("workflow.json"), value: read("result.json") };
+}
 
 export const byTask = (scripts) => (request) => play(scripts[request.task] ?? "an unscripted task", request);
 export const echoResult = (request) => request.results.at(-1);

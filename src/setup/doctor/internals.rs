@@ -1,14 +1,14 @@
 //! Whether Pi still has the private parts that `extension/pi-internals/` uses.
 
 use super::report::{Check, Level};
+use crate::error::Result;
 use crate::events::{Lack, Without};
-use crate::pi::{Launch, lacking_internals};
 
 const TOPIC: &str = "probes";
 const REMEDY: &str = "Update pi-subagent-host, or go back to a Pi that it was tested with.";
 
-pub async fn check(launch: &Launch) -> Vec<Check> {
-    match lacking_internals(launch).await.as_deref() {
+pub fn check(lacks: Result<Vec<Lack>>) -> Vec<Check> {
+    match lacks.as_deref() {
         Ok([]) => vec![Check::new(TOPIC, Level::Ok, "Pi has all the internals that this package uses.")],
         Ok(lacks) => lacks.iter().map(finding).collect(),
         Err(error) => vec![Check::new(TOPIC, Level::Warning, error).fix(REMEDY)],

@@ -11,7 +11,7 @@ use super::{internals, sharing};
 use crate::error::{Error, Result, refusal, refuse};
 use crate::model::Catalog;
 use crate::parent::Parent;
-use crate::pi::{Launch, available_models, pi_command};
+use crate::pi::{Launch, models_and_lacks, pi_command};
 use crate::settings::config::Config;
 use crate::store::{AgentDir, blocking};
 use crate::tree::{Exit, Leftovers, Spawn, Tree};
@@ -60,9 +60,9 @@ pub async fn pi(agent_dir: &AgentDir, config: &Config, parent: &Parent) -> (Vec<
     let mut checks = Vec::from_iter(untested(&pi));
     let started = async {
         let launch = launch?;
-        Ok::<_, Error>((available_models(&launch).await?, launch))
+        Ok::<_, Error>((models_and_lacks(&launch).await?, launch))
     };
-    let (childs, launch) = match started.await {
+    let ((childs, lacks), launch) = match started.await {
         Ok(started) => started,
         Err(error) => {
             let remedy = "Start Pi by hand in this folder, and mend or remove what it complains of.";
@@ -75,9 +75,8 @@ pub async fn pi(agent_dir: &AgentDir, config: &Config, parent: &Parent) -> (Vec<
         0 => problem(format!("{pi} has credentials for no model.")).fix("Run /login in Pi, or set an API key."),
         models => Check::new("pi", Level::Ok, format!("{pi} starts a child, and has {models} model(s).")),
     });
-    let (probes, sharing) = tokio::join!(internals::check(&launch), sharing::check(agent_dir, &launch));
-    checks.extend(probes);
-    checks.extend(sharing);
+    checks.extend(internals::check(lacks));
+    checks.extend(sharing::check(agent_dir, &launch).await);
     (checks, Some(catalog))
 }
 
