@@ -7,8 +7,10 @@ import {
   assertIncludes,
   bash,
   cost,
+  gate,
   OLD_PI,
   PI,
+  PROMPT,
   play,
   queue,
   ROOT,
@@ -20,6 +22,7 @@ import {
   USAGE,
   until,
 } from "../support/index.mjs";
+import { openTerminal } from "../support/tmux.mjs";
 
 const submit = (value) => tool("structured_output", value);
 
@@ -150,16 +153,38 @@ scene("Copilot is told whether a model or a person wrote each message to a child
   const file = join(world.agentDir, "models.json");
   world.write(file, { providers: { "github-copilot": JSON.parse(world.read(file)).providers.mock } });
   world.settings({ defaultProvider: "github-copilot" });
-  const pi = world.rpc();
-  assertDone(
-    await pi.delegate({ task: "by the model" }, queue({ text: "It is c", finish: "length" }, "ut.")),
-    "It is cut.",
-  );
-  world.script({ child: queue({ text: "It is c", finish: "length" }) });
-  await pi.start("/delegate -- by the person");
-  await until(() => world.model.children.length === 4, "the request to go on");
+  const steered = gate();
+  const child = queue({ text: "Begun", hold: steered.opened }, { text: "It is c", finish: "length" }, "ut.");
+  world.script({ parent: queue(subagent({ task: "by the model", background: true })), child });
+  const asked = (count) => until(() => world.model.children.length === count, `${count} requests`);
+  const terminal = await openTerminal(world, { columns: 120, rows: 40 });
+  await terminal.submit(PROMPT);
+  await asked(1);
+  await terminal.submit("/subagents");
+  await terminal.shows(/Begun/);
+  terminal.press("Enter");
+  await terminal.submit("Turn left");
+  await terminal.shows(/Queued for/);
+  steered.open();
+  await asked(3);
+  terminal.press("Escape");
+  await terminal.shows(/esc close/);
+  terminal.press("Escape");
+  await terminal.hides(/esc close/);
+  await terminal.submit("/delegate -- by the person");
+  await asked(4);
   assert.deepEqual(
     world.model.children.map(({ headers }) => headers["x-initiator"]),
-    ["agent", "agent", "user", "agent"],
+    ["agent", "user", "agent", "user"],
   );
+});
+
+scene("on Codex a fork of a child has its cache key, and leaves its WebSocket alone", async (world) => {
+  speak(world, APIS.codex);
+  const run = async (...args) => JSON.parse((await world.cli(["run", "go", "--json", ...args])).stdout).session;
+  const source = await run();
+  // The scripted model serves no WebSocket, and Pi notes each try in the session. A fork has its source's notes.
+  const tries = (session) => world.read(session).split("provider_transport_failure").length - 1;
+  assert.deepEqual([source, await run("--fork", source)].map(tries), [1, 1]);
+  assert.equal(new Set(world.model.requests.map(({ body }) => body.prompt_cache_key)).size, 1);
 });

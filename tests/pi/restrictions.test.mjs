@@ -71,13 +71,17 @@ scene("codemode reaches no denied tool, and a server that the project turns off 
   addServer(world, "codemode");
   addAgent(world, "clerk", "---\ntools: codemode, mcp__db\n---\nWork.");
   addAgent(world, "careful", "---\ntools: codemode, mcp__db\npermission: { db_dr*: deny }\n---\nWork.");
+  addAgent(world, "slashed", "---\ntools: codemode, mcp__db\ndisallowedTools: db/drop\n---\nWork.");
   const calls = ["get", "drop"].map((name) => tool("codemode", { code: `return await tools.mcp__db__${name}({});` }));
   const child = steps(calls, ({ results }) => results.map((text) => /ran \w+/.exec(text) ?? "failed").join());
   const ranUnder = async (call, ...args) =>
     (await world.delegate({ task: "go", ...call }, child, { args })).body.split("\n")[0];
 
   assert.equal(await ranUnder({ agent: "clerk" }, "--exclude-tools", "*_drop"), "ran get,failed");
-  assert.equal(await ranUnder({ agent: "careful" }), "ran get,failed");
+  const pi = world.rpc();
+  for (const agent of ["careful", "slashed"]) {
+    assert.match((await pi.delegate({ task: "go", agent }, child)).body, /^ran get,failed$/m);
+  }
   world.write(".pi/mcp.json", { mcpServers: { db: { enabled: false } } });
   assert.equal(await ranUnder({ agent: "clerk", cwd: world.home }, "--approve"), "failed,failed");
 });
