@@ -50,8 +50,10 @@ fn add_last_run(record: &mut RunRecord, last_run: &LastRun) {
     (record.id, record.parent) = (last_run.id.clone(), last_run.workflow.clone());
     record.name = one_line(&last_run.name, NAME_BYTES);
     record.project = Some(last_run.project.clone());
-    (record.tokens, record.cost, record.run_costs) = (0, 0.0, last_run.run_costs());
-    last_run.run_costs().iter().for_each(|run| record.add_cost(run));
+    let runs = last_run.run_costs();
+    (record.tokens, record.cost) = (0, 0.0);
+    runs.iter().for_each(|run| record.add_cost(run));
+    record.run_costs = runs;
     record.tool_calls = last_run.tool_calls.unwrap_or_default();
     record.elapsed_ms = last_run.elapsed_ms;
     (record.gate_passed, record.size) = (last_run.gate_passed, last_run.size);

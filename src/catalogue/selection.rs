@@ -63,12 +63,12 @@ impl Recent {
 
     /// Adds what a child that has been resumed used before, as its row will have once it is stored.
     pub fn add_earlier_runs(&self, live: &mut RunRecord) {
-        let (id, stored) = (live.id.clone(), self.0.iter().find(|stored| stored.path == live.path));
-        stored
-            .iter()
-            .flat_map(|stored| &stored.run_costs)
-            .filter(|run| run.id != id)
-            .for_each(|run| live.add_cost(run));
+        let Some(stored) = self.0.iter().find(|stored| stored.path == live.path) else { return };
+        for run in &stored.run_costs {
+            if run.id != live.id {
+                live.add_cost(run);
+            }
+        }
     }
 }
 

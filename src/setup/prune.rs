@@ -124,7 +124,7 @@ impl Item {
             Some("a link or a git checkout is part of it")
         } else if self.is_running()? {
             Some(RUNNING)
-        } else if self.sessions().iter().any(|session| in_worktrees.names(path) || names_a_worktree(session)) {
+        } else if in_worktrees.names(path) || self.sessions().iter().any(names_a_worktree) {
             Some("its worktree is still there; apply or discard it first")
         } else {
             needed.names(path).then_some("an undelivered result or a running workflow names it")

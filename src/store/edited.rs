@@ -82,6 +82,12 @@ mod tests {
         assert_eq!(read(" // nothing yet\n").unwrap(), None);
     }
 
+    #[cfg(unix)]
+    #[test]
+    fn a_link_to_the_null_device_is_no_file() {
+        assert_eq!(read_edited_json(Path::new("/dev/null")).unwrap(), None);
+    }
+
     #[test]
     fn what_cannot_be_read_says_why() {
         let message = |bytes: &[u8]| read(bytes).unwrap_err().to_string();

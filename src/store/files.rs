@@ -19,9 +19,13 @@ pub fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
-/// Refuses all but a file, since to open a pipe would wait for a writer.
+/// Refuses a pipe, since to open one would wait for a writer.
 pub fn open_file(path: &Path) -> io::Result<File> {
-    if path.metadata()?.is_file() { File::open(path) } else { Err(io::Error::other("it is not a file")) }
+    #[cfg(unix)]
+    if std::os::unix::fs::FileTypeExt::is_fifo(&path.metadata()?.file_type()) {
+        return Err(io::Error::other("it is a pipe, and not a file"));
+    }
+    File::open(path)
 }
 
 /// When a file last changed. On Unix, unlike its time of modification, no program can set this back.

@@ -28,6 +28,8 @@ const RUST = {
   CARGO_BUILD_BUILD_DIR: compiled,
   // Where a binary ends up does not depend on the optimiser, which takes most of a build's time.
   CARGO_PROFILE_RELEASE_OPT_LEVEL: "0",
+  CARGO_PROFILE_RELEASE_LTO: "off",
+  CARGO_PROFILE_RELEASE_CODEGEN_UNITS: "16",
 };
 /** Pi takes no file:// source, so git maps a made-up address to the copy. */
 const LOCAL_GIT = {

@@ -68,6 +68,14 @@ fn deltas_stand_in_for_a_message_that_never_ended() {
 }
 
 #[test]
+fn any_piece_of_a_reply_shows_that_the_model_is_answering() {
+    assert!(!collect(&[r#"{"type":"turn_start"}"#.to_owned()], 7).activity.has_streamed);
+    for kind in ["text_delta", "thinking_delta", "toolcall_delta"] {
+        assert!(collect(&[delta(kind, 0, "a")], 7).activity.has_streamed, "{kind}");
+    }
+}
+
+#[test]
 fn key_order_and_stray_output_change_nothing() {
     let lines = [
         "an extension printed this {".to_owned(),

@@ -96,7 +96,8 @@ mod tests {
 
     #[test]
     fn a_shell_comes_before_its_commands() {
-        let pids = measured("for n in 1 2 3 4 5 6 7 8 9; do sleep 2 & done", UnixStream::pair().unwrap().0).pids;
+        let (input, _keeps_them_running) = UnixStream::pair().unwrap();
+        let pids = measured("exec 3<&0; for n in 1 2 3 4 5 6 7 8 9; do cat <&3 & done", input).pids;
         let are_alive = Vec::from_iter(pids.iter().map(|pid| Stat::read(*pid).is_some()));
         assert_eq!(are_alive[..2], [false, true], "the shell is the one that has been killed");
     }
