@@ -192,16 +192,17 @@ sceneInEachHosting("a call whose early worker has died gets a cold one", async (
   assertDone(only(await world.call(afterEarlyStart(world, { task: "go" }, killIt))), "the answer");
 });
 
-for (const [name, end] of [
-  ["is refused", (world, pi) => pi.call(afterEarlyStart(world, { task: "go", cwd: "missing" }))],
-  ["is aborted", (world, pi) => pi.call(afterEarlyStart(world, { task: "go" }, () => pi.abort()))],
+for (const [name, cwd, meanwhile] of [
+  ["is refused", "missing", () => {}],
+  ["is aborted", undefined, (pi) => pi.abort()],
 ]) {
   sceneInEachHosting(
     `the early worker of a call that ${name} ends with the turn, and leaves no trace`,
     async (world) => {
       watchStarts(world);
-      const [early] = await Promise.all([worker(world), end(world, world.rpc())]);
-      await allEnd([early]);
+      const [pi, early] = [world.rpc(), []];
+      await pi.call(afterEarlyStart(world, { task: "go", cwd }, (found) => early.push(found) && meanwhile(pi)));
+      await allEnd(early);
       assert.deepEqual(started(world), []);
       const folder = join(world.agentDir, "sessions", "subagent-lite");
       await until(() => !world.exists(folder) || readdirSync(folder).length === 0);
