@@ -14,7 +14,6 @@ import {
   NODE,
   numbered,
   OLD_PI,
-  PI,
   savedForms,
   sceneOnEachPi,
   sharedScene,
@@ -93,7 +92,7 @@ sharedScene("piCommand chooses the child's Pi, and offlineChildren adds --offlin
     const argv = JSON.parse(world.read("argv.json"));
     return [realpathSync(argv[1]), argv.includes("--offline")];
   };
-  assert.deepEqual(await childArguments({}), [realpathSync(PI.cli), false]);
+  assert.deepEqual(await childArguments({}), [realpathSync(world.pi.cli), false]);
   assert.deepEqual(await childArguments({ piCommand: [NODE, OLD_PI.cli], offlineChildren: true }), [
     realpathSync(OLD_PI.cli),
     true,

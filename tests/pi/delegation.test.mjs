@@ -178,9 +178,9 @@ scene("a child's system prompt is Pi's own and a sentence or two", async (world)
   assert.ok(added > 0 && added < 400, `${added} bytes were added`);
 });
 
-sharedScene("delegating leaves the user's settings as they were", async (world, pi) => {
+scene("delegating leaves the user's settings as they were", async (world) => {
   const settings = world.settings();
   const before = world.read(settings);
-  assertDone(await pi.delegate({ task: "go", model: "mock/thinker", thinking: "high", tools: ["read"] }));
+  assertDone(await world.delegate({ task: "go", model: "mock/thinker", thinking: "high", tools: ["read"] }));
   assert.equal(world.read(settings), before);
 });

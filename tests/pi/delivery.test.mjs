@@ -20,6 +20,7 @@ import {
   kill,
   numbered,
   only,
+  PI,
   PROMPT,
   play,
   queue,
@@ -39,6 +40,9 @@ const RESULT = "the background result";
 const INTERRUPTED = "interrupted";
 const BACKGROUND = subagent({ task: "go", background: true });
 const WORKFLOW = tool("workflow", { script: 'await agent("first"); return await agent("go");', wait: false });
+
+/** Pi 0.99 has no way to add what a message cost to its totals. */
+const COUNTING_MESSAGES = { pis: [PI] };
 
 const deliveries = async (pi) =>
   (await pi.entries()).filter(({ type }) => type === "custom_message").map(({ content }) => textOf(content));
@@ -334,16 +338,20 @@ for (const [mode, args] of [
   });
 }
 
-sharedScene("a child that starts a background run has its result before it answers", async (world, pi) => {
-  const child = (request) => {
-    if (request.users[0] === "go") return { text: RESULT, streamMs: 300 };
-    return request.task === "outer" ? play(steps(BACKGROUND, "Started."), request) : `Received: ${request.task}`;
-  };
-  const result = await pi.delegate({ task: "outer", tools: ["subagent"] }, child);
-  assertDone(result);
-  assertIncludes(result.body, "Received: ", RESULT);
-  assert.equal(result.usage.input, world.model.children.length * USAGE.input);
-});
+sharedScene(
+  "a child that starts a background run has its result before it answers",
+  async (world, pi) => {
+    const child = (request) => {
+      if (request.users[0] === "go") return { text: RESULT, streamMs: 300 };
+      return request.task === "outer" ? play(steps(BACKGROUND, "Started."), request) : `Received: ${request.task}`;
+    };
+    const result = await pi.delegate({ task: "outer", tools: ["subagent"] }, child);
+    assertDone(result);
+    assertIncludes(result.body, "Received: ", RESULT);
+    assert.equal(result.usage.input, world.model.children.length * USAGE.input);
+  },
+  COUNTING_MESSAGES,
+);
 
 for (const [ending, reply] of [
   ["an answer", "Started."],
@@ -410,14 +418,18 @@ sceneOnEachPi(
   { settings: { defaultTools: ["+codemode"] } },
 );
 
-inNewSession("a background workflow is delivered and counted once", async (world, pi) => {
-  const { id, finish } = await withWorkflow(world, pi);
-  finish();
-  await delivered(pi);
-  await pi.idle();
-  await assertAllCounted(world, pi);
-  await assertOnce(world, pi, RESULT, `status=done workflow=${id}`);
-});
+inNewSession(
+  "a background workflow is delivered and counted once",
+  async (world, pi) => {
+    const { id, finish } = await withWorkflow(world, pi);
+    finish();
+    await delivered(pi);
+    await pi.idle();
+    await assertAllCounted(world, pi);
+    await assertOnce(world, pi, RESULT, `status=done workflow=${id}`);
+  },
+  COUNTING_MESSAGES,
+);
 
 inNewSession("a background workflow cannot be steered, and once stopped is not sent again", async (world, pi) => {
   // A worker would stay for the next child.

@@ -217,9 +217,9 @@ sceneOnEachPi("a trusted project's resources hold in a subfolder and a worktree,
   }
 });
 
-sharedScene("a child gets the user's APPEND_SYSTEM.md, once", async (world, pi) => {
+sceneOnEachPi("a child gets the user's APPEND_SYSTEM.md, once", async (world) => {
   world.write(join(world.agentDir, "APPEND_SYSTEM.md"), "总是用中文回答。");
-  const { children } = await pi.delegate(TASK);
+  const { children } = await world.delegate(TASK);
   assert.equal(children[0].system.split("总是用中文回答。").length, 2);
 });
 

@@ -1,6 +1,6 @@
 // Scenes that take turns with one parent Pi and its worker, since starting those is most of what a short scene costs.
 //
-//   sharedScene(name, async (world, pi) => .., { config, settings }?)     // `pi` is the parent, in RPC mode; on each of PIS
+//   sharedScene(name, async (world, pi) => .., { config, settings, pis }?)  // `pi` is the parent, in RPC mode; on each of PIS
 //   sharedSceneInEachHosting(name, async (world, pi) => ..)               // children in a shared Pi, and in their own
 //
 // Each finds an empty project, a new world's agent folder, and no earlier request, event or child session. Only the
@@ -39,12 +39,12 @@ async function clear({ world, parent }) {
   parent.events.length = 0;
 }
 
-export function sharedScene(name, body, { config = {}, settings } = {}) {
+export function sharedScene(name, body, { config = {}, settings, pis = PIS } = {}) {
   // Not on import: a hook makes any program that imports this file print a test report.
   if (!isHooked) after(() => Promise.all([...idle.values()].map(({ world }) => world.close())));
   isHooked = true;
 
-  for (const pi of PIS) {
+  for (const pi of pis) {
     test(`${name} (Pi ${pi.version})`, async () => {
       const stage = idle.get(pi) ?? (await start(pi));
       idle.delete(pi);
