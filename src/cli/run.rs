@@ -121,8 +121,7 @@ fn read_schema(given: &str) -> Result<Value> {
         return serde_json::from_str(given).map_err(|error| refusal!(Invalid, "--schema is not JSON: {error}."));
     }
     let path = Path::new(given);
-    read_given(path)?
-        .map_or(Ok(None), |text| parse_edited_json(&text, path))?
+    parse_edited_json(&read_given(path)?.unwrap_or_default(), path)?
         .ok_or_else(|| refusal!(NotFound, "There is no schema at {given}. Give a file, or the JSON itself."))
 }
 

@@ -24,7 +24,11 @@ const MAX_VALUES: usize = 5_000_000;
 
 fn open_within(path: &Path, bound: Bound) -> Result<impl Read + use<>> {
     let file = open_file(path).during("read", path)?;
-    if file.metadata().during("read", path)?.len() > bound as u64 {
+    let metadata = file.metadata().during("read", path)?;
+    if !metadata.is_file() {
+        return Err(io::Error::other("it is not a file")).during("read", path);
+    }
+    if metadata.len() > bound as u64 {
         return Err(Error::damaged(path, format!("it is larger than {}", HumanBytes(bound as u64))));
     }
     Ok(file.take(bound as u64))
@@ -64,7 +68,10 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, bound: Bound) -> Result<Optio
         Err(Error::File { source, .. }) if is_absent(&source) => return Ok(None),
         opened => opened?.read_to_end(&mut json).during("read", path)?,
     };
-    ValueCount::default().add(&json, path)?;
+    // A value takes at least a byte, and nearly every file is far smaller.
+    if json.len() > MAX_VALUES {
+        ValueCount::default().add(&json, path)?;
+    }
     serde_json::from_slice(&json).map(Some).map_err(|error| Error::damaged(path, error))
 }
 
@@ -104,6 +111,12 @@ mod tests {
         assert!(read_json::<u8>(&file.path().with_extension("none"), Bound::Record).unwrap().is_none());
     }
 
+    #[cfg(unix)]
+    #[test]
+    fn a_device_is_not_read_as_a_file_of_ours() {
+        assert!(read_text(Path::new("/dev/null"), Bound::Record).unwrap_err().to_string().contains("not a file"));
+    }
+
     #[test]
     fn a_file_of_too_many_values_is_damaged_and_commas_in_a_text_are_none() {
         let (file, half) = (tempfile::NamedTempFile::new().unwrap(), ",".repeat(MAX_VALUES / 2));
@@ -113,5 +126,7 @@ mod tests {
         };
         assert!(read(format!("[{half}]")).unwrap_err().to_string().contains("values"));
         assert_eq!(read(format!("\"\\\",{half}\"")).unwrap().len(), 2);
+        std::fs::write(&file, format!("[{half}{half}]")).unwrap();
+        assert!(read_json::<u8>(file.path(), Bound::Record).unwrap_err().to_string().contains("values"));
     }
 }

@@ -17,7 +17,7 @@ use crate::child::{ChildRequest, Situation, Task};
 use crate::error::{Error, Result, refusal};
 use crate::store::blocking;
 
-/// The tool's parameters. They are fewer than a request's, since a model may not set its child's limits.
+/// The tool's parameters. They are fewer than a request's, since a model may not set `max_cost` or `max_turns`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 struct Args {

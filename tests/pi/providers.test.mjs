@@ -14,6 +14,7 @@ import {
   play,
   queue,
   ROOT,
+  receipt,
   scene,
   speak,
   steps,
@@ -166,7 +167,8 @@ scene("Copilot is told whether a model or a person wrote each message to a child
   await terminal.submit("Turn left");
   await terminal.shows(/Queued for/);
   steered.open();
-  await asked(3);
+  const { task: message } = await until(() => world.model.parents[2], "the result");
+  assertDone(receipt(message.slice(message.indexOf("[status="))));
   terminal.press("Escape");
   await terminal.shows(/esc close/);
   terminal.press("Escape");

@@ -80,7 +80,7 @@ scene("codemode reaches no denied tool, and a server that the project turns off 
   assert.equal(await ranUnder({ agent: "clerk" }, "--exclude-tools", "*_drop"), "ran get,failed");
   const pi = world.rpc();
   for (const agent of ["careful", "slashed"]) {
-    assert.match((await pi.delegate({ task: "go", agent }, child)).body, /^ran get,failed$/m);
+    assert.equal((await pi.delegate({ task: "go", agent }, child)).body.split("\n")[0], "ran get,failed");
   }
   world.write(".pi/mcp.json", { mcpServers: { db: { enabled: false } } });
   assert.equal(await ranUnder({ agent: "clerk", cwd: world.home }, "--approve"), "failed,failed");

@@ -10,6 +10,8 @@ const SOURCES = readdirSync(join(ROOT, "extension"), { recursive: true })
   .filter((file) => file.endsWith(".ts"))
   .map((file) => [file.replaceAll(sep, "/"), readFileSync(join(ROOT, "extension", file), "utf8")]);
 
+const carriedIn = (file) => JSON.parse(/CARRIED.* = (\[.*\]);/.exec(readFileSync(join(ROOT, file), "utf8"))[1]);
+
 test("only pi-internals/ patches a class or casts its way past a type", () => {
   const reaching = SOURCES.filter(([, code]) => /as unknown as|\bprototype\b/.test(code)).map(([file]) => file);
   assert.ok(reaching.includes("pi-internals/session.ts"));
@@ -21,7 +23,7 @@ test("only pi-internals/ patches a class or casts its way past a type", () => {
 });
 
 test("a file that the binary carries loads only others that it carries", () => {
-  const folders = JSON.parse(/CARRIED.* = (\[.*\]);/.exec(readFileSync(join(ROOT, "build.rs"), "utf8"))[1]);
+  const folders = carriedIn("build.rs");
   const isCarried = (file) => folders.includes(file.split("/")[0]);
   const loaded = SOURCES.filter(([file]) => isCarried(file)).flatMap(([file, code]) =>
     [...code.replace(/^import type [^;]*;/gm, "").matchAll(/(?:from |import\()"(\.[^"]+)"/g)].map(([, path]) =>
@@ -48,6 +50,5 @@ test("each Pi refuses a prompt during compaction in the words by which the host 
 });
 
 test("the files that are spared Babel are those that the binary carries", () => {
-  const listIn = (file) => JSON.parse(/CARRIED.* = (\[.*\]);/.exec(readFileSync(join(ROOT, file), "utf8"))[1]);
-  assert.deepEqual(listIn("extension/pi-internals/own-files.ts"), listIn("build.rs"));
+  assert.deepEqual(carriedIn("extension/pi-internals/own-files.ts"), carriedIn("build.rs"));
 });
